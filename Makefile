@@ -1,0 +1,46 @@
+# Everything is installed under .venv and target. Nothing needs root.
+PYTHON ?= python3
+VENV ?= .venv
+Z3 := $(shell grep -o 'z3-solver==[0-9.]*' pyproject.toml)
+export JAX_PLATFORMS := cpu
+
+.PHONY: all build python test test-rust test-python lint docs
+
+all: build
+	target/release/gridproof check specs/kernels
+
+build: .venv/.z3
+	cargo build --release --locked -p gridproof-cli
+
+test: test-rust test-python
+
+test-rust: .venv/.z3
+	cargo test --locked
+
+test-python: python
+	$(VENV)/bin/pytest -q
+
+# Installs the Python package from this checkout.
+python: .venv/.z3 $(VENV)/.tools
+	VIRTUAL_ENV=$(abspath $(VENV)) $(VENV)/bin/maturin develop --quiet --release --locked
+
+lint: .venv/.z3 $(VENV)/.tools
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+# Rewrites the generated files that the tests compare with.
+docs: .venv/.z3
+	UPDATE_GENERATED=1 cargo test --locked -p gridproof --test generated
+
+.venv/.z3:
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet $(Z3)
+	touch $@
+
+$(VENV)/.tools: requirements-dev.txt | .venv/.z3
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet -r requirements-dev.txt
+	touch $@

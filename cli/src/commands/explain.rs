@@ -1,0 +1,15 @@
+use gridproof::report::explain;
+use gridproof::rules::Rule;
+
+use crate::{Exit, inputs, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_parser = inputs::rule)]
+    rule: Option<&'static Rule>,
+}
+
+pub fn run(args: Args) -> Result<Exit, String> {
+    terminal::say(&args.rule.map_or_else(explain::list, explain::rule))?;
+    Ok(Exit::Clean)
+}

@@ -1,0 +1,5 @@
+//! One module for each subcommand. Its `run` returns an error only for bad usage.
+
+pub mod check;
+pub mod explain;
+pub mod trace;

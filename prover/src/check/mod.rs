@@ -1,0 +1,80 @@
+//! Runs every rule that applies to a spec, and gathers the verdicts.
+
+mod admit;
+mod decide;
+mod verdict;
+
+use std::sync::Arc;
+
+pub use admit::smallest_instance;
+pub use decide::{Engine, confirm, decide};
+use rayon::prelude::*;
+pub use verdict::{Check, Counterexample, Kernel, Status, Verdict};
+
+use crate::Cancel;
+use crate::rules::{self, Applies, Rule};
+use crate::spec::{self, Error, Setting, Source, Spec, Subject};
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub engine: Engine,
+    /// Adds `injective` and `block-divides`.
+    pub strict: bool,
+    pub allow: Vec<&'static Rule>,
+    /// If not empty, no other rule is checked.
+    pub only: Vec<&'static Rule>,
+    /// Skips making counterexamples small, which campaigns have no use for.
+    pub terse: bool,
+    pub cancel: Cancel,
+}
+
+/// Reads a spec, and refuses it if it waives a rule that does not exist.
+pub fn load(source: Arc<Source>, settings: &[Setting]) -> spec::Result<Spec> {
+    let spec = spec::read(source, settings)?;
+    match spec.subjects().flat_map(|subject| &spec.label(subject).allow).find(|(id, _)| rules::find(id).is_none()) {
+        Some((id, span)) => Err(Error::unknown(*span, "rule", id, rules::ids())),
+        None => Ok(spec),
+    }
+}
+
+/// Decides every check, in parallel. Sizes that make no sense and contradictory assumptions are errors.
+pub fn check(spec: Spec, options: &Options) -> spec::Result<Kernel> {
+    let doubt = admit::admit(&spec, options)?;
+    let checks = plan(&spec, options).into_par_iter().map(|Planned { rule, subject, waived }| {
+        let verdict = match waived {
+            Some(reason) => Verdict::Waived(reason),
+            None => match (decide(&spec, rule, subject, options), &doubt) {
+                (Verdict::Proved(_), Some(doubt)) => Verdict::Unknown(doubt.clone()),
+                (verdict, _) => verdict,
+            },
+        };
+        Check { rule, subject, verdict }
+    });
+    Ok(Kernel { checks: checks.collect(), spec })
+}
+
+pub struct Planned {
+    pub rule: &'static Rule,
+    pub subject: Subject,
+    pub waived: Option<&'static str>,
+}
+
+/// The checks that a spec calls for, in the order of the report.
+pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
+    let among = |rules: &[&Rule], rule: &Rule| rules.iter().any(|other| other.id == rule.id);
+    let mut planned = Vec::new();
+    for subject in spec.subjects() {
+        for &rule in rules::ALL.iter().filter(|rule| options.only.is_empty() || among(&options.only, rule)) {
+            let mut allowed = spec.label.allow.iter().chain(&spec.label(subject).allow);
+            let waived = match (rule.applies)(spec, subject) {
+                Applies::No => continue,
+                Applies::IfStrict if !options.strict && options.only.is_empty() => continue,
+                Applies::Waived(reason) => Some(reason),
+                _ if allowed.any(|(id, _)| id == rule.id) => Some("the spec allows it"),
+                _ => among(&options.allow, rule).then_some("the caller allows it"),
+            };
+            planned.push(Planned { rule, subject, waived });
+        }
+    }
+    planned
+}

@@ -1,0 +1,51 @@
+//! Turns a spec into obligations over all steps, parameters and tables, and decides them.
+
+mod facts;
+mod invert;
+mod obligation;
+mod parts;
+pub mod smt;
+pub mod symbolic;
+
+pub use obligation::{Domain, Obligation, Span};
+pub use symbolic::Symbolic;
+
+use crate::spec::{Instance, Point};
+
+/// How a check was decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Method {
+    Intervals,
+    Walk,
+    SmtInt,
+    SmtBitVector,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Method::Intervals => "intervals",
+            Method::Walk => "walk",
+            Method::SmtInt => "smt-int",
+            Method::SmtBitVector => "smt-bv",
+        }
+    }
+}
+
+/// The prover's answer. A candidate is not a finding until the reference engine confirms it.
+pub enum Answer {
+    Proved(Method),
+    Candidate(Box<Candidate>),
+    Unknown(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub instance: Instance,
+    pub points: Vec<Point>,
+    /// For coverage, the block that nothing writes.
+    pub block: Option<Vec<i128>>,
+    /// False if the budget ran out while looking for an earlier step.
+    pub earliest: bool,
+    pub method: Method,
+}

@@ -1,0 +1,157 @@
+//! One growing set of assertions, put to each encoding in turn until one answers.
+//!
+//! Integers suit products and quotients, and bit-vectors suit bitwise operations. Nonlinear integer
+//! queries depend on the seed, so they get several. Every model is checked by evaluating the terms.
+
+use super::z3::{Encoding, Outcome, Session};
+use super::{Settings, lemmas};
+use crate::logic::{FALSE, Node, TRUE, Term, Terms, Valuation};
+use crate::prove::Method;
+
+/// Each attempt's encoding and its limit for one query. Its position is its seed.
+const ATTEMPTS: [(Encoding, u32); 7] = [
+    (Encoding::Int, 300_000),
+    (Encoding::BitVector, 1_500_000),
+    (Encoding::Int, 1_000_000),
+    (Encoding::Int, 1_000_000),
+    (Encoding::Int, 2_000_000),
+    (Encoding::BitVector, 10_000_000),
+    (Encoding::Int, 6_000_000),
+];
+/// Spelling out a bitwise operation in integers pays only for an operand this narrow.
+const NARROW_BITS: u32 = 10;
+
+/// The budget ran out.
+pub struct Undecided;
+
+pub type Model = Valuation<'static>;
+
+pub struct Portfolio {
+    assertions: Vec<Term>,
+    /// Each attempt's session, and how many assertions it has been given.
+    sessions: [Option<(Session, usize)>; ATTEMPTS.len()],
+    /// The attempt that answered last, which goes first.
+    favourite: usize,
+    spelt_out: bool,
+    metered: u64,
+}
+
+impl Portfolio {
+    pub fn new(t: &mut Terms, formula: Term) -> Self {
+        let assertions = vec![formula, lemmas::bit_laws(t, formula)];
+        Portfolio { assertions, sessions: Default::default(), favourite: 0, spelt_out: false, metered: u64::MAX }
+    }
+
+    pub fn assert(&mut self, formula: Term) {
+        self.assertions.push(formula);
+    }
+
+    pub fn method(&self) -> Method {
+        match ATTEMPTS[self.favourite].0 {
+            _ if self.sessions.iter().all(Option::is_none) => Method::Intervals,
+            Encoding::Int => Method::SmtInt,
+            Encoding::BitVector => Method::SmtBitVector,
+        }
+    }
+
+    /// A model of the assertions and `extra`, or `None` if there is provably none.
+    pub fn solve(&mut self, t: &mut Terms, extra: Term, settings: &mut Settings) -> Result<Option<Model>, Undecided> {
+        if extra == FALSE || self.assertions.contains(&FALSE) {
+            return Ok(None);
+        }
+        if extra == TRUE && self.assertions.iter().all(|&assertion| assertion == TRUE) {
+            return Ok(Some(Model::default()));
+        }
+        let (favourite, only) = (self.favourite, settings.encoding);
+        let order = std::iter::once(favourite).chain((0..ATTEMPTS.len()).filter(|&at| at != favourite));
+        for at in order.filter(|&at| only.is_none_or(|only| only == ATTEMPTS[at].0)) {
+            if let Ok(answer) = self.attempt(at, t, extra, settings) {
+                self.favourite = at;
+                return Ok(answer);
+            }
+        }
+        Err(Undecided)
+    }
+
+    fn attempt(
+        &mut self,
+        at: usize,
+        t: &mut Terms,
+        extra: Term,
+        settings: &mut Settings,
+    ) -> Result<Option<Model>, Undecided> {
+        let (encoding, limit) = ATTEMPTS[at];
+        if settings.budget < limit.into() || settings.cancel.requested() {
+            return Err(Undecided);
+        }
+        let (session, given) =
+            self.sessions[at].get_or_insert_with(|| (Session::new(encoding, at as u32, limit, at < 2), 0));
+        for &assertion in self.assertions[*given..].iter().filter(|&&assertion| assertion != TRUE) {
+            session.assert(t, assertion);
+        }
+        *given = self.assertions.len();
+        if self.metered == u64::MAX {
+            self.metered = session.used();
+        }
+        let outcome = session.check(t, extra);
+        let before = std::mem::replace(&mut self.metered, session.used());
+        let spent =
+            if matches!(outcome, Outcome::OutOfBudget) { limit.into() } else { self.metered.saturating_sub(before) };
+        settings.budget = settings.budget.saturating_sub(spent);
+        let mut model = match outcome {
+            Outcome::Unsatisfiable => return Ok(None),
+            Outcome::Satisfiable(leaves) => Model::new(leaves),
+            Outcome::OutOfBudget => return Err(Undecided),
+        };
+        if self.assertions.iter().chain([&extra]).all(|&formula| model.holds(t, formula)) {
+            return Ok(Some(model));
+        }
+        // Only a bitwise operation left free can lead here.
+        if self.spell_out_bits(t) { self.attempt(at, t, extra, settings) } else { Err(Undecided) }
+    }
+
+    fn spell_out_bits(&mut self, t: &mut Terms) -> bool {
+        let before = self.assertions.len();
+        if !std::mem::replace(&mut self.spelt_out, true) {
+            for term in t.cone([self.assertions[0]]) {
+                if let Node::Bit(op, a, b) = *t.node(term)
+                    && t.range(a).magnitude_bits().min(t.range(b).magnitude_bits()) <= NARROW_BITS
+                {
+                    let exact = t.bit_by_bit(op, a, b);
+                    self.assertions.push(t.eq(term, exact));
+                }
+            }
+        }
+        self.assertions.len() > before
+    }
+
+    /// Makes `term` as small as the assertions allow, and pins it there. `model` follows along.
+    pub fn minimise(
+        &mut self,
+        t: &mut Terms,
+        term: Term,
+        model: &mut Model,
+        settings: &mut Settings,
+    ) -> Result<(), Undecided> {
+        let (mut low, mut result) = (t.range(term).low, Ok(()));
+        // Most answers are the least possible value or the first one found, so those are tried first.
+        let mut reach = [0, i128::MAX].into_iter().chain((0..).map(|doublings: u32| 1 << (2 * doublings).min(120)));
+        while low < model.value(t, term) && result.is_ok() {
+            let high = model.value(t, term);
+            let probe = match reach.next() {
+                Some(i128::MAX) | None => high - 1,
+                Some(reach) => low + reach.min((high - low - 1) / 2),
+            };
+            let bound = t.int(probe);
+            let bound = t.le(term, bound);
+            match self.solve(t, bound, settings) {
+                Ok(Some(better)) => *model = better,
+                Ok(None) => low = probe + 1,
+                Err(undecided) => result = Err(undecided),
+            }
+        }
+        let value = t.int(model.value(t, term));
+        self.assertions.push(t.eq(term, value));
+        result
+    }
+}

@@ -1,0 +1,327 @@
+//! The only module that uses Z3: terms go in as integers or bit-vectors, and leaf values come out.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+use z3::ast::{BV, Bool, Int};
+use z3::{Config, Context, Params, SatResult, Solver, StatisticsValue};
+
+use crate::logic::{BitOp, Node, Range, TRUE, Term, Terms};
+use crate::{Cancel, deep};
+
+/// Z3 does not count all of its work, so time is a last resort against a hang.
+const BACKSTOP: Duration = Duration::from_secs(120);
+/// A divisor with at most this many values is split into cases, each of which is linear.
+const SMALL_DIVISOR: i128 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    /// Exact, except that a bitwise operation is a free variable.
+    Int,
+    /// Exact. Each term is as wide as its range needs.
+    BitVector,
+}
+
+pub enum Outcome {
+    Unsatisfiable,
+    /// The value of each leaf.
+    Satisfiable(Vec<(Term, i128)>),
+    OutOfBudget,
+}
+
+thread_local! {
+    static SHARING: Cell<bool> = const { Cell::new(false) };
+    static SPARE: RefCell<Vec<(Encoding, Rc<Solver>)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs `work` in a context of its own, so that resource counts do not depend on what ran before.
+pub fn with_context<T: Send + Sync>(cancel: &Cancel, work: impl FnOnce() -> T + Send + Sync) -> T {
+    if SHARING.get() {
+        return work();
+    }
+    z3::with_z3_config(&Config::new(), || {
+        let context = Context::thread_local();
+        let (handle, (running, finished)) = (context.handle(), mpsc::channel::<()>());
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                let start = Instant::now();
+                while finished.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
+                    if cancel.requested() || start.elapsed() > BACKSTOP {
+                        handle.interrupt();
+                    }
+                }
+            });
+            let _running = running;
+            work()
+        })
+    })
+}
+
+/// Runs `work` with one context and reused solvers. That is several times faster on small queries, but
+/// whether a budget suffices then depends on the queries before.
+pub fn with_shared_solver<T: Send + Sync>(work: impl FnOnce() -> T + Send + Sync) -> T {
+    struct Restore;
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            SHARING.set(false);
+            SPARE.take();
+        }
+    }
+    z3::with_z3_config(&Config::new(), || {
+        let _restore = Restore;
+        SHARING.set(true);
+        work()
+    })
+}
+
+pub struct Session {
+    solver: Rc<Solver>,
+    encoding: Encoding,
+    reusable: bool,
+    formulas: FxHashMap<Term, Bool>,
+    integers: FxHashMap<Term, Int>,
+    vectors: FxHashMap<(Term, u32), BV>,
+    leaves: Vec<Term>,
+}
+
+impl Session {
+    pub fn new(encoding: Encoding, seed: u32, limit: u32, reusable: bool) -> Self {
+        let reusable = reusable && SHARING.get();
+        let spare = SPARE.with_borrow_mut(|spare| {
+            Some(spare.swap_remove(spare.iter().position(|each| reusable && each.0 == encoding)?).1)
+        });
+        let solver = spare.unwrap_or_else(|| {
+            let solver = match encoding {
+                Encoding::Int => Solver::new(),
+                Encoding::BitVector => Solver::new_for_logic("QF_BV").expect("Z3 knows this logic"),
+            };
+            let mut params = Params::new();
+            params.set_u32("rlimit", limit);
+            params.set_u32("random_seed", seed);
+            params.set_bool("ctrl_c", false);
+            solver.set_params(&params);
+            Rc::new(solver)
+        });
+        solver.push();
+        let (formulas, integers, vectors) = Default::default();
+        Session { solver, encoding, reusable, formulas, integers, vectors, leaves: vec![] }
+    }
+
+    pub fn assert(&mut self, t: &Terms, formula: Term) {
+        let formula = self.formula(t, formula);
+        self.solver.assert(formula);
+    }
+
+    /// Checks the assertions together with `extra`, which is then forgotten.
+    pub fn check(&mut self, t: &Terms, extra: Term) -> Outcome {
+        // Encoding may assert the ranges of new leaves, which must outlive the push.
+        let extra = (extra != TRUE).then(|| self.formula(t, extra));
+        if let Some(extra) = &extra {
+            self.solver.push();
+            self.solver.assert(extra);
+        }
+        let outcome = match self.solver.check() {
+            SatResult::Unsat => Outcome::Unsatisfiable,
+            SatResult::Sat => self.leaf_values(t).map_or(Outcome::OutOfBudget, Outcome::Satisfiable),
+            SatResult::Unknown => Outcome::OutOfBudget,
+        };
+        self.reusable &= !matches!(outcome, Outcome::OutOfBudget);
+        if extra.is_some() {
+            self.solver.pop(1);
+        }
+        outcome
+    }
+
+    /// The resource units that this context has used so far. A shared context is not metered.
+    pub fn used(&self) -> u64 {
+        match (!SHARING.get()).then(|| self.solver.get_statistics().value("rlimit count")).flatten() {
+            Some(StatisticsValue::UInt(count)) => count.into(),
+            Some(StatisticsValue::Double(count)) => count as u64,
+            None => 0,
+        }
+    }
+
+    fn leaf_values(&self, t: &Terms) -> Option<Vec<(Term, i128)>> {
+        let model = self.solver.get_model()?;
+        let values = self.leaves.iter().map(|&leaf| {
+            let value = match self.encoding {
+                Encoding::Int => model.eval(&self.integers[&leaf], true)?.as_i128(),
+                Encoding::BitVector => model.eval(&self.vectors[&(leaf, width(t, leaf))].to_int(true), true)?.as_i128(),
+            };
+            Some((leaf, value?))
+        });
+        values.collect()
+    }
+
+    fn formula(&mut self, t: &Terms, term: Term) -> Bool {
+        if let Some(known) = self.formulas.get(&term) {
+            return known.clone();
+        }
+        let built = deep(|| match (t.node(term), self.encoding) {
+            (Node::And(parts), _) if parts.is_empty() => Bool::from_bool(true),
+            (Node::And(parts), _) => Bool::and(&parts.iter().map(|&part| self.formula(t, part)).collect::<Vec<_>>()),
+            (&Node::Not(inner), _) => self.formula(t, inner).not(),
+            (&Node::AtMostZero(a), Encoding::Int) => self.integer(t, a).le(Int::from_i64(0)),
+            (&Node::IsZero(a), Encoding::Int) => self.integer(t, a).eq(Int::from_i64(0)),
+            (&Node::AtMostZero(a), Encoding::BitVector) => {
+                self.vector(t, a, width(t, a)).bvsle(constant(0, width(t, a)))
+            }
+            (&Node::IsZero(a), Encoding::BitVector) => self.vector(t, a, width(t, a)).eq(constant(0, width(t, a))),
+            _ => unreachable!("an integer is not a formula"),
+        });
+        self.formulas.insert(term, built.clone());
+        built
+    }
+
+    fn integer(&mut self, t: &Terms, term: Term) -> Int {
+        if let Some(known) = self.integers.get(&term) {
+            return known.clone();
+        }
+        let built = deep(|| self.build_integer(t, term));
+        self.integers.insert(term, built.clone());
+        built
+    }
+
+    fn build_integer(&mut self, t: &Terms, term: Term) -> Int {
+        let mut of = |operand| self.integer(t, operand);
+        let (built, opaque) = match *t.node(term) {
+            Node::Var(_) | Node::Read(..) | Node::Bit(..) => {
+                if !matches!(t.node(term), Node::Bit(..)) {
+                    self.leaves.push(term);
+                }
+                (Int::new_const(term.index() as u32), true)
+            }
+            Node::Sum(constant, ref parts) => {
+                let scaled = parts
+                    .iter()
+                    .map(|&(part, scale)| if scale == 1 { of(part) } else { Int::from_i128(scale) * of(part) });
+                let all: Vec<Int> =
+                    scaled.chain((constant != 0 || parts.is_empty()).then(|| Int::from_i128(constant))).collect();
+                (if all.len() == 1 { all[0].clone() } else { Int::add(&all) }, false)
+            }
+            Node::Mul(a, b) => {
+                let (a, b) = if t.range(a).count() < t.range(b).count() { (b, a) } else { (a, b) };
+                (by_cases(&of(a), &of(b), t.range(b), |a, b| a * b), true)
+            }
+            Node::Div(a, b) => (by_cases(&of(a), &of(b), t.range(b), |a, b| a.div(b)), t.constant(b).is_none()),
+            Node::Mod(a, b) => (by_cases(&of(a), &of(b), t.range(b), |a, b| a.modulo(b)), t.constant(b).is_none()),
+            Node::Min(a, b) => (of(a).le(of(b)).ite(&of(a), &of(b)), false),
+            Node::Max(a, b) => (of(a).le(of(b)).ite(&of(b), &of(a)), false),
+            Node::Ite(test, a, b) => {
+                let (a, b) = (of(a), of(b));
+                (self.formula(t, test).ite(&a, &b), false)
+            }
+            _ => unreachable!("a formula is not an integer"),
+        };
+        if opaque {
+            self.solver.assert(built.ge(Int::from_i128(t.range(term).low)));
+            self.solver.assert(built.le(Int::from_i128(t.range(term).high)));
+        }
+        built
+    }
+
+    /// The low `bits` of a term. Sums and products need no more of their operands than that.
+    fn vector(&mut self, t: &Terms, term: Term, bits: u32) -> BV {
+        if let Some(known) = self.vectors.get(&(term, bits)) {
+            return known.clone();
+        }
+        let own = width(t, term);
+        let modular = matches!(t.node(term), Node::Sum(..) | Node::Mul(..) | Node::Bit(..) | Node::Ite(..));
+        let built = deep(|| match bits == own || (bits < own && modular) {
+            true => self.build_vector(t, term, bits),
+            false => resize(&self.vector(t, term, own), bits),
+        });
+        self.vectors.insert((term, bits), built.clone());
+        built
+    }
+
+    fn build_vector(&mut self, t: &Terms, term: Term, bits: u32) -> BV {
+        let mut of = |operand, bits| self.vector(t, operand, bits);
+        match *t.node(term) {
+            Node::Var(_) | Node::Read(..) => {
+                let (leaf, Range { low, high }) = (BV::new_const(term.index() as u32, bits), t.range(term));
+                self.solver.assert(leaf.bvsge(constant(low, bits)) & leaf.bvsle(constant(high, bits)));
+                self.leaves.push(term);
+                leaf
+            }
+            Node::Sum(offset, ref parts) => parts.iter().fold(constant(offset, bits), |sum, &(part, scale)| {
+                let scaled = of(part, bits).bvmul(constant(scale.abs(), bits));
+                if scale < 0 { sum.bvsub(scaled) } else { sum.bvadd(scaled) }
+            }),
+            Node::Mul(a, b) => of(a, bits).bvmul(of(b, bits)),
+            Node::Bit(BitOp::And, a, b) => of(a, bits).bvand(of(b, bits)),
+            Node::Bit(BitOp::Or, a, b) => of(a, bits).bvor(of(b, bits)),
+            Node::Bit(BitOp::Xor, a, b) => of(a, bits).bvxor(of(b, bits)),
+            Node::Ite(test, a, b) => {
+                let (a, b) = (of(a, bits), of(b, bits));
+                self.formula(t, test).ite(&a, &b)
+            }
+            Node::Mod(a, b) if exponent(t, b).is_some() => {
+                resize(&of(a, exponent(t, b).unwrap_or(1)).zero_ext(1), bits)
+            }
+            Node::Div(a, b) | Node::Mod(a, b) | Node::Min(a, b) | Node::Max(a, b) => {
+                let wide = width(t, a).max(width(t, b));
+                let (x, y, negative) = (of(a, wide), of(b, wide), t.range(a).low < 0);
+                let result = match (t.node(term), exponent(t, b)) {
+                    (Node::Min(..), _) => x.bvsle(&y).ite(&x, &y),
+                    (Node::Max(..), _) => x.bvsle(&y).ite(&y, &x),
+                    (Node::Div(..), Some(power)) => x.bvashr(constant(power.into(), wide)),
+                    // For negative x, x // y is ~(~x // y).
+                    (Node::Div(..), _) if negative => {
+                        x.bvslt(constant(0, wide)).ite(&x.bvnot().bvudiv(&y).bvnot(), &x.bvudiv(&y))
+                    }
+                    (Node::Div(..), _) => x.bvudiv(&y),
+                    _ if negative => x.bvsmod(&y),
+                    _ => x.bvurem(&y),
+                };
+                resize(&result, bits)
+            }
+            _ => unreachable!("a formula is not an integer"),
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if self.reusable && !std::thread::panicking() {
+            self.solver.pop(1);
+            SPARE.with_borrow_mut(|spare| spare.push((self.encoding, self.solver.clone())));
+        }
+    }
+}
+
+fn by_cases(a: &Int, b: &Int, values: Range, op: impl Fn(&Int, &Int) -> Int) -> Int {
+    if values.count() > SMALL_DIVISOR {
+        return op(a, b);
+    }
+    let case = |value| op(a, &Int::from_i128(value));
+    (values.low..values.high)
+        .fold(case(values.high), |otherwise, value| b.eq(Int::from_i128(value)).ite(&case(value), &otherwise))
+}
+
+/// Enough bits for the term as a signed number.
+fn width(t: &Terms, term: Term) -> u32 {
+    t.range(term).magnitude_bits() + 1
+}
+
+/// `k`, if the term is the constant `2**k` and `k` is not 0.
+fn exponent(t: &Terms, term: Term) -> Option<u32> {
+    t.constant(term).filter(|&value| value > 1 && value.count_ones() == 1).map(i128::trailing_zeros)
+}
+
+fn constant(value: i128, bits: u32) -> BV {
+    match i64::try_from(value) {
+        Ok(small) => BV::from_i64(small, bits),
+        Err(_) => BV::from_int(&Int::from_i128(value), bits),
+    }
+}
+
+fn resize(vector: &BV, bits: u32) -> BV {
+    match bits.checked_sub(vector.get_size()) {
+        Some(more) => vector.sign_ext(more),
+        None => vector.extract(bits - 1, 0),
+    }
+}

@@ -1,0 +1,173 @@
+//! The report for people.
+
+use annotate_snippets::{Group, Level};
+use itertools::Itertools;
+
+use super::snippet::{self, Excerpt, Style, printable};
+use crate::check::{Check, Counterexample, Kernel, Status, Verdict};
+use crate::reference::World;
+use crate::spec::{Error, Instance, Source, Span, Spec, Subject};
+
+const SHOWN_ENTRIES: usize = 16;
+const SHOWN_WIDTH: usize = 100;
+
+/// Why a file could not be checked. `source` is absent if it could not even be read.
+pub fn input_error(path: &str, source: Option<&Source>, error: &Error, style: Style) -> String {
+    let message = shorten(&printable(&error.message), 3 * SHOWN_WIDTH);
+    let group = match (source, error.span) {
+        (Some(source), Some(span)) => Level::ERROR.primary_title(message).element(snippet::of_spec(source, span, "")),
+        _ => Group::with_title(Level::ERROR.primary_title(format!("{}: {message}", printable(path)))),
+    };
+    style.render(group.elements(error.help.as_deref().map(snippet::help)))
+}
+
+/// Each finding and each unknown, then what was proved and for what.
+pub fn kernel(kernel: &Kernel, style: Style) -> String {
+    let diagnostics = kernel.checks.iter().filter_map(|check| diagnostic(&kernel.spec, check));
+    diagnostics.map(|group| style.render(group) + "\n").chain([summary(kernel, style)]).collect()
+}
+
+fn excerpt<'a>(spec: &'a Spec, subject: Subject, span: Span, label: &str) -> Excerpt<'a> {
+    match spec.label(subject).origin.as_ref().or(spec.label.origin.as_ref()) {
+        Some(origin) => snippet::of_python(origin, label),
+        None => snippet::of_spec(&spec.source, span, label),
+    }
+}
+
+fn diagnostic<'a>(spec: &'a Spec, check: &'a Check) -> Option<Group<'a>> {
+    let label = spec.label(check.subject);
+    match &check.verdict {
+        Verdict::Proved(_) | Verdict::Waived(_) => None,
+        Verdict::Unknown(reason) => {
+            let title = format!("could not decide this for `{}`", printable(&label.name));
+            let title = Level::WARNING.with_name("unknown").primary_title(title).id(check.rule.id);
+            Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.clone())))
+        }
+        Verdict::Refuted(found) => {
+            let title = Level::ERROR.primary_title(printable(&found.fault.message)).id(check.rule.id);
+            let group = title.element(excerpt(spec, check.subject, found.fault.span, &found.fault.label));
+            Some(
+                group
+                    .elements(notes(spec, check.subject, found).into_iter().map(snippet::note))
+                    .element(snippet::help(check.rule.help)),
+            )
+        }
+    }
+}
+
+fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Vec<String> {
+    let mut notes = Vec::new();
+    if spec.label(subject).origin.is_some() {
+        notes.push(format!(
+            "the expression is `{}`",
+            shorten(spec.source.slice(found.fault.span).trim_matches('"'), SHOWN_WIDTH)
+        ));
+    }
+    notes.extend(instance(spec, &found.instance).into_iter().map(|chosen| format!("with {chosen}")));
+    notes
+        .extend((!found.earliest).then(|| "an earlier step may fail too: the budget ran out while looking".to_owned()));
+    notes
+}
+
+/// What an instance chose: its ranged parameters on one line, and each unknown table on another.
+pub fn instance(spec: &Spec, instance: &Instance) -> Vec<String> {
+    let ranged = spec.params.iter().zip(&instance.params).filter(|(param, _)| param.min < param.max);
+    let params = ranged.map(|(param, value)| format!("{} = {value}", param.name)).join(", ");
+    let shapes = World::new(spec, instance).table_shapes;
+    let unknown = spec.tables.iter().zip(&instance.tables).zip(shapes).filter(|((table, _), _)| table.values.is_none());
+    let tables = unknown.map(|((table, values), shape)| {
+        let flattened = if shape.len() > 1 {
+            format!(" (shape {}, flattened)", crate::reference::tuple(shape))
+        } else {
+            String::new()
+        };
+        format!("{} = [{}]{flattened}", table.name, entries(values))
+    });
+    Some(params).filter(|params| !params.is_empty()).into_iter().chain(tables).collect()
+}
+
+/// A long table is shown by its runs of equal values, so that the one odd entry is not lost.
+fn entries(values: &[i32]) -> String {
+    if values.len() <= SHOWN_ENTRIES {
+        return values.iter().join(", ");
+    }
+    let runs = values
+        .iter()
+        .dedup_with_count()
+        .map(|(count, value)| if count > 1 { format!("{value} (x{count})") } else { value.to_string() });
+    let runs: Vec<String> = runs.take(SHOWN_ENTRIES + 1).collect();
+    let more = if runs.len() > SHOWN_ENTRIES { ", ..." } else { "" };
+    runs.iter().take(SHOWN_ENTRIES).join(", ") + more
+}
+
+fn shorten(text: &str, width: usize) -> String {
+    let text = text.split_whitespace().join(" ");
+    text.char_indices().nth(width).map_or_else(|| text.clone(), |(at, _)| format!("{}...", &text[..at]))
+}
+
+pub fn painted(status: Status, style: Style) -> String {
+    let colour = match status {
+        Status::Refuted => 1,
+        Status::Unknown => 3,
+        Status::Proved | Status::Waived => 2,
+    };
+    style.paint(colour, status.name())
+}
+
+/// "2 proved, 1 refuted".
+pub fn tally(statuses: impl Iterator<Item = Status>) -> String {
+    let counts = statuses.counts_by(Status::name);
+    let order = [Status::Proved, Status::Refuted, Status::Unknown, Status::Waived];
+    order.iter().filter_map(|status| Some(format!("{} {}", counts.get(status.name())?, status.name()))).join(", ")
+}
+
+fn summary(kernel: &Kernel, style: Style) -> String {
+    let (spec, name) = (&kernel.spec, printable(&kernel.spec.name));
+    if kernel.checks.is_empty() {
+        return format!("{name}: no selected rule applies\n");
+    }
+    let counts = tally(kernel.checks.iter().map(|check| check.verdict.status()));
+    let mut text = format!("{name}: {} ({counts})\n", painted(kernel.status(), style));
+    for status in [Status::Proved, Status::Waived] {
+        let ids = kernel.checks.iter().filter(|check| check.verdict.status() == status).map(|check| check.rule.id);
+        let listed = ids.clone().unique().map(|id| {
+            let (own, all) = (
+                ids.clone().filter(|&other| other == id).count(),
+                kernel.checks.iter().filter(|check| check.rule.id == id).count(),
+            );
+            if own < all { format!("{id} ({own} of {all})") } else { id.to_owned() }
+        });
+        text += &line(status.name(), listed);
+    }
+    if kernel.checks.iter().any(|check| check.verdict.status() == Status::Proved) {
+        text += &line("for all", ranges(spec));
+        text += &line(
+            "assuming",
+            spec.assumptions.iter().map(|each| shorten(spec.source.slice(each.span), SHOWN_WIDTH)).unique(),
+        );
+    }
+    text
+}
+
+fn line(heading: &str, mut items: impl Iterator<Item = String>) -> String {
+    match printable(&items.join(", ")) {
+        items if items.is_empty() => items,
+        items => format!("  {heading}: {items}\n"),
+    }
+}
+
+fn ranges(spec: &Spec) -> impl Iterator<Item = String> {
+    let written = |span| shorten(spec.source.slice(span).trim_matches(['"', '\'']), SHOWN_WIDTH);
+    let params = spec.params.iter().filter(|param| param.min < param.max).map(move |param| {
+        match spec.assumptions.iter().any(|assumption| assumption.span == param.span) {
+            true => format!("{} = {}", param.name, written(param.span)),
+            false => format!("{} <= {} <= {}", param.min, param.name, param.max),
+        }
+    });
+    let tables = spec.tables.iter().filter(|table| table.values.is_none()).map(move |table| {
+        let [min, max] = [table.min, table.max].map(|end| end.map(|end| written(spec.graph[end].span)));
+        let (min, max) = (min.map(|min| min + " <= "), max.map(|max| format!(" <= {max}")));
+        format!("{}{}[...]{}", min.unwrap_or_default(), table.name, max.unwrap_or_default())
+    });
+    params.chain(tables)
+}

@@ -1,0 +1,46 @@
+use crate::logic::ONE;
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::reference::judges::barrier;
+use crate::rules::{Applies, Rule, when_barrier};
+use crate::spec::{Spec, Subject};
+
+pub static RULE: Rule = Rule {
+    id: "barrier-stride",
+    finds: "A barrier view with a slice whose step is not 1, on any axis of any indexer, whatever its length and \
+        even if it never runs.",
+    why: "Mosaic GPU reduces a barrier view to one base index, and lowering refuses a stride.",
+    help: "index one barrier at a time in a loop, as in `[2 * n]`",
+    bad: r#"
+target = "mosaic_gpu"
+
+[[barriers]]
+name = "full"
+shape = [8]
+index = "[0:8:2]"
+"#,
+    good: r#"
+target = "mosaic_gpu"
+
+[[barriers]]
+name = "full"
+shape = [8]
+index = "[2 * n]"
+loops = ["n in range(4)"]
+"#,
+    applies,
+    obligation,
+    judge: Judge::Once(barrier::stride),
+};
+
+fn applies(spec: &Spec, subject: Subject) -> Applies {
+    when_barrier(spec, subject)
+}
+
+fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
+    let steps = s.site(subject).indices().filter_map(|index| index.step()).collect::<Vec<_>>();
+    s.once(subject, |s| {
+        let steps = s.each(&steps);
+        s.terms.all_equal(&steps, &vec![ONE; steps.len()])
+    })
+}

@@ -1,0 +1,50 @@
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::reference::blocks::BlockRule;
+use crate::rules::{Applies, Rule, when_output};
+use crate::spec::{Spec, Subject};
+
+pub static RULE: Rule = Rule {
+    id: "coverage",
+    finds: "A part of an output that no step writes.",
+    why: "Pallas does not initialise outputs, so that part holds whatever was in memory. JAX does not check \
+        this.",
+    help: "round the grid up with `cdiv`; if the gap is meant, add `allow = [\"coverage\"]`",
+    bad: r#"
+grid = ["20 // 8"]
+
+[[outputs]]
+name = "out"
+shape = [20, 128]
+block_shape = [8, 128]
+index_map = "lambda i: (i, 0)"
+"#,
+    good: r#"
+grid = ["cdiv(20, 8)"]
+
+[[outputs]]
+name = "out"
+shape = [20, 128]
+block_shape = [8, 128]
+index_map = "lambda i: (i, 0)"
+"#,
+    applies,
+    obligation,
+    judge: Judge::Blocks(BlockRule::Coverage),
+};
+
+fn applies(spec: &Spec, subject: Subject) -> Applies {
+    match when_output(spec, subject, |_| true) {
+        Applies::Yes if spec.operand(subject).aliased => Applies::Waived("the output is aliased to an input"),
+        applies => applies,
+    }
+}
+
+fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
+    let operand = s.operand(subject);
+    Obligation::Covers {
+        window: s.window(operand),
+        units: operand.dims.iter().map(|dim| s.units(dim)).collect(),
+        domain: s.steps(),
+    }
+}

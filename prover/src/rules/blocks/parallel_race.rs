@@ -1,0 +1,46 @@
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::reference::blocks::BlockRule;
+use crate::rules::{Applies, Rule, when_output};
+use crate::spec::{Spec, Subject};
+
+pub static RULE: Rule = Rule {
+    id: "parallel-race",
+    finds: "Two steps that differ on a parallel axis and write overlapping output windows. On a GPU every axis \
+        is parallel.",
+    why: "Parallel steps can run on different cores at once, so the result depends on which stores last. One \
+        core gives the right answer, which hides the fault until the kernel moves to a chip with two.",
+    help: "mark the axis \"arbitrary\", or give each of its steps a block of its own",
+    bad: r#"
+grid = [2, 4]
+dimension_semantics = ["parallel", "parallel"]
+
+[[outputs]]
+name = "out"
+shape = [16, 128]
+block_shape = [8, 128]
+index_map = "lambda i, k: (i, 0)"
+"#,
+    good: r#"
+grid = [2, 4]
+dimension_semantics = ["parallel", "arbitrary"]
+
+[[outputs]]
+name = "out"
+shape = [16, 128]
+block_shape = [8, 128]
+index_map = "lambda i, k: (i, 0)"
+"#,
+    applies,
+    obligation,
+    judge: Judge::Blocks(BlockRule::Race),
+};
+
+fn applies(spec: &Spec, subject: Subject) -> Applies {
+    when_output(spec, subject, |_| spec.grid.iter().any(|axis| axis.parallel))
+}
+
+fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
+    let key = s.grid.iter().zip(&s.spec.grid).filter(|(_, axis)| axis.parallel).map(|(axis, _)| axis.var).collect();
+    Obligation::Apart { window: s.window(s.operand(subject)), domain: s.steps(), key }
+}

@@ -1,0 +1,5 @@
+//! Indices and arithmetic, wherever they are computed.
+
+pub mod arithmetic;
+pub mod multiple_of;
+pub mod ref_bounds;

@@ -1,0 +1,50 @@
+use crate::logic::TRUE;
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::reference::judges::{evaluation, slice};
+use crate::rules::{Applies, Rule};
+use crate::spec::{Spec, Subject};
+
+pub static RULE: Rule = Rule {
+    id: "ref-bounds",
+    finds: "A load, store or TPU DMA that leaves its ref or a view of it, or a read outside a table. A Mosaic \
+        GPU copy may run past its array, since TMA fills with zeros.",
+    why: "Unlike a partial block, a slice in the body is not padded: it reads or overwrites whatever lies next \
+        in memory.",
+    help: "shorten the last slice, guard it with `pl.when`, or pad the array",
+    bad: r#"
+[[accesses]]
+name = "chunk"
+shape = [50000]
+index = "[ds(t * 32768, 32768)]"
+loops = ["t in range(cdiv(50000, 32768))"]
+"#,
+    good: r#"
+[[accesses]]
+name = "chunk"
+shape = [50000]
+index = "[ds(t * 25000, 25000)]"
+loops = ["t in range(2)"]
+"#,
+    applies,
+    obligation,
+    judge: Judge::Evaluation(evaluation::table_reads, slice::ref_bounds),
+};
+
+fn applies(spec: &Spec, subject: Subject) -> Applies {
+    let sliced = matches!(subject, Subject::Site(n) if spec.sites[n].must_stay_in_bounds(spec.target));
+    Applies::when(sliced || spec.graph.uses(spec.exprs(subject)).tables)
+}
+
+fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
+    s.throughout(
+        subject,
+        |s, evaluated| s.reads_in_bounds(evaluated),
+        |s| match subject {
+            Subject::Site(n) if s.spec.sites[n].must_stay_in_bounds(s.spec.target) => {
+                s.view(s.site(subject)).in_bounds(&mut s.terms, false)
+            }
+            _ => TRUE,
+        },
+    )
+}

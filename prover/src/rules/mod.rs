@@ -1,0 +1,96 @@
+//! One file for each rule: its explanation, where it applies, its obligation and its concrete judge.
+
+mod barriers;
+mod blocks;
+mod body;
+mod collective;
+mod tpu;
+
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::spec::{Operand, Site, Spec, Subject, Transfer};
+
+/// Every rule, in the order of the reports.
+pub static ALL: &[&Rule] = &[
+    &blocks::block_bounds::RULE,
+    &blocks::revisit::RULE,
+    &blocks::injective::RULE,
+    &blocks::parallel_race::RULE,
+    &blocks::window_overlap::RULE,
+    &blocks::coverage::RULE,
+    &blocks::block_divides::RULE,
+    &body::ref_bounds::RULE,
+    &body::arithmetic::RULE,
+    &body::multiple_of::RULE,
+    &tpu::tpu_tiling::RULE,
+    &tpu::tpu_rank1::RULE,
+    &tpu::grid_free::RULE,
+    &tpu::parallel_prefix::RULE,
+    &collective::partition::RULE,
+    &collective::partition_shares::RULE,
+    &collective::partition_pair::RULE,
+    &collective::partition_axis::RULE,
+    &collective::multicast::RULE,
+    &barriers::barrier_stride::RULE,
+    &barriers::barrier_bounds::RULE,
+    &barriers::barrier_index::RULE,
+    &barriers::barrier_count::RULE,
+    &barriers::barrier_single::RULE,
+];
+
+pub struct Rule {
+    pub id: &'static str,
+    pub finds: &'static str,
+    pub why: &'static str,
+    /// One line, shown with each finding.
+    pub help: &'static str,
+    /// A spec that breaks the rule, and one like it that does not.
+    pub bad: &'static str,
+    pub good: &'static str,
+    pub(crate) applies: fn(&Spec, Subject) -> Applies,
+    pub(crate) obligation: fn(&mut Symbolic, Subject) -> Obligation,
+    pub(crate) judge: Judge,
+}
+
+pub fn find(id: &str) -> Option<&'static Rule> {
+    ALL.iter().copied().find(|rule| rule.id == id)
+}
+
+pub fn ids() -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|rule| rule.id)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Applies {
+    No,
+    Yes,
+    IfStrict,
+    /// With the reason.
+    Waived(&'static str),
+}
+
+impl Applies {
+    fn when(condition: bool) -> Self {
+        if condition { Applies::Yes } else { Applies::No }
+    }
+}
+
+fn when_operand(spec: &Spec, subject: Subject, test: impl Fn(&Operand) -> bool) -> Applies {
+    Applies::when(matches!(subject, Subject::Operand(n) if test(&spec.operands[n])))
+}
+
+fn when_output(spec: &Spec, subject: Subject, test: impl Fn(&Operand) -> bool) -> Applies {
+    when_operand(spec, subject, |operand| operand.is_pipelined_output() && test(operand))
+}
+
+fn when_site(spec: &Spec, subject: Subject, test: impl Fn(&Site) -> bool) -> Applies {
+    Applies::when(matches!(subject, Subject::Site(n) if test(&spec.sites[n])))
+}
+
+fn when_barrier(spec: &Spec, subject: Subject) -> Applies {
+    when_site(spec, subject, Site::is_barrier)
+}
+
+fn when_copy(spec: &Spec, subject: Subject, test: impl Fn(&Site, &Transfer) -> bool) -> Applies {
+    when_site(spec, subject, |site| site.transfer().is_some_and(|transfer| test(site, transfer)))
+}

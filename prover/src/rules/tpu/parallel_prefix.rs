@@ -1,0 +1,45 @@
+use crate::logic::{FALSE, TRUE};
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::reference::judges::launch;
+use crate::rules::{Applies, Rule};
+use crate::spec::{Spec, Subject, Target};
+
+pub static RULE: Rule = Rule {
+    id: "parallel-prefix",
+    finds: "A parallel grid axis after an arbitrary one, on a TPU.",
+    why: "JAX's TPU interpreter refuses the kernel, so it cannot be tested on a CPU. Lowering accepts it.",
+    help: "move the parallel axes to the front of the grid, or mark this one \"arbitrary\"",
+    bad: r#"
+grid = [1, 2]
+dimension_semantics = ["arbitrary", "parallel"]
+
+[[outputs]]
+name = "out"
+shape = [16, 128]
+block_shape = [8, 128]
+index_map = "lambda k, i: (i, 0)"
+"#,
+    good: r#"
+grid = [2, 1]
+dimension_semantics = ["parallel", "arbitrary"]
+
+[[outputs]]
+name = "out"
+shape = [16, 128]
+block_shape = [8, 128]
+index_map = "lambda i, k: (i, 0)"
+"#,
+    applies,
+    obligation,
+    judge: Judge::Once(launch::parallel_prefix),
+};
+
+fn applies(spec: &Spec, subject: Subject) -> Applies {
+    Applies::when(subject == Subject::Grid && spec.target == Target::Tpu && spec.grid.iter().any(|axis| axis.parallel))
+}
+
+fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
+    let in_order = s.spec.grid.is_sorted_by_key(|axis| !axis.parallel);
+    s.once(subject, |_| if in_order { TRUE } else { FALSE })
+}

@@ -1,0 +1,53 @@
+use crate::logic::Term;
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::reference::judges::block_shape;
+use crate::rules::{Applies, Rule, when_operand};
+use crate::spec::{Spec, Subject, Target};
+
+pub static RULE: Rule = Rule {
+    id: "tpu-tiling",
+    finds: "A TPU block of rank 2 or more whose last two sizes are not multiples of 8 and 128, or the array's \
+        own. A squeezed axis counts as size 1.",
+    why: "Vector memory is laid out in (8, 128) tiles, and lowering refuses a block that cuts one.",
+    help: "make the last two block sizes multiples of 8 and 128, or equal to the array's",
+    bad: r#"
+grid = [4]
+
+[[outputs]]
+name = "out"
+shape = [16, 128]
+block_shape = [4, 128]
+index_map = "lambda i: (i, 0)"
+"#,
+    good: r#"
+grid = [2]
+
+[[outputs]]
+name = "out"
+shape = [16, 128]
+block_shape = [8, 128]
+index_map = "lambda i: (i, 0)"
+"#,
+    applies,
+    obligation,
+    judge: Judge::Once(block_shape::tpu_tiling),
+};
+
+fn applies(spec: &Spec, subject: Subject) -> Applies {
+    when_operand(spec, subject, |operand| spec.target == Target::Tpu && operand.dims.len() >= 2)
+}
+
+fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
+    let operand = s.operand(subject);
+    s.once(subject, |s| {
+        let fits = operand.dims.iter().rev().zip([128, 8]).map(|(dim, tile)| {
+            let (size, tile) = (s.block_size(dim), s.terms.int(tile));
+            let ways = [s.spans_whole(dim), s.terms.divides(tile, size)];
+            s.terms.any(ways)
+        });
+        let fits: Vec<Term> = fits.collect();
+        let ways = [s.terms.all(fits), s.is_exempt_from_tiling(operand)];
+        s.terms.any(ways)
+    })
+}

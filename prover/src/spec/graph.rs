@@ -1,0 +1,216 @@
+//! The typed expression graph. Operands come before their users, and `let` names are shared nodes.
+
+use super::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Expr(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ParamId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TableId(pub usize);
+
+/// A value that changes while the kernel runs. Loops count from the outermost of their own site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Var {
+    Axis(usize),
+    Cluster(usize),
+    Loop(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    Neg,
+    Invert,
+    Abs,
+    /// Keeps the low `bits`, as a conversion to a narrow integer type does.
+    Cast {
+        bits: u32,
+        signed: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    FloorDiv,
+    FloorMod,
+    TruncDiv,
+    TruncRem,
+    UnsignedDiv,
+    UnsignedRem,
+    And,
+    Or,
+    Xor,
+    Shl,
+    Shr,
+    LogicalShr,
+    Min,
+    Max,
+    Lt,
+    Le,
+    Eq,
+    Ne,
+    /// The left operand, with the promise that the right one divides it.
+    MultipleOf,
+}
+
+impl Binary {
+    pub fn divides(self) -> bool {
+        use Binary::*;
+        matches!(self, FloorDiv | FloorMod | TruncDiv | TruncRem | UnsignedDiv | UnsignedRem)
+    }
+
+    pub fn shifts(self) -> bool {
+        matches!(self, Binary::Shl | Binary::Shr | Binary::LogicalShr)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Op {
+    Const(i128),
+    Param(ParamId),
+    Var(Var),
+    Read(TableId, Box<[Expr]>),
+    Unary(Unary, Expr),
+    Binary(Binary, Expr, Expr),
+    /// `where` evaluates both arms. A lazy select, Python's `if`, evaluates only the chosen one.
+    Select {
+        test: Expr,
+        then: Expr,
+        otherwise: Expr,
+        lazy: bool,
+    },
+}
+
+impl Op {
+    pub fn operands(&self) -> Vec<Expr> {
+        match *self {
+            Op::Const(_) | Op::Param(_) | Op::Var(_) => vec![],
+            Op::Read(_, ref indices) => indices.to_vec(),
+            Op::Unary(_, a) => vec![a],
+            Op::Binary(_, a, b) => vec![a, b],
+            Op::Select { test, then, otherwise, .. } => vec![test, then, otherwise],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    /// Sizes and assumptions.
+    Exact,
+    /// Index maps and indices.
+    Int32,
+}
+
+/// What an expression mentions, anywhere inside it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Uses {
+    /// One bit for each grid axis.
+    pub axes: u32,
+    /// One bit for each loop.
+    pub loops: u64,
+    pub cluster: bool,
+    pub params: bool,
+    pub tables: bool,
+    /// A division or a shift.
+    pub partial: bool,
+    pub promise: bool,
+}
+
+impl Uses {
+    pub fn union(self, other: Uses) -> Uses {
+        Uses {
+            axes: self.axes | other.axes,
+            loops: self.loops | other.loops,
+            cluster: self.cluster || other.cluster,
+            params: self.params || other.params,
+            tables: self.tables || other.tables,
+            partial: self.partial || other.partial,
+            promise: self.promise || other.promise,
+        }
+    }
+
+    /// Whether JAX would know the value while tracing.
+    pub fn is_static(self) -> bool {
+        self.axes == 0 && self.loops == 0 && !self.cluster && !self.tables
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub arithmetic: Arithmetic,
+    pub span: Span,
+    pub boolean: bool,
+    pub uses: Uses,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    nodes: Vec<Node>,
+}
+
+impl Graph {
+    pub(super) fn push(&mut self, op: Op, arithmetic: Arithmetic, span: Span, boolean: bool) -> Expr {
+        let mut uses = self.uses(op.operands());
+        match op {
+            Op::Param(_) => uses.params = true,
+            Op::Var(Var::Axis(axis)) => uses.axes |= 1 << axis,
+            Op::Var(Var::Loop(depth)) => uses.loops |= 1 << depth,
+            Op::Var(Var::Cluster(_)) => uses.cluster = true,
+            Op::Read(..) => uses.tables = true,
+            Op::Binary(Binary::MultipleOf, ..) => uses.promise = true,
+            Op::Binary(op, ..) => uses.partial |= op.divides() || op.shifts(),
+            _ => {}
+        }
+        self.nodes.push(Node { op, arithmetic, span, boolean, uses });
+        Expr(self.nodes.len() as u32 - 1)
+    }
+
+    pub fn uses(&self, roots: impl IntoIterator<Item = Expr>) -> Uses {
+        roots.into_iter().fold(Uses::default(), |uses, root| uses.union(self[root].uses))
+    }
+
+    pub fn constant(&self, expr: Expr) -> Option<i128> {
+        match self[expr].op {
+            Op::Const(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Every node that `roots` depend on, operands first.
+    pub fn cone(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
+        let mut pending: std::collections::BinaryHeap<Expr> = roots.into_iter().collect();
+        let mut cone = Vec::new();
+        while let Some(expr) = pending.pop() {
+            if cone.last() != Some(&expr) {
+                cone.push(expr);
+                pending.extend(self[expr].op.operands());
+            }
+        }
+        cone.reverse();
+        cone
+    }
+
+    pub fn size(&self) -> usize {
+        self.nodes.len()
+    }
+}
+
+impl Expr {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl std::ops::Index<Expr> for Graph {
+    type Output = Node;
+
+    fn index(&self, expr: Expr) -> &Node {
+        &self.nodes[expr.index()]
+    }
+}

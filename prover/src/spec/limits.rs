@@ -1,0 +1,11 @@
+//! What a spec may not exceed. `docs/spec-format.md` lists these for users.
+
+pub const FILE_BYTES: usize = 64 << 20;
+pub const EXPRESSION_BYTES: usize = 64 << 10;
+pub const EXPRESSION_DEPTH: usize = 256;
+pub const RANK: usize = 32;
+pub const LOOPS: usize = 64;
+/// Leaves room to multiply any exact value by an int32 inside an `i128`.
+pub const EXACT_BITS: i32 = 90;
+/// The newest spec format that this release reads.
+pub const FORMAT: i128 = 1;

@@ -1,0 +1,21 @@
+//! From text to a checked [`Spec`]: the one thing that the prover and the reference engine share.
+
+pub mod document;
+mod dtype;
+mod error;
+pub mod graph;
+pub mod limits;
+mod lower;
+mod model;
+mod read;
+mod source;
+pub mod syntax;
+mod write;
+
+pub use dtype::Dtype;
+pub use error::{Error, Result, closest};
+pub use graph::{Expr, Graph};
+pub use model::*;
+pub use read::{Setting, read};
+pub use source::{Source, Span};
+pub use write::to_toml;

@@ -1,0 +1,227 @@
+//! Reads a document's keys into a [`Spec`], refusing whatever has no clear meaning.
+
+mod fields;
+mod grid;
+mod operand;
+mod params;
+mod site;
+mod tables;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use self::fields::{Fields, choice};
+pub use self::params::Setting;
+use super::document::{self, Kind, Value};
+use super::graph::{Arithmetic, Expr};
+use super::lower::{Builder, Lowering, Scope};
+use super::syntax::{Parser, Text};
+use super::{Assumption, Axis, Error, Label, Origin, Result, Source, Span, Spec, Table, Target, limits};
+
+const KEYS: &[&str] = &[
+    "name",
+    "target",
+    "jax",
+    "grid",
+    "grid_names",
+    "dimension_semantics",
+    "cluster",
+    "cluster_names",
+    "assume",
+    "allow",
+    "params",
+    "tables",
+    "inputs",
+    "outputs",
+    "accesses",
+    "copies",
+    "barriers",
+    "source",
+    "format",
+    "$schema",
+];
+const NEWEST_JAX: (u32, u32) = (0, 12);
+
+/// Parses and checks one spec. `settings` replace the parameters that they name.
+pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
+    let root = document::parse(&source)?;
+    refuse_newer_format(&root)?;
+    let fields = Fields::new(&root, KEYS)?;
+    let targets = [("tpu", Target::Tpu), ("mosaic_gpu", Target::MosaicGpu), ("triton", Target::Triton)];
+    let target = fields.get("target").map_or(Ok(Target::Tpu), |value| choice(value, "target", &targets))?;
+    let mut reader = Reader {
+        source: &source,
+        target,
+        builder: Builder::default(),
+        assumptions: vec![],
+        tables: vec![],
+        grid: vec![],
+        cluster: vec![],
+    };
+
+    let mut scope = Scope::default();
+    let params = reader.params(fields.get("params"), settings, &mut scope)?;
+    reader.tables(fields.list("tables")?, &mut scope)?;
+    reader.grid_and_cluster(&fields, &scope)?;
+    let mut assumptions = std::mem::take(&mut reader.assumptions);
+    for value in fields.one_or_more("assume") {
+        let ast = reader.parse(value, |parser| parser.expression())?;
+        reader.lowering(&scope, Arithmetic::Exact).assumptions(&ast, &mut assumptions)?;
+    }
+
+    let mut operands = Vec::new();
+    for key in ["inputs", "outputs"] {
+        operands.extend(reader.each(
+            &fields,
+            key,
+            |reader, value, name| reader.operand(value, name, key == "outputs", &scope),
+            |o| &o.label,
+        )?);
+    }
+    let mut sites = Vec::new();
+    for key in ["accesses", "copies", "barriers"] {
+        sites.extend(reader.each(
+            &fields,
+            key,
+            |reader, value, name| reader.site(value, name, key, &scope),
+            |s| &s.label,
+        )?);
+    }
+    if operands.is_empty() && sites.is_empty() {
+        return Err(Error::whole_file("nothing to check")
+            .help("add [[inputs]], [[outputs]], [[accesses]], [[copies]] or [[barriers]]"));
+    }
+
+    let Label { name, allow, origin, .. } = reader.label(&fields, source.stem())?;
+    let span = fields.get("grid").map_or(Span::default(), |grid| grid.span);
+    let jax = fields.get("jax").map_or(Ok(NEWEST_JAX), jax_version)?;
+    let Reader { builder: Builder { graph, sizes, .. }, tables, grid, cluster, .. } = reader;
+    let label = Label { name: "grid".into(), span, allow, origin };
+    Ok(Spec {
+        source,
+        name,
+        target,
+        jax,
+        graph,
+        params,
+        tables,
+        assumptions,
+        grid,
+        cluster,
+        operands,
+        sites,
+        sizes,
+        label,
+    })
+}
+
+struct Reader<'a> {
+    source: &'a Source,
+    target: Target,
+    builder: Builder,
+    assumptions: Vec<Assumption>,
+    tables: Vec<Table>,
+    grid: Vec<Axis>,
+    cluster: Vec<Axis>,
+}
+
+impl Reader<'_> {
+    fn lowering<'s>(&'s mut self, scope: &'s Scope<'s>, arithmetic: Arithmetic) -> Lowering<'s> {
+        let grid = if arithmetic == Arithmetic::Int32 { &self.grid[..] } else { &[] };
+        Lowering { builder: &mut self.builder, scope, arithmetic, tables: &self.tables, grid }
+    }
+
+    fn parse<T>(&self, value: &Value, entry: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
+        Parser::run(&Text::in_file(value.text()?, value.span, self.source), entry)
+    }
+
+    /// An integer, or a string that holds an expression.
+    fn integer(&mut self, value: &Value, scope: &Scope, arithmetic: Arithmetic) -> Result<Expr> {
+        match value.kind {
+            Kind::Int(n) => self.builder.constant(n, arithmetic, value.span),
+            Kind::Text(_) => {
+                let ast = self.parse(value, |parser| parser.expression())?;
+                self.lowering(scope, arithmetic).integer(&ast)
+            }
+            _ => Err(value.mismatch("an integer or an expression in quotes")),
+        }
+    }
+
+    fn constant(&mut self, value: &Value, scope: &Scope) -> Result<i128> {
+        let expr = self.integer(value, scope, Arithmetic::Exact)?;
+        self.builder.graph.constant(expr).ok_or_else(|| {
+            Error::at(value.span, "this must be a constant: it can use only literals and fixed parameters")
+        })
+    }
+
+    fn size(&mut self, value: &Value, scope: &Scope, at_least: i128, what: &'static str) -> Result<Expr> {
+        let size = self.integer(value, scope, Arithmetic::Exact)?;
+        self.builder.require(size, at_least, what)
+    }
+
+    fn shape(&mut self, value: &Value, scope: &Scope) -> Result<Vec<Expr>> {
+        fields::axes(value)?.iter().map(|size| self.size(size, scope, 0, "an array dimension")).collect()
+    }
+
+    fn label(&self, fields: &Fields, default_name: String) -> Result<Label> {
+        let allow = fields.one_or_more("allow").iter().map(|rule| Ok((rule.text()?.to_owned(), rule.span)));
+        Ok(Label {
+            name: fields.get("name").map_or(Ok(default_name), |name| name.text().map(str::to_owned))?,
+            span: fields.get("name").map_or(fields.span, |name| name.span),
+            allow: allow.collect::<Result<_>>()?,
+            origin: fields.get("source").map(origin).transpose()?,
+        })
+    }
+
+    /// Reads the entries of one list, whose names must differ.
+    fn each<T>(
+        &mut self,
+        fields: &Fields,
+        key: &str,
+        mut read: impl FnMut(&mut Self, &Value, String) -> Result<T>,
+        label: fn(&T) -> &Label,
+    ) -> Result<Vec<T>> {
+        let mut names = FxHashSet::default();
+        let entries = fields.list(key)?.iter().enumerate().map(|(at, value)| {
+            let entry = read(self, value, format!("{key}[{at}]"))?;
+            let Label { name, span, .. } = label(&entry);
+            if !names.insert(name.clone()) {
+                return Err(Error::at(*span, format!("duplicate name `{name}` in {key}")));
+            }
+            Ok(entry)
+        });
+        entries.collect()
+    }
+}
+
+/// Comes before all else, since a newer format's keys would be reported as misspelt.
+fn refuse_newer_format(root: &Value) -> Result<()> {
+    let Some(entry) = root.entries()?.iter().find(|entry| entry.key == "format") else { return Ok(()) };
+    match entry.value.kind {
+        Kind::Int(1..=limits::FORMAT) => Ok(()),
+        Kind::Int(n) => Err(Error::at(
+            entry.value.span,
+            format!("this spec has format {n}, and this gridproof reads format {}", limits::FORMAT),
+        )
+        .help("upgrade gridproof")),
+        _ => Err(entry.value.mismatch("an integer")),
+    }
+}
+
+fn jax_version(value: &Value) -> Result<(u32, u32)> {
+    let malformed = || Error::at(value.span, "expected a JAX version in quotes, such as \"0.12\"");
+    let mut parts = value.text().map_err(|_| malformed())?.split('.').map(str::parse::<u32>);
+    match (parts.next(), parts.next()) {
+        (Some(Ok(major)), Some(Ok(minor))) => Ok((major, minor)),
+        _ => Err(malformed()),
+    }
+}
+
+fn origin(value: &Value) -> Result<Origin> {
+    let fields = Fields::new(value, &["file", "line", "text"])?;
+    let line = fields.require("line")?;
+    let Kind::Int(number @ 1..=0xffff_ffff) = line.kind else { return Err(line.mismatch("a line number")) };
+    let text = fields.get("text").map_or(Ok(""), Value::text)?;
+    Ok(Origin { file: fields.require("file")?.text()?.to_owned(), line: number as usize, text: text.to_owned() })
+}

@@ -1,0 +1,3 @@
+VERSION: str
+
+def main(args: list[str]) -> int: ...
