@@ -26,12 +26,19 @@ const SHORT_WALK: u64 = 1 << 14;
 const LONG_WALK: u64 = 1 << 27;
 const LONGEST_WALK: u64 = 1 << 32;
 
-pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
+pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
     let task = Task { spec, rule, subject, options };
-    let verdict = catch_unwind(AssertUnwindSafe(|| match options.engine {
+    match options.engine {
         Engine::Auto => task.automatically(),
         Engine::Smt(encoding) => task.solve(encoding),
         Engine::Reference => task.enumerate(),
+    }
+}
+
+pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
+    let verdict = catch_unwind(AssertUnwindSafe(|| match decide_as_written(spec, rule, subject, options) {
+        Verdict::Refuted(found) => super::inexact::settle(spec, rule, subject, found, options),
+        verdict => verdict,
     }));
     match verdict {
         Ok(Verdict::Unknown(_)) if options.cancel.requested() => Verdict::Unknown("interrupted".into()),

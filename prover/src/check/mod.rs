@@ -2,6 +2,7 @@
 
 mod admit;
 mod decide;
+mod inexact;
 mod verdict;
 
 use std::sync::Arc;
@@ -12,8 +13,10 @@ use rayon::prelude::*;
 pub use verdict::{Check, Counterexample, Kernel, Status, Verdict};
 
 use crate::Cancel;
+use crate::prove::Method;
+use crate::reference::Fault;
 use crate::rules::{self, Applies, Rule};
-use crate::spec::{self, Error, Setting, Source, Spec, Subject};
+use crate::spec::{self, Error, Note, Setting, Source, Spec, Subject};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -31,7 +34,8 @@ pub struct Options {
 /// Reads a spec, and refuses it if it waives a rule that does not exist.
 pub fn load(source: Arc<Source>, settings: &[Setting]) -> spec::Result<Spec> {
     let spec = spec::read(source, settings)?;
-    match spec.subjects().flat_map(|subject| &spec.label(subject).allow).find(|(id, _)| rules::find(id).is_none()) {
+    let allowed = spec.subjects().flat_map(|subject| &spec.label(subject).allow);
+    match allowed.chain(spec.notes.iter().map(|note| &note.rule)).find(|(id, _)| rules::find(id).is_none()) {
         Some((id, span)) => Err(Error::unknown(*span, "rule", id, rules::ids())),
         None => Ok(spec),
     }
@@ -41,9 +45,10 @@ pub fn load(source: Arc<Source>, settings: &[Setting]) -> spec::Result<Spec> {
 pub fn check(spec: Spec, options: &Options) -> spec::Result<Kernel> {
     let doubt = admit::admit(&spec, options)?;
     let checks = plan(&spec, options).into_par_iter().map(|Planned { rule, subject, waived }| {
-        let verdict = match waived {
-            Some(reason) => Verdict::Waived(reason),
-            None => match (decide(&spec, rule, subject, options), &doubt) {
+        let verdict = match (waived, subject) {
+            (Some(reason), _) => Verdict::Waived(reason),
+            (_, Subject::Note(n)) => noted(&spec, &spec.notes[n], options),
+            _ => match (decide(&spec, rule, subject, options), &doubt) {
                 (Verdict::Proved(_), Some(doubt)) => Verdict::Unknown(doubt.clone()),
                 (verdict, _) => verdict,
             },
@@ -51,6 +56,21 @@ pub fn check(spec: Spec, options: &Options) -> spec::Result<Kernel> {
         Check { rule, subject, verdict }
     });
     Ok(Kernel { checks: checks.collect(), spec })
+}
+
+fn noted(spec: &Spec, note: &Note, options: &Options) -> Verdict {
+    match note.rejected.then(|| smallest_instance(spec, options)) {
+        Some(Ok(Ok(instance))) => {
+            let fault = Fault {
+                message: note.text.clone(),
+                span: note.label.span,
+                label: "JAX refuses this while tracing".into(),
+                ..Fault::default()
+            };
+            Verdict::Refuted(Box::new(Counterexample { instance, fault, earliest: true, method: Method::Jax }))
+        }
+        _ => Verdict::Unknown(note.text.clone()),
+    }
 }
 
 pub struct Planned {
@@ -66,7 +86,12 @@ pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
     for subject in spec.subjects() {
         for &rule in rules::ALL.iter().filter(|rule| options.only.is_empty() || among(&options.only, rule)) {
             let mut allowed = spec.label.allow.iter().chain(&spec.label(subject).allow);
-            let waived = match (rule.applies)(spec, subject) {
+            let applies = match subject {
+                Subject::Note(n) if spec.notes[n].rule.0 == rule.id => Applies::Yes,
+                Subject::Note(_) => Applies::No,
+                _ => (rule.applies)(spec, subject),
+            };
+            let waived = match applies {
                 Applies::No => continue,
                 Applies::IfStrict if !options.strict && options.only.is_empty() => continue,
                 Applies::Waived(reason) => Some(reason),

@@ -15,6 +15,8 @@ use crate::spec::{Instance, Point};
 /// How a check was decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Method {
+    /// JAX raised an error while the kernel was being extracted.
+    Jax,
     Intervals,
     Walk,
     SmtInt,
@@ -24,6 +26,7 @@ pub enum Method {
 impl Method {
     pub fn name(self) -> &'static str {
         match self {
+            Method::Jax => "jax",
             Method::Intervals => "intervals",
             Method::Walk => "walk",
             Method::SmtInt => "smt-int",

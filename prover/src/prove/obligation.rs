@@ -6,8 +6,8 @@ use crate::spec::Point;
 pub enum Obligation {
     /// `claim` holds at every point.
     Holds { domain: Domain, claim: Term },
-    /// Two steps whose `key`s differ never have overlapping windows.
-    Apart { domain: Domain, window: Vec<Span>, key: Vec<Term> },
+    /// Two points whose `key`s differ never have overlapping windows, unless both are `tolerant`.
+    Apart { domain: Domain, window: Vec<Span>, key: Vec<Term>, tolerant: Term },
     /// Once `block` has changed, it never takes an earlier value again.
     NoReturn { domain: Domain, block: Vec<Term> },
     /// Every position below `units` is in some step's window.
@@ -21,8 +21,12 @@ pub struct Domain {
     /// The size of each grid axis.
     pub sizes: Vec<Term>,
     pub cluster: Vec<Term>,
-    /// Each loop's variable, and whether it counts down.
+    /// Each loop's value, and whether it counts down.
     pub loops: Vec<(Term, bool)>,
+    /// Which site the point is in, where there is a choice.
+    pub site: Option<Term>,
+    /// Every variable below the step and the cluster.
+    pub inner: Vec<Term>,
     pub inside: Term,
 }
 
@@ -45,7 +49,8 @@ pub struct Query {
 
 impl Domain {
     /// For what is decided before any step runs.
-    pub const NOWHERE: Domain = Domain { step: vec![], sizes: vec![], cluster: vec![], loops: vec![], inside: TRUE };
+    pub const NOWHERE: Domain =
+        Domain { step: vec![], sizes: vec![], cluster: vec![], loops: vec![], site: None, inner: vec![], inside: TRUE };
 
     /// A second point with variables of its own, and the renaming that leads there.
     pub fn another(&self, terms: &mut Terms) -> (Domain, Substitution) {
@@ -57,13 +62,19 @@ impl Domain {
             sizes: self.sizes.clone(),
             cluster: self.cluster.iter().map(|&var| rename(var)).collect(),
             loops: self.loops.iter().map(|&(var, descending)| (rename(var), descending)).collect(),
+            site: self.site.map(&mut rename),
+            inner: self.inner.iter().map(|&var| rename(var)).collect(),
             inside: rename(self.inside),
         };
         (domain, renaming)
     }
 
     pub fn vars(&self) -> Vec<Term> {
-        self.step.iter().chain(&self.cluster).copied().chain(self.loops.iter().map(|each| each.0)).collect()
+        [self.program(), self.inner.clone()].concat()
+    }
+
+    pub fn program(&self) -> Vec<Term> {
+        [&self.step[..], &self.cluster].concat()
     }
 
     /// Terms that grow, lexicographically, as the kernel runs.
@@ -74,7 +85,8 @@ impl Domain {
 
     pub fn point(&self, terms: &Terms, model: &mut Valuation) -> Point {
         let loops = self.loops.iter().map(|each| model.value(terms, each.0)).collect();
-        Point { step: model.values(terms, &self.step), cluster: model.values(terms, &self.cluster), loops }
+        let site = self.site.map(|site| model.value(terms, site) as usize);
+        Point { step: model.values(terms, &self.step), cluster: model.values(terms, &self.cluster), loops, site }
     }
 }
 
@@ -108,14 +120,16 @@ impl Obligation {
         let (points, mut conditions) = match self {
             Obligation::Covers { .. } => return None,
             Obligation::Holds { domain, claim } => (vec![domain.clone()], vec![terms.not(*claim)]),
-            Obligation::Apart { domain, window, key } => {
+            Obligation::Apart { domain, window, key, tolerant } => {
                 let (earlier, mut renaming) = domain.another(terms);
                 let (earlier_key, earlier_window) =
                     (terms.substitute_all(key, &mut renaming), Span::rename(window, terms, &mut renaming));
+                let both = [*tolerant, terms.substitute(*tolerant, &mut renaming)];
+                let both = terms.all(both);
                 let same_key = terms.all_equal(&earlier_key, key);
                 (
                     vec![earlier, domain.clone()],
-                    vec![terms.not(same_key), Span::overlap(terms, &earlier_window, window)],
+                    vec![terms.not(both), terms.not(same_key), Span::overlap(terms, &earlier_window, window)],
                 )
             }
             Obligation::NoReturn { domain, block } => {
@@ -128,7 +142,7 @@ impl Obligation {
             }
         };
         conditions.extend(points.iter().map(|point| point.inside));
-        conditions.extend(points.windows(2).map(|pair| terms.precedes(&pair[0].step, &pair[1].step)));
+        conditions.extend(points.windows(2).map(|pair| terms.precedes(&pair[0].program(), &pair[1].program())));
         let (last, others) = points.split_last()?;
         let (order, tidy) = (last.clock(terms), others.iter().flat_map(|point| point.clock(terms)).collect());
         Some(Query { formula: terms.all(conditions), points, order, tidy })

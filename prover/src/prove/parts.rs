@@ -1,7 +1,7 @@
 //! Splits a window into groups of dimensions that share no grid axis.
 
 use super::{Domain, Obligation, Span};
-use crate::logic::{ONE, Term, Terms, ZERO};
+use crate::logic::{FALSE, ONE, Term, Terms, ZERO};
 
 /// Some dimensions, and the grid cut down to the axes that they use.
 pub struct Part {
@@ -59,6 +59,7 @@ impl Part {
                 domain: self.domain.clone(),
                 window: self.window.clone(),
                 key: self.domain.step.clone(),
+                tolerant: FALSE,
             },
         ])
     }

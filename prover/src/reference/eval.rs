@@ -77,8 +77,11 @@ pub struct Eval<'a> {
 
 impl<'a> Eval<'a> {
     pub fn new(world: &'a World<'a>) -> Self {
-        let point =
-            Point { step: vec![0; world.spec.grid.len()], cluster: vec![0; world.spec.cluster.len()], loops: vec![] };
+        let point = Point {
+            step: vec![0; world.spec.grid.len()],
+            cluster: vec![0; world.spec.cluster.len()],
+            ..Point::default()
+        };
         Eval { world, point, cache: vec![], stamp: 1 }
     }
 

@@ -10,6 +10,7 @@ mod instances;
 pub mod judges;
 mod ops;
 mod points;
+mod stores;
 pub mod view;
 
 use std::fmt::Display;
@@ -83,6 +84,7 @@ pub enum Judge {
     Points(PointTest),
     /// On every expression as it is computed, loop bounds and guards included, then on the point.
     Evaluation(EvaluationTest, PointTest),
+    /// On an operand's blocks or, for races, on the stores to one array.
     Blocks(blocks::BlockRule),
 }
 
@@ -93,6 +95,7 @@ impl Judge {
             Judge::Once(test) => Ok(test(&mut Eval::at_start(world, subject), subject)),
             Judge::SliceShape(test) | Judge::Points(test) => points::walk(world, subject, None, test, budget),
             Judge::Evaluation(each, test) => points::walk(world, subject, Some(each), test, budget),
+            Judge::Blocks(_) if matches!(subject, Subject::Site(_)) => stores::walk(world, subject, budget),
             Judge::Blocks(rule) => rule.walk(world, subject, budget),
         }
     }
@@ -105,6 +108,7 @@ impl Judge {
                 Ok(points::replay(world, subject, None, test, point))
             }
             (Judge::Evaluation(each, test), [point]) => Ok(points::replay(world, subject, Some(each), test, point)),
+            (Judge::Blocks(_), [a, b]) if matches!(subject, Subject::Site(_)) => Ok(stores::race(world, subject, a, b)),
             (Judge::Blocks(rule), _) => rule.confirm(world, subject, witness, budget),
             _ => Ok(None),
         }

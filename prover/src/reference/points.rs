@@ -1,7 +1,7 @@
 //! Runs a subject at every step, block of the cluster and loop value, under its guard.
 
 use super::eval::{advance, inside};
-use super::{Budget, Eval, EvaluationTest, Fault, PointTest, Walked, World};
+use super::{Budget, Eval, EvaluationTest, Fault, PointTest, Unfinished, Walked, World};
 use crate::spec::{Evaluated, Expr, Loop, Point, Subject};
 
 /// What one point costs against one step of a compiled index map.
@@ -14,17 +14,17 @@ struct Run<'a> {
     when: Option<Expr>,
     body: Evaluated,
     each: Option<EvaluationTest>,
-    test: PointTest,
+    test: &'a mut dyn FnMut(&mut Eval, Subject) -> Option<Fault>,
 }
 
 pub fn walk(
     world: &World,
     subject: Subject,
     each: Option<EvaluationTest>,
-    test: PointTest,
+    mut test: PointTest,
     budget: &mut Budget,
 ) -> Walked {
-    let mut run = Run::new(Eval::new(world), subject, each, test);
+    let mut run = Run::new(Eval::new(world), subject, each, &mut test);
     if subject == Subject::Grid {
         return Ok(run.innermost());
     }
@@ -43,15 +43,34 @@ pub fn walk(
     }
 }
 
+/// Calls `visit` at each point of one program where the site runs.
+pub fn visit_program(
+    world: &World,
+    site: usize,
+    program: &Point,
+    budget: &mut Budget,
+    mut visit: impl FnMut(&mut Eval),
+) -> Result<(), Unfinished> {
+    let mut test = |eval: &mut Eval, _| {
+        visit(eval);
+        None
+    };
+    Run::new(Eval::at(world, program), Subject::Site(site), None, &mut test).descend(budget).map(drop)
+}
+
+pub fn runs_at(world: &World, site: usize, point: &Point) -> bool {
+    replay(world, Subject::Site(site), None, |_, _| Some(Fault::default()), point).is_some()
+}
+
 /// Follows one path through the loops, and gives up if the kernel would not take it.
 pub fn replay(
     world: &World,
     subject: Subject,
     each: Option<EvaluationTest>,
-    test: PointTest,
+    mut test: PointTest,
     point: &Point,
 ) -> Option<Fault> {
-    let mut run = Run::new(Eval::new(world), subject, each, test);
+    let mut run = Run::new(Eval::new(world), subject, each, &mut test);
     if subject != Subject::Grid {
         world.has_step(&point.step).then_some(())?;
         run.eval.point_mut().step.clone_from(&point.step);
@@ -71,7 +90,12 @@ pub fn replay(
 }
 
 impl<'a> Run<'a> {
-    fn new(eval: Eval<'a>, subject: Subject, each: Option<EvaluationTest>, test: PointTest) -> Self {
+    fn new(
+        eval: Eval<'a>,
+        subject: Subject,
+        each: Option<EvaluationTest>,
+        test: &'a mut dyn FnMut(&mut Eval, Subject) -> Option<Fault>,
+    ) -> Self {
         let spec = eval.spec();
         let (loops, when) = match subject {
             Subject::Site(n) => (&spec.sites[n].loops[..], spec.sites[n].when),
@@ -115,7 +139,7 @@ impl<'a> Run<'a> {
     fn locate(&mut self, mut fault: Fault) -> Fault {
         let point = self.eval.point().clone();
         match self.subject {
-            Subject::Grid => {}
+            Subject::Grid | Subject::Note(_) => {}
             Subject::Operand(n) => {
                 let dims = self.eval.spec().operands[n].dims.iter();
                 fault.block = Some(dims.map(|dim| self.eval.value(dim.index)).collect());

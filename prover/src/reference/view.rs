@@ -84,6 +84,15 @@ impl<'a> View<'a> {
         position
     }
 
+    /// For each axis of the view, the array's axis that it runs along and its step there.
+    pub fn axes(&self) -> Vec<(usize, i128)> {
+        let whole: Vec<(usize, i128)> = (0..self.array.len()).map(|axis| (axis, 1)).collect();
+        self.indexers.iter().fold(whole, |axes, picks| {
+            let kept = axes.into_iter().zip(picks).filter(|(_, pick)| pick.index.keeps_axis());
+            kept.map(|((axis, step), pick)| (axis, step.saturating_mul(pick.step))).collect()
+        })
+    }
+
     /// The row-major index of the view's first element.
     pub fn base(&self) -> i128 {
         self.origin()

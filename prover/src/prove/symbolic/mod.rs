@@ -3,6 +3,7 @@
 mod copy;
 mod hazard;
 mod operators;
+mod stores;
 mod view;
 mod window;
 
@@ -23,6 +24,8 @@ pub struct Symbolic<'a> {
     pub grid: Vec<Extent>,
     pub cluster: Vec<Extent>,
     loops: Vec<Term>,
+    /// The values of the last site that could not be followed.
+    pub(super) unknowns: Vec<Counter>,
     cache: FxHashMap<Expr, Term>,
     /// Each table read so far, with its indices as written.
     pub(super) reads: Vec<(TableId, Vec<Term>)>,
@@ -54,8 +57,17 @@ impl<'a> Symbolic<'a> {
     /// With only the first `count` of the spec's assumptions.
     pub fn assuming(spec: &'a Spec, count: usize) -> Self {
         let (terms, facts, cache) = Default::default();
-        let mut symbolic =
-            Symbolic { spec, terms, facts, grid: vec![], cluster: vec![], loops: vec![], cache, reads: vec![] };
+        let mut symbolic = Symbolic {
+            spec,
+            terms,
+            facts,
+            grid: vec![],
+            cluster: vec![],
+            loops: vec![],
+            unknowns: vec![],
+            cache,
+            reads: vec![],
+        };
         symbolic.gather_facts(&spec.assumptions[..count]);
         [symbolic.grid, symbolic.cluster] = [&spec.grid, &spec.cluster].map(|axes| {
             let extents = axes.iter().map(|axis| {
@@ -175,6 +187,14 @@ impl<'a> Symbolic<'a> {
         Domain { step, sizes, inside: self.terms.all(inside), ..Domain::NOWHERE }
     }
 
+    /// Any block of the cluster at any step.
+    fn programs(&mut self) -> Domain {
+        let steps = self.steps();
+        let inside: Vec<Term> =
+            self.cluster.iter().map(|axis| self.terms.lt(axis.var, axis.size)).chain([steps.inside]).collect();
+        Domain { inside: self.terms.all(inside), cluster: self.cluster.iter().map(|axis| axis.var).collect(), ..steps }
+    }
+
     /// A claim that JAX decides while compiling, whether or not the subject ever runs.
     pub fn once(&mut self, subject: Subject, claim: impl FnOnce(&mut Self) -> Term) -> Obligation {
         if let Subject::Site(n) = subject {
@@ -214,12 +234,11 @@ impl<'a> Symbolic<'a> {
         let mut levels = Vec::new();
         if let Subject::Site(n) = subject {
             let site = &self.spec.sites[n];
-            let inside: Vec<Term> =
-                self.cluster.iter().map(|axis| self.terms.lt(axis.var, axis.size)).chain([domain.inside]).collect();
-            domain.inside = self.terms.all(inside);
-            domain.cluster = self.cluster.iter().map(|axis| axis.var).collect();
+            domain = self.programs();
             for (counter, written) in self.enter(&site.loops).into_iter().zip(&site.loops) {
                 domain.loops.push((counter.var, counter.descending));
+                domain.inner.push(counter.var);
+                self.unknowns.extend(written.unknown.as_ref().map(|_| counter.clone()));
                 levels.push((written.bounds().to_vec(), counter.inside));
             }
             levels.extend(site.when.map(|when| (vec![when], self.truth(when))));

@@ -74,7 +74,7 @@ impl Symbolic<'_> {
         match operand.memory_space {
             MemorySpace::Semaphore => TRUE,
             MemorySpace::Smem => self.is_trivial(operand),
-            MemorySpace::Default | MemorySpace::Any => FALSE,
+            MemorySpace::Default | MemorySpace::Any | MemorySpace::Gmem => FALSE,
         }
     }
 }

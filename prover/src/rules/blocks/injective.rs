@@ -1,4 +1,4 @@
-use crate::logic::ONE;
+use crate::logic::{FALSE, ONE};
 use crate::prove::{Obligation, Span, Symbolic};
 use crate::reference::Judge;
 use crate::reference::blocks::BlockRule;
@@ -46,5 +46,5 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let window = s.block(s.operand(subject)).into_iter().map(|start| Span { start, length: ONE }).collect();
     let domain = s.steps();
-    Obligation::Apart { key: domain.step.clone(), domain, window }
+    Obligation::Apart { tolerant: FALSE, key: domain.step.clone(), domain, window }
 }

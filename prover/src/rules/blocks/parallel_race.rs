@@ -1,3 +1,4 @@
+use crate::logic::FALSE;
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::blocks::BlockRule;
@@ -7,7 +8,8 @@ use crate::spec::{Spec, Subject};
 pub static RULE: Rule = Rule {
     id: "parallel-race",
     finds: "Two steps that differ on a parallel axis and write overlapping output windows. On a GPU every axis \
-        is parallel.",
+        is parallel, and \
+        the stores that a spec lists with `writes` are compared element by element.",
     why: "Parallel steps can run on different cores at once, so the result depends on which stores last. One \
         core gives the right answer, which hides the fault until the kernel moves to a chip with two.",
     help: "mark the axis \"arbitrary\", or give each of its steps a block of its own",
@@ -37,10 +39,17 @@ index_map = "lambda i, k: (i, 0)"
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    when_output(spec, subject, |_| spec.grid.iter().any(|axis| axis.parallel))
+    if let Subject::Site(n) = subject {
+        // One check covers all the stores to an array.
+        return Applies::when(spec.writers(subject).first() == Some(&n));
+    }
+    when_output(spec, subject, |operand| !operand.stores_checked && spec.grid.iter().any(|axis| axis.parallel))
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
+    if matches!(subject, Subject::Site(_)) {
+        return s.stores(&s.spec.writers(subject));
+    }
     let key = s.grid.iter().zip(&s.spec.grid).filter(|(_, axis)| axis.parallel).map(|(axis, _)| axis.var).collect();
-    Obligation::Apart { window: s.window(s.operand(subject)), domain: s.steps(), key }
+    Obligation::Apart { tolerant: FALSE, window: s.window(s.operand(subject)), domain: s.steps(), key }
 }

@@ -1,3 +1,4 @@
+use crate::logic::FALSE;
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::blocks::BlockRule;
@@ -39,5 +40,5 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let operand = s.operand(subject);
-    Obligation::Apart { window: s.window(operand), key: s.each(&operand.map()), domain: s.steps() }
+    Obligation::Apart { tolerant: FALSE, window: s.window(operand), key: s.each(&operand.map()), domain: s.steps() }
 }

@@ -1,8 +1,9 @@
+use super::is_lowered;
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "grid-free",
@@ -33,7 +34,7 @@ index_map = "lambda: (0, 0)"
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    when_operand(spec, subject, |_| spec.target == Target::Tpu && spec.grid.is_empty())
+    when_operand(spec, subject, |_| is_lowered(spec) && spec.grid.is_empty())
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {

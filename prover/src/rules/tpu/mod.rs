@@ -4,3 +4,10 @@ pub mod grid_free;
 pub mod parallel_prefix;
 pub mod tpu_rank1;
 pub mod tpu_tiling;
+
+use crate::spec::{Spec, Target};
+
+/// Whether `pallas_call`'s TPU lowering sees this spec's blocks.
+fn is_lowered(spec: &Spec) -> bool {
+    spec.target == Target::Tpu && !spec.pipeline
+}

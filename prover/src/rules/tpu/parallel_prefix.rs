@@ -1,9 +1,10 @@
+use super::is_lowered;
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::launch;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "parallel-prefix",
@@ -36,7 +37,7 @@ index_map = "lambda i, k: (i, 0)"
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    Applies::when(subject == Subject::Grid && spec.target == Target::Tpu && spec.grid.iter().any(|axis| axis.parallel))
+    Applies::when(subject == Subject::Grid && is_lowered(spec) && spec.grid.iter().any(|axis| axis.parallel))
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {

@@ -1,8 +1,9 @@
+use super::is_lowered;
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "tpu-rank1",
@@ -34,7 +35,7 @@ index_map = "lambda i: (i,)"
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    when_operand(spec, subject, |operand| spec.target == Target::Tpu && operand.dims.len() == 1)
+    when_operand(spec, subject, |operand| is_lowered(spec) && operand.dims.len() == 1)
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {

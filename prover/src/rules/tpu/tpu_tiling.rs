@@ -1,9 +1,10 @@
+use super::is_lowered;
 use crate::logic::Term;
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "tpu-tiling",
@@ -35,7 +36,7 @@ index_map = "lambda i: (i, 0)"
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    when_operand(spec, subject, |operand| spec.target == Target::Tpu && operand.dims.len() >= 2)
+    when_operand(spec, subject, |operand| is_lowered(spec) && operand.dims.len() >= 2)
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {

@@ -1,8 +1,10 @@
 use super::expression::literal;
-use super::{Lowering, Meaning, Scope, pallas_name};
-use crate::spec::graph::Var;
-use crate::spec::syntax::{Binding, Kind};
-use crate::spec::{Error, Loop, Result, limits};
+use super::{Lowering, Meaning, Scope};
+use crate::spec::graph::{Arithmetic, Var};
+use crate::spec::syntax::{Ast, Binding, Kind, Name};
+use crate::spec::{Error, Loop, Result, Span, limits};
+
+const EXPECTED: &str = "expected `range(stop)` or `range(start, stop[, step])`";
 
 impl Scope<'_> {
     pub fn declare_loops(&mut self, headers: &[Binding]) -> Result<()> {
@@ -24,19 +26,50 @@ impl Lowering<'_> {
 
     fn one_loop(&mut self, Binding { name, value }: &Binding, depth: usize) -> Result<Loop> {
         let span = value.span;
-        let args = match &value.kind {
-            Kind::Call { function, args, keywords }
-                if pallas_name(&function.text) == "range" && keywords.is_empty() =>
-            {
-                &args[..]
-            }
-            _ => &[],
+        let (function, args) = match &value.kind {
+            Kind::Call { function, args, keywords } if keywords.is_empty() => (function.text.as_str(), &args[..]),
+            _ => ("", &[][..]),
         };
+        let lowered = match function {
+            "range" => self.counted(name, args, span)?,
+            "unknown" => self.unknown(name, args, span)?,
+            _ => return Err(Error::at(span, EXPECTED)),
+        };
+        if self.builder.graph.uses(lowered.bounds()).loops >> depth != 0 {
+            return Err(Error::at(span, format!("the range of `{}` uses itself or an inner loop", name.text))
+                .help("list loops outermost first"));
+        }
+        Ok(lowered)
+    }
+
+    /// `unknown(start, stop, 'reason')`. Both the bounds and the reason are optional.
+    fn unknown(&mut self, name: &Name, args: &[Ast], span: Span) -> Result<Loop> {
+        let (bounds, reason) = match args {
+            [bounds @ .., Ast { kind: Kind::Str(reason), .. }] => (bounds, reason.clone()),
+            _ => (args, format!("the result depends on `{}`, whose value is not known", name.text)),
+        };
+        let (start, stop) = match bounds {
+            // One past the greatest int32 is not an int32.
+            [] => (self.constant(i32::MIN.into(), span)?, self.builder.constant(1 << 31, Arithmetic::Exact, span)?),
+            [start, stop] => (self.integer(start)?, self.integer(stop)?),
+            _ => return Err(Error::at(span, "expected `unknown()` or `unknown(start, stop)`")),
+        };
+        Ok(Loop {
+            name: name.text.clone(),
+            start,
+            stop,
+            step: self.constant(1, span)?,
+            descending: false,
+            unknown: Some(reason),
+        })
+    }
+
+    fn counted(&mut self, name: &Name, args: &[Ast], span: Span) -> Result<Loop> {
         let (start, stop, step) = match args {
             [stop] => (None, stop, None),
             [start, stop] => (Some(start), stop, None),
             [start, stop, step] => (Some(start), stop, Some(step)),
-            _ => return Err(Error::at(span, "expected `range(stop)` or `range(start, stop[, step])`")),
+            _ => return Err(Error::at(span, EXPECTED)),
         };
         let start = match start {
             Some(start) => self.integer(start)?,
@@ -49,12 +82,7 @@ impl Lowering<'_> {
             (None, _) => self.constant(1, span)?,
         };
         let step = self.builder.require(step, 1, "the size of a loop's step")?;
-        let lowered =
-            Loop { name: name.text.clone(), start, stop: self.integer(stop)?, step, descending: backwards.is_some() };
-        if self.builder.graph.uses(lowered.bounds()).loops >> depth != 0 {
-            return Err(Error::at(span, format!("the range of `{}` uses itself or an inner loop", name.text))
-                .help("list loops outermost first"));
-        }
-        Ok(lowered)
+        let stop = self.integer(stop)?;
+        Ok(Loop { name: name.text.clone(), start, stop, step, descending: backwards.is_some(), unknown: None })
     }
 }

@@ -3,10 +3,15 @@ use super::fields::{Fields, axes, choice, identifier};
 use crate::spec::document::Value;
 use crate::spec::graph::{Arithmetic, Var};
 use crate::spec::lower::{Meaning, Scope};
-use crate::spec::{Axis, Error, Result, Target};
+use crate::spec::{Axis, Error, Launch, Result, Target};
 
-const SEMANTICS: &[(&str, bool)] =
-    &[("parallel", true), ("arbitrary", false), ("core_parallel", true), ("subcore_parallel", true)];
+const SEMANTICS: &[(&str, bool)] = &[
+    ("parallel", true),
+    ("arbitrary", false),
+    ("sequential", false),
+    ("core_parallel", true),
+    ("subcore_parallel", true),
+];
 
 impl Reader<'_> {
     pub(super) fn grid_and_cluster(&mut self, fields: &Fields, scope: &Scope) -> Result<()> {
@@ -23,10 +28,6 @@ impl Reader<'_> {
             axis.span = value.span;
         }
         for value in fields.get("cluster").map_or(Ok(&[][..]), axes)? {
-            if self.target != Target::MosaicGpu {
-                return Err(Error::at(value.span, "only Mosaic GPU kernels have a `cluster`")
-                    .help("add `target = \"mosaic_gpu\"`"));
-            }
             let size = self.size(value, scope, 1, "a cluster size")?;
             self.cluster.push(Axis { name: None, size, parallel: true, span: value.span });
         }
@@ -45,6 +46,16 @@ impl Reader<'_> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn launch(&mut self, fields: &Fields, scope: &Scope) -> Result<Launch> {
+        let mut amount =
+            |key, least, what| fields.get(key).map(|value| self.size(value, scope, least, what)).transpose();
+        Ok(Launch {
+            num_threads: amount("num_threads", 1, "`num_threads`")?,
+            smem_bytes: amount("smem_bytes", 0, "`smem_bytes`")?,
+            tmem_columns: amount("tmem_columns", 0, "`tmem_columns`")?,
+        })
     }
 
     /// Brings `grid_names` and `cluster_names` into scope.

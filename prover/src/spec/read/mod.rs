@@ -1,5 +1,6 @@
 //! Reads a document's keys into a [`Spec`], refusing whatever has no clear meaning.
 
+mod copy;
 mod fields;
 mod grid;
 mod operand;
@@ -17,7 +18,7 @@ use super::document::{self, Kind, Value};
 use super::graph::{Arithmetic, Expr};
 use super::lower::{Builder, Lowering, Scope};
 use super::syntax::{Parser, Text};
-use super::{Assumption, Axis, Error, Label, Origin, Result, Source, Span, Spec, Table, Target, limits};
+use super::{Assumption, Axis, Error, Label, Note, Origin, Result, Source, Span, Spec, Table, Target, limits};
 
 const KEYS: &[&str] = &[
     "name",
@@ -37,10 +38,21 @@ const KEYS: &[&str] = &[
     "accesses",
     "copies",
     "barriers",
+    "values",
+    "unchecked",
+    "rejected",
+    "pipeline",
+    "lowering",
+    "num_threads",
+    "smem_bytes",
+    "tmem_columns",
     "source",
     "format",
     "$schema",
 ];
+const TARGETS: &[(&str, Target)] =
+    &[("tpu", Target::Tpu), ("mosaic_gpu", Target::MosaicGpu), ("triton", Target::Triton)];
+const MOSAIC_GPU_KEYS: &[&str] = &["cluster", "barriers", "lowering", "num_threads", "smem_bytes", "tmem_columns"];
 const NEWEST_JAX: (u32, u32) = (0, 12);
 
 /// Parses and checks one spec. `settings` replace the parameters that they name.
@@ -48,8 +60,8 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
     let root = document::parse(&source)?;
     refuse_newer_format(&root)?;
     let fields = Fields::new(&root, KEYS)?;
-    let targets = [("tpu", Target::Tpu), ("mosaic_gpu", Target::MosaicGpu), ("triton", Target::Triton)];
-    let target = fields.get("target").map_or(Ok(Target::Tpu), |value| choice(value, "target", &targets))?;
+
+    let target = fields.get("target").map_or(Ok(Target::Tpu), |value| choice(value, "target", TARGETS))?;
     let mut reader = Reader {
         source: &source,
         target,
@@ -59,6 +71,9 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
         grid: vec![],
         cluster: vec![],
     };
+
+    reader.only_on(Target::MosaicGpu, &fields, MOSAIC_GPU_KEYS)?;
+    reader.only_on(Target::Triton, &fields, &["values"])?;
 
     let mut scope = Scope::default();
     let params = reader.params(fields.get("params"), settings, &mut scope)?;
@@ -80,7 +95,7 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
         )?);
     }
     let mut sites = Vec::new();
-    for key in ["accesses", "copies", "barriers"] {
+    for key in ["accesses", "copies", "barriers", "values"] {
         sites.extend(reader.each(
             &fields,
             key,
@@ -88,7 +103,17 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
             |s| &s.label,
         )?);
     }
-    if operands.is_empty() && sites.is_empty() {
+    reader.same_shape_for_each_array(&sites)?;
+    let mut notes = Vec::new();
+    for (key, text) in [("unchecked", "reason"), ("rejected", "message")] {
+        for (at, value) in fields.list(key)?.iter().enumerate() {
+            let fields = Fields::new(value, &["name", "rule", text, "allow", "source"])?;
+            let (label, rule) = (reader.label(&fields, format!("{key}[{at}]"))?, fields.require("rule")?);
+            let (rule, text) = ((rule.text()?.to_owned(), rule.span), fields.require(text)?.text()?.to_owned());
+            notes.push(Note { label, rule, text, rejected: key == "rejected" });
+        }
+    }
+    if operands.is_empty() && sites.is_empty() && notes.is_empty() {
         return Err(Error::whole_file("nothing to check")
             .help("add [[inputs]], [[outputs]], [[accesses]], [[copies]] or [[barriers]]"));
     }
@@ -96,6 +121,10 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
     let Label { name, allow, origin, .. } = reader.label(&fields, source.stem())?;
     let span = fields.get("grid").map_or(Span::default(), |grid| grid.span);
     let jax = fields.get("jax").map_or(Ok(NEWEST_JAX), jax_version)?;
+    let lowerings = [("lane", true), ("warpgroup", false)];
+    let lane_lowering =
+        fields.get("lowering").map_or(Ok(jax < (0, 11)), |value| choice(value, "lowering", &lowerings))?;
+    let (pipeline, launch) = (fields.flag("pipeline")?, reader.launch(&fields, &scope)?);
     let Reader { builder: Builder { graph, sizes, .. }, tables, grid, cluster, .. } = reader;
     let label = Label { name: "grid".into(), span, allow, origin };
     Ok(Spec {
@@ -111,6 +140,10 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
         cluster,
         operands,
         sites,
+        notes,
+        pipeline,
+        lane_lowering,
+        launch,
         sizes,
         label,
     })
@@ -162,6 +195,17 @@ impl Reader<'_> {
 
     fn shape(&mut self, value: &Value, scope: &Scope) -> Result<Vec<Expr>> {
         fields::axes(value)?.iter().map(|size| self.size(size, scope, 0, "an array dimension")).collect()
+    }
+
+    /// Refuses any of `keys` unless the spec is for `target`.
+    fn only_on(&self, target: Target, fields: &Fields, keys: &[&str]) -> Result<()> {
+        let name = TARGETS.iter().find(|row| row.1 == target).map_or("", |row| row.0);
+        let given = |key: &&str| fields.get(key).filter(|value| !matches!(value.list(), Ok([])));
+        match keys.iter().find_map(|key| Some((key, given(key)?))).filter(|_| self.target != target) {
+            Some((key, value)) => Err(Error::at(value.span, format!("`{key}` is only for the target {name}"))
+                .help(format!("add `target = \"{name}\"` at the top"))),
+            None => Ok(()),
+        }
     }
 
     fn label(&self, fields: &Fields, default_name: String) -> Result<Label> {

@@ -6,15 +6,26 @@ use crate::spec::lower::{Meaning, Scope, arguments, pallas_name};
 use crate::spec::syntax::{self, Ast, Name};
 use crate::spec::{Block, Dim, Error, IndexKind, MemorySpace, Operand, Result, Span};
 
-const INPUT_KEYS: &[&str] =
-    &["name", "shape", "dtype", "block_shape", "index_map", "let", "memory_space", "allow", "source"];
-const OUTPUT_KEYS: &[&str] = &["aliased", "revisit", "injective"];
+const INPUT_KEYS: &[&str] = &[
+    "name",
+    "shape",
+    "dtype",
+    "block_shape",
+    "index_map",
+    "let",
+    "memory_space",
+    "buffers",
+    "lookahead",
+    "allow",
+    "source",
+];
+const OUTPUT_KEYS: &[&str] = &["aliased", "revisit", "injective", "stores_checked"];
 const SPACES: &[(&str, MemorySpace)] = &[
     ("vmem", MemorySpace::Default),
     ("smem", MemorySpace::Smem),
     ("any", MemorySpace::Any),
     ("hbm", MemorySpace::Any),
-    ("gmem", MemorySpace::Any),
+    ("gmem", MemorySpace::Gmem),
     ("semaphore", MemorySpace::Semaphore),
 ];
 
@@ -73,6 +84,9 @@ impl Reader<'_> {
             aliased: fields.flag("aliased")?,
             revisit_any: fields.get("revisit").map_or(Ok(false), |mode| choice(mode, "revisit mode", &modes))?,
             injective: fields.flag("injective")?,
+            stores_checked: fields.flag("stores_checked")?,
+            buffers: fields.get("buffers").map(|count| self.constant(count, scope)).transpose()?,
+            lookahead: fields.flag("lookahead")?,
             unused: vec![],
             block_span,
             map_span: body.map_or(block_span, |body| body.span),

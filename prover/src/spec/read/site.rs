@@ -1,23 +1,25 @@
+use rustc_hash::FxHashMap;
+
 use super::Reader;
-use super::fields::{Fields, axes};
+use super::fields::Fields;
 use crate::spec::document::{Kind, Value};
 use crate::spec::graph::Arithmetic;
 use crate::spec::lower::Scope;
-use crate::spec::{Error, Index, Loop, Result, Site, SiteKind, Target, Transfer};
+use crate::spec::{Barrier, Error, Expr, Index, Loop, Result, Site, SiteKind, Store, Target, limits};
 
 const KEYS: &[&str] = &["name", "shape", "dtype", "index", "loops", "when", "let", "allow", "source"];
-const COPY_KEYS: &[&str] = &["collective_axes", "partitioned_axis", "swizzle", "tiling"];
-
 impl Reader<'_> {
-    /// Reads an entry of the list `key`: accesses, copies or barriers.
+    /// Reads an entry of the list `key`: accesses, copies, barriers or values.
     pub(super) fn site(&mut self, value: &Value, default_name: String, key: &str, scope: &Scope) -> Result<Site> {
-        let fields = Fields::new(value, &[KEYS, if key == "copies" { COPY_KEYS } else { &[] }].concat())?;
+        let (common, mosaic_gpu): (&[&str], &[&str]) = match key {
+            "accesses" => (&[KEYS, &["writes", "atomic"]].concat(), &["accumulator"]),
+            "copies" => (&[KEYS, &["writes", "atomic"]].concat(), super::copy::KEYS),
+            "barriers" => (KEYS, &["num_arrivals", "mma", "orders_tensor_core"]),
+            _ => (&["name", "shape", "dtype", "allow", "source"], &[]),
+        };
+        let fields = Fields::new(value, &[common, mosaic_gpu].concat())?;
+        self.only_on(Target::MosaicGpu, &fields, mosaic_gpu)?;
         let barrier = key == "barriers";
-        let gpu_only = COPY_KEYS.iter().find_map(|key| fields.get(key)).or(barrier.then_some(value));
-        if let (Some(value), false) = (gpu_only, self.target == Target::MosaicGpu) {
-            return Err(Error::at(value.span, "only Mosaic GPU kernels have barriers and collective or tiled copies")
-                .help("add `target = \"mosaic_gpu\"`"));
-        }
         let shape_value = fields.require("shape")?;
         let shape = self.shape(shape_value, scope)?;
 
@@ -38,12 +40,13 @@ impl Reader<'_> {
 
         let mut site = Site {
             label: self.label(&fields, default_name)?,
-            kind: if barrier { SiteKind::Barrier } else { SiteKind::Access },
+            kind: SiteKind::Access,
             shape,
             dtype: fields.dtype()?,
             indexers,
             loops,
             when: when.transpose()?,
+            store: None,
             unused: vec![],
             shape_span: shape_value.span,
             index_span: chain.iter().map(|indexer| indexer.span).reduce(|a, b| a.to(b)).unwrap_or(shape_value.span),
@@ -51,47 +54,52 @@ impl Reader<'_> {
         let roots =
             site.indices().flat_map(Index::exprs).chain(site.loops.iter().flat_map(Loop::bounds)).chain(site.when);
         site.unused = self.unused(lets, roots.collect());
-        if key == "copies" {
-            site.kind = SiteKind::Copy(self.transfer(&fields, &site, scope)?);
-        }
+        site.store = self.store(&fields, &site)?;
+        site.kind = match key {
+            "accesses" if fields.flag("accumulator")? => SiteKind::Accumulator,
+            "accesses" => SiteKind::Access,
+            "copies" => SiteKind::Copy(self.transfer(&fields, &site, scope)?),
+            "barriers" => SiteKind::Barrier(self.barrier(&fields, scope)?),
+            _ => SiteKind::Value,
+        };
         Ok(site)
     }
 
-    fn transfer(&mut self, fields: &Fields, site: &Site, scope: &Scope) -> Result<Transfer> {
-        let mut collective = Vec::new();
-        for value in fields.one_or_more("collective_axes") {
-            let (name, names) = (value.text()?, self.cluster.iter().filter_map(|axis| axis.name.as_deref()));
-            let axis = self.cluster.iter().position(|axis| axis.name.as_deref() == Some(name));
-            let axis = axis.ok_or_else(|| Error::unknown(value.span, "cluster axis", name, names))?;
-            if collective.contains(&axis) {
-                return Err(Error::at(value.span, format!("`{name}` is listed twice")));
-            }
-            collective.push(axis);
-        }
-        let partitioned_axis =
-            fields.get("partitioned_axis").map(|axis| Ok((self.constant(axis, scope)?, axis.span))).transpose()?;
-        if let (Some((_, span)), true) = (partitioned_axis, collective.is_empty()) {
-            return Err(Error::at(span, "a partitioned copy needs `collective_axes`"));
-        }
-        let swizzle = fields.get("swizzle").map(|value| match self.constant(value, scope)? {
-            bytes @ 1..=0xffff => Ok(bytes),
-            _ => Err(Error::at(value.span, "a swizzle is a number of bytes: 32, 64 or 128")),
-        });
-        let swizzle = swizzle.transpose()?;
-        let mut tiling = Vec::new();
-        for value in fields.get("tiling").map_or(Ok(&[][..]), axes)? {
-            match self.constant(value, scope)? {
-                _ if tiling.len() == site.rank() => {
-                    return Err(Error::at(
-                        value.span,
-                        format!("too many tile sizes for a slice of rank {}", site.rank()),
-                    ));
-                }
-                size @ 1..=0x7fff_ffff => tiling.push(size),
-                _ => return Err(Error::at(value.span, "a tile size must be a positive int32")),
+    /// Stores are compared position by position, which means nothing across different shapes.
+    pub(super) fn same_shape_for_each_array(&self, sites: &[Site]) -> Result<()> {
+        let graph = &self.builder.graph;
+        let written = |size: &Expr| graph.constant(*size).ok_or_else(|| self.source.slice(graph[*size].span));
+        let mut first = FxHashMap::default();
+        for (site, store) in sites.iter().filter_map(|site| Some((site, site.store.as_ref()?))) {
+            let earlier: &Site = first.entry(&store.array).or_insert(site);
+            if !earlier.shape.iter().map(written).eq(site.shape.iter().map(written)) {
+                let message = format!("`{}` gives `{}` another shape", earlier.label.name, store.array);
+                return Err(Error::at(site.shape_span, message)
+                    .help("write the same `shape` on every site that `writes` one array"));
             }
         }
-        let collective_span = fields.get("collective_axes").map_or(site.index_span, |axes| axes.span);
-        Ok(Transfer { collective, collective_span, partitioned_axis, swizzle, tiling })
+        Ok(())
+    }
+
+    fn store(&self, fields: &Fields, site: &Site) -> Result<Option<Store>> {
+        let Some(array) = fields.get("writes") else { return Ok(None) };
+        if self.target == Target::Tpu || site.gathers() {
+            return Err(Error::at(
+                array.span,
+                "`writes` is only for GPU targets, and not for an index that holds an array",
+            ));
+        }
+        Ok(Some(Store { array: array.text()?.to_owned(), atomic: fields.flag("atomic")? }))
+    }
+
+    fn barrier(&mut self, fields: &Fields, scope: &Scope) -> Result<Barrier> {
+        let arrivals = fields
+            .get("num_arrivals")
+            .map(|count| self.size(count, scope, -(1 << limits::EXACT_BITS), "`num_arrivals`"));
+        Ok(Barrier {
+            num_arrivals: arrivals.transpose()?,
+            mma: fields.flag("mma")?,
+            orders_tensor_core: fields.flag("orders_tensor_core")?,
+        })
     }
 }

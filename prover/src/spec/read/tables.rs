@@ -7,7 +7,7 @@ use crate::spec::graph::{Arithmetic, TableId};
 use crate::spec::lower::{Meaning, Scope};
 use crate::spec::{Error, Result, Table, limits};
 
-const KEYS: &[&str] = &["name", "shape", "min", "max", "values"];
+const KEYS: &[&str] = &["name", "shape", "min", "max", "values", "inexact"];
 
 impl Reader<'_> {
     pub(super) fn tables(&mut self, list: &[Value], scope: &mut Scope) -> Result<()> {
@@ -36,8 +36,16 @@ impl Reader<'_> {
             }
             _ => self.shape(fields.require("shape")?, scope)?,
         };
-        let mut table =
-            Table { name: name.text()?.to_owned(), shape, min: min?, max: max?, values: None, span: name.span };
+        let inexact = fields.get("inexact").map(|reason| reason.text().map(str::to_owned)).transpose()?;
+        let mut table = Table {
+            name: name.text()?.to_owned(),
+            shape,
+            min: min?,
+            max: max?,
+            values: None,
+            inexact,
+            span: name.span,
+        };
         table.values = fields.get("values").map(|values| self.known_values(values, &table, scope)).transpose()?;
         Ok(table)
     }
