@@ -29,6 +29,22 @@ impl Terms {
         self.integer(Node::Mul(a.min(b), a.max(b)), range)
     }
 
+    /// `min(a * b, 2**62)`, for sizes whose product might not be representable.
+    pub fn capped_mul(&mut self, a: Term, b: Term) -> Term {
+        let cap = self.int(1 << 62);
+        let (a, b) = (self.min(a, cap), self.min(b, cap));
+        let product = self.mul(a, b);
+        self.min(product, cap)
+    }
+
+    /// `a * b % modulus`, with small factors.
+    pub fn mul_modulo(&mut self, a: Term, b: Term, modulus: i128) -> Term {
+        let modulus = self.int(modulus);
+        let (a, b) = (self.modulo(a, modulus), self.modulo(b, modulus));
+        let product = self.mul(a, b);
+        self.modulo(product, modulus)
+    }
+
     /// `a // max(divisor, 1)`.
     pub fn div(&mut self, a: Term, divisor: Term) -> Term {
         let divisor = self.max(divisor, ONE);

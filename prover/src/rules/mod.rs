@@ -4,11 +4,14 @@ mod barriers;
 mod blocks;
 mod body;
 mod collective;
+mod mosaic_gpu;
+mod tma;
 mod tpu;
+mod triton;
 
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
-use crate::spec::{Operand, Site, Spec, Subject, Transfer};
+use crate::spec::{Operand, Site, Spec, Subject, Target, Transfer};
 
 /// Every rule, in the order of the reports.
 pub static ALL: &[&Rule] = &[
@@ -26,16 +29,42 @@ pub static ALL: &[&Rule] = &[
     &tpu::tpu_rank1::RULE,
     &tpu::grid_free::RULE,
     &tpu::parallel_prefix::RULE,
+    &tpu::tpu_rank0::RULE,
+    &tpu::tpu_any::RULE,
+    &tpu::tpu_element::RULE,
+    &tpu::tpu_buffering::RULE,
+    &tpu::tpu_space::RULE,
+    &tpu::tpu_advanced::RULE,
     &collective::partition::RULE,
     &collective::partition_shares::RULE,
     &collective::partition_pair::RULE,
     &collective::partition_axis::RULE,
     &collective::multicast::RULE,
+    &collective::partition_shape::RULE,
     &barriers::barrier_stride::RULE,
     &barriers::barrier_bounds::RULE,
     &barriers::barrier_index::RULE,
     &barriers::barrier_count::RULE,
     &barriers::barrier_single::RULE,
+    &barriers::barrier_arrivals::RULE,
+    &barriers::mma_barrier::RULE,
+    &tma::tma_step::RULE,
+    &tma::tma_box::RULE,
+    &tma::tma_rank::RULE,
+    &tma::tma_stride::RULE,
+    &tma::tma_row::RULE,
+    &tma::tma_swizzle::RULE,
+    &tma::tma_tile::RULE,
+    &tma::tma_bytes::RULE,
+    &tma::copy_space::RULE,
+    &mosaic_gpu::cluster_rank::RULE,
+    &mosaic_gpu::threads::RULE,
+    &mosaic_gpu::smem::RULE,
+    &mosaic_gpu::tmem::RULE,
+    &mosaic_gpu::acc_store::RULE,
+    &triton::triton_pow2::RULE,
+    &triton::triton_grid::RULE,
+    &triton::triton_features::RULE,
 ];
 
 pub struct Rule {
@@ -89,6 +118,11 @@ fn when_site(spec: &Spec, subject: Subject, test: impl Fn(&Site) -> bool) -> App
 
 fn when_barrier(spec: &Spec, subject: Subject) -> Applies {
     when_site(spec, subject, Site::is_barrier)
+}
+
+/// A copy that Mosaic GPU makes as one box. A gather has limits of its own, which are not modelled.
+fn when_gpu_copy(spec: &Spec, subject: Subject, test: impl Fn(&Transfer) -> bool) -> Applies {
+    when_copy(spec, subject, |site, transfer| spec.target == Target::MosaicGpu && !site.gathers() && test(transfer))
 }
 
 fn when_copy(spec: &Spec, subject: Subject, test: impl Fn(&Site, &Transfer) -> bool) -> Applies {

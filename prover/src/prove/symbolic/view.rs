@@ -36,6 +36,11 @@ impl Symbolic<'_> {
         view
     }
 
+    pub fn has_unit_steps(&mut self, site: &Site) -> Term {
+        let steps: Vec<Term> = site.indices().filter_map(Index::step).map(|step| self.term(step)).collect();
+        self.terms.all_equal(&steps, &vec![ONE; steps.len()])
+    }
+
     fn cut(&mut self, index: &Index, extent: Term, static_shape: bool) -> Cut {
         let is_static_slice = static_shape && index.step().is_some() && self.spec.graph.uses(index.exprs()).is_static();
         let one = Cut {
@@ -81,6 +86,14 @@ impl Symbolic<'_> {
 impl View {
     pub fn cuts(&self) -> impl Iterator<Item = &Cut> {
         self.levels.iter().flatten()
+    }
+
+    /// The array's axis that each axis of the view runs along.
+    pub fn array_axes(&self) -> Vec<usize> {
+        let keep = |axes: Vec<usize>, cuts: &Vec<Cut>| {
+            axes.into_iter().zip(cuts).filter(|(_, cut)| cut.keeps_axis).map(|(axis, _)| axis).collect()
+        };
+        self.levels.iter().fold((0..self.array.len()).collect(), keep)
     }
 
     /// Where `position` of the view lies on each axis of each level, the array's first.

@@ -52,3 +52,17 @@ pub fn single(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     (site.indexers.is_empty() && count != 1)
         .then(|| Fault::new(site.shape_span, message, format!("this holds {count} barriers")))
 }
+
+pub fn arrivals(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let site = site(eval, subject);
+    let written = site.barrier()?.num_arrivals?;
+    let message = format!("barrier `{}` expects {} arrivals", site.label.name, eval.value(written));
+    (eval.value(written) < 1).then(|| Fault::new(eval.spec().graph[written].span, message, "this must be at least 1"))
+}
+
+pub fn mma(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let site = site(eval, subject);
+    let message = format!("barrier `{}` is given to a `tcgen05` operation", site.label.name);
+    (!site.barrier()?.orders_tensor_core)
+        .then(|| Fault::new(site.label.span, message, "it does not have `orders_tensor_core`"))
+}

@@ -56,6 +56,19 @@ pub fn tpu_rank1(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     })
 }
 
+pub fn tpu_rank0(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let layout = staged(eval, subject)?;
+    Some(Fault::new(
+        layout.operand.block_span,
+        format!("{} has rank 0", layout.name()),
+        "only SMEM can hold a scalar block",
+    ))
+}
+
+pub fn tpu_any(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    window_where_none_is_allowed(eval, subject, "it stays in HBM")
+}
+
 pub fn grid_free(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     window_where_none_is_allowed(eval, subject, "the kernel has no grid")
 }

@@ -2,7 +2,7 @@
 
 use super::evaluation::undefined;
 use crate::reference::{Eval, Fault};
-use crate::spec::Subject;
+use crate::spec::{Expr, Subject};
 
 /// A size that makes no sense, such as a block of 0.
 pub fn sizes(eval: &mut Eval, _: Subject) -> Option<Fault> {
@@ -23,4 +23,27 @@ pub fn parallel_prefix(eval: &mut Eval, _: Subject) -> Option<Fault> {
     let parallel = (arbitrary..grid.len()).find(|&at| grid[at].parallel)?;
     let message = format!("parallel axis {parallel} comes after arbitrary axis {arbitrary}");
     Some(Fault::new(grid[parallel].span, message, "parallel axes must form a prefix of the grid"))
+}
+
+pub fn cluster_rank(eval: &mut Eval, _: Subject) -> Option<Fault> {
+    let cluster = &eval.spec().cluster;
+    Some(Fault::new(cluster.get(3)?.span, format!("the cluster has {} axes", cluster.len()), "at most 3 are allowed"))
+}
+
+fn over(eval: &mut Eval, amount: Option<Expr>, limit: i128, what: &str) -> Option<Fault> {
+    let (span, amount) = (eval.spec().graph[amount?].span, eval.value(amount?));
+    (amount > limit)
+        .then(|| Fault::new(span, format!("the kernel asks for {amount} {what}"), format!("the limit is {limit}")))
+}
+
+pub fn threads(eval: &mut Eval, _: Subject) -> Option<Fault> {
+    over(eval, eval.spec().launch.num_threads, 16, "warpgroups")
+}
+
+pub fn smem(eval: &mut Eval, _: Subject) -> Option<Fault> {
+    over(eval, eval.spec().launch.smem_bytes, 232_448, "bytes of shared memory")
+}
+
+pub fn tmem(eval: &mut Eval, _: Subject) -> Option<Fault> {
+    over(eval, eval.spec().launch.tmem_columns, 512, "columns of tensor memory")
 }

@@ -6,6 +6,9 @@ pub mod collective;
 pub mod evaluation;
 pub mod launch;
 pub mod slice;
+pub mod tma;
+pub mod tpu;
+pub mod triton;
 
 use super::{Eval, Fault, tuple};
 use crate::spec::{Site, Subject};

@@ -41,3 +41,19 @@ pub fn ref_bounds(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let view = View::new(eval, site);
     stray(eval, subject, &view)
 }
+
+pub fn accumulator(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let site = site(eval, subject);
+    let (graph, view) = (&eval.spec().graph, View::new(eval, site));
+    let is_whole = |pick: &&Pick| {
+        pick.index.step().is_some()
+            && graph.uses(pick.index.exprs()).is_static()
+            && (pick.start, pick.size, pick.step) == (0, pick.extent, 1)
+    };
+    let part = view.picks().find(|pick| !is_whole(pick))?;
+    Some(Fault::new(
+        part.index.span,
+        format!("`{}` stores to part of an accumulator", site.label.name),
+        "this must be `:`",
+    ))
+}

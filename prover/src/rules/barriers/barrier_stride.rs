@@ -1,4 +1,3 @@
-use crate::logic::ONE;
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::barrier;
@@ -38,9 +37,5 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
-    let steps = s.site(subject).indices().filter_map(|index| index.step()).collect::<Vec<_>>();
-    s.once(subject, |s| {
-        let steps = s.each(&steps);
-        s.terms.all_equal(&steps, &vec![ONE; steps.len()])
-    })
+    s.once(subject, |s| s.has_unit_steps(s.site(subject)))
 }

@@ -4,4 +4,5 @@ pub mod multicast;
 pub mod partition;
 pub mod partition_axis;
 pub mod partition_pair;
+pub mod partition_shape;
 pub mod partition_shares;

@@ -1,0 +1,41 @@
+use super::at_most;
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::reference::judges::launch;
+use crate::rules::{Applies, Rule};
+use crate::spec::{Spec, Subject};
+
+pub static RULE: Rule = Rule {
+    id: "smem",
+    finds: "A kernel that needs more than 232,448 bytes of shared memory, the most that an H100 or B200 gives \
+        one block.",
+    why: "Lowering refuses it.",
+    help: "use smaller tiles or fewer pipeline stages",
+    bad: r#"
+target = "mosaic_gpu"
+smem_bytes = 464896
+
+[[accesses]]
+name = "x"
+shape = [128]
+"#,
+    good: r#"
+target = "mosaic_gpu"
+smem_bytes = 232448
+
+[[accesses]]
+name = "x"
+shape = [128]
+"#,
+    applies,
+    obligation,
+    judge: Judge::Once(launch::smem),
+};
+
+fn applies(spec: &Spec, subject: Subject) -> Applies {
+    Applies::when(subject == Subject::Grid && spec.launch.smem_bytes.is_some())
+}
+
+fn obligation(s: &mut Symbolic, _: Subject) -> Obligation {
+    at_most(s, s.spec.launch.smem_bytes, 232_448)
+}

@@ -1,0 +1,40 @@
+use super::at_most;
+use crate::prove::{Obligation, Symbolic};
+use crate::reference::Judge;
+use crate::reference::judges::launch;
+use crate::rules::{Applies, Rule};
+use crate::spec::{Spec, Subject};
+
+pub static RULE: Rule = Rule {
+    id: "threads",
+    finds: "A kernel with more than 16 warpgroups.",
+    why: "Each is 128 CUDA threads, and JAX refuses more than 2048 in a block.",
+    help: "use fewer warpgroups, and more blocks",
+    bad: r#"
+target = "mosaic_gpu"
+num_threads = 32
+
+[[accesses]]
+name = "x"
+shape = [128]
+"#,
+    good: r#"
+target = "mosaic_gpu"
+num_threads = 16
+
+[[accesses]]
+name = "x"
+shape = [128]
+"#,
+    applies,
+    obligation,
+    judge: Judge::Once(launch::threads),
+};
+
+fn applies(spec: &Spec, subject: Subject) -> Applies {
+    Applies::when(subject == Subject::Grid && spec.launch.num_threads.is_some())
+}
+
+fn obligation(s: &mut Symbolic, _: Subject) -> Obligation {
+    at_most(s, s.spec.launch.num_threads, 16)
+}
