@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::{Counterexample, Options, Verdict};
 use crate::prove::smt::{self, Encoding};
 use crate::prove::{Answer, Candidate, Method, Symbolic};
-use crate::reference::{self, Budget, Unfinished, Witness, World};
+use crate::reference::{self, Budget, Judge, Unfinished, Witness, World};
 use crate::rules::Rule;
 use crate::spec::{Instance, Spec, Subject};
 
@@ -111,7 +111,8 @@ impl Task<'_> {
         let (walked, limit) = match self.spec.only_instance() {
             // A grid that cannot be finished is still walked for a while, to find an early fault.
             Some(instance) => {
-                let finishes = World::new(self.spec, &instance).steps() < LONGEST_WALK.into();
+                let batched = matches!((self.rule.judge, self.subject), (Judge::Blocks(_), Subject::Operand(_)));
+let finishes = batched && World::new(self.spec, &instance).steps() < LONGEST_WALK.into();
                 (self.walk(&instance, if finishes { LONGEST_WALK } else { LONG_WALK }), "step")
             }
             None => (self.each_instance(LONG_WALK), "parameter value and table"),

@@ -22,7 +22,7 @@ index = "[:]"
 "#,
     good: r#"
 target = "triton"
-grid = [65536, 65535]
+grid = [65536, 2]
 
 [[accesses]]
 name = "x"
