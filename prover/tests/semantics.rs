@@ -214,6 +214,7 @@ fn what_was_not_analysed_is_unknown() {
     expect("[[rejected]]\nrule = 'partition'\nmessage = 'odd'", &ENGINES, "partition");
     expect(
         &input("grid = ['N']\n[params]\nN = { min = 1, max = 2000000000 }", "'N'", "i: (i"),
-        &ENGINES[2..], "unknown block-bounds; unknown tpu-tiling",
+        &ENGINES[2..],
+        "unknown block-bounds; unknown tpu-tiling",
     );
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::decide::{SOLVER_BUDGET, decide};
+use super::decide::decide;
 use super::{Engine, Options, Verdict};
 use crate::logic::Term;
 use crate::prove::{Answer, Obligation, Symbolic, smt};
@@ -84,8 +84,7 @@ pub fn smallest_instance(spec: &Spec, options: &Options) -> Result<std::result::
     {
         return Ok(Ok(instance));
     }
-    let settings =
-        smt::Settings { encoding: None, budget: SOLVER_BUDGET, tidy: !options.terse, cancel: &options.cancel };
+    let settings = options.solver();
     let search = |count| smt::any_instance(&mut Symbolic::assuming(spec, count), settings);
     match search(spec.assumptions.len()) {
         Answer::Candidate(found) => {

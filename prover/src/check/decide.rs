@@ -2,9 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Counterexample, Options, Verdict};
+use super::{Counterexample, Effort, Options, Verdict};
 use crate::prove::smt::{self, Encoding};
-use crate::prove::{Answer, Candidate, Method, Symbolic};
+use crate::prove::{Answer, Candidate, Method, Symbolic, shortcuts};
 use crate::reference::{self, Budget, Judge, Unfinished, Witness, World};
 use crate::rules::Rule;
 use crate::spec::{Instance, Spec, Subject};
@@ -17,21 +17,23 @@ pub enum Engine {
     /// The solver, with one encoding or with all.
     Smt(Option<Encoding>),
     Reference,
+    /// Only the arguments that need no solver and no walk. The fuzzer tests them this way.
+    Shortcuts,
 }
 
-/// In Z3's units: a few seconds.
-pub(super) const SOLVER_BUDGET: u64 = 40_000_000;
-/// In the reference engine's units, of about one step each.
-const SHORT_WALK: u64 = 1 << 14;
-const LONG_WALK: u64 = 1 << 27;
+/// Walks, in the reference engine's units of about one step each. Starting the solver costs about as much as
+/// a whole short walk, and a probe for an early fault costs little beside the solver.
+const PROBE: u64 = 1 << 15;
+const SHORT_WALK: u64 = 1 << 21;
 const LONGEST_WALK: u64 = 1 << 32;
 
 pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
     let task = Task { spec, rule, subject, options };
     match options.engine {
         Engine::Auto => task.automatically(),
-        Engine::Smt(encoding) => task.solve(encoding),
+        Engine::Smt(encoding) => task.solve(encoding, |_, _| false),
         Engine::Reference => task.enumerate(),
+        Engine::Shortcuts => task.shortcut().unwrap_or_else(|| Verdict::Unknown("no shortcut applies".into())),
     }
 }
 
@@ -57,7 +59,8 @@ fn internal_error(cause: &str) -> Verdict {
 /// Replays a candidate on the reference engine. Only this and a walk can give a refutation.
 pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate, options: &Options) -> Verdict {
     let Candidate { instance, points, block, earliest, method } = candidate;
-    let (world, budget) = (World::new(spec, &instance), &mut Budget { left: 4 * LONG_WALK, cancel: &options.cancel });
+    let (world, budget) =
+        (World::new(spec, &instance), &mut Budget { left: 4 * options.effort.walk(), cancel: &options.cancel });
     let fault = reference::admits(&world, budget).and_then(|admitted| match admitted {
         Ok(()) => rule.judge.confirm(&world, subject, &Witness { points, block }, budget),
         Err(_) => Ok(None),
@@ -80,27 +83,60 @@ struct Task<'a> {
 
 impl Task<'_> {
     fn automatically(&self) -> Verdict {
-        let only = self.spec.only_instance();
-        let walk = |units| only.as_ref().and_then(|instance| self.walk(instance, units).ok());
-        if let Some(verdict) = walk(SHORT_WALK) {
+        if let Some(verdict) = self.shortcut() {
             return verdict;
         }
-        match self.solve(None) {
+        let long_walk = self.options.effort.walk();
+        if let Some(instance) = self.spec.only_instance() {
+            // A solver reads a known table far more slowly than a walk does.
+            let affordable = if instance.tables.iter().any(|values| values.len() > 1024) {
+                long_walk
+            } else {
+                SHORT_WALK.min(long_walk)
+            };
+            let units = if self.is_batched() && World::new(self.spec, &instance).steps() > affordable.into() {
+                PROBE
+            } else {
+                affordable
+            };
+            if let Ok(verdict) = self.walk(&instance, if self.is_batched() { units } else { units / 16 }) {
+                return verdict;
+            }
+        }
+        match self.solve(None, |symbolic, premise| shortcuts::prove(symbolic, premise).is_some()) {
             verdict if verdict.is_internal_error() => verdict,
             Verdict::Refuted(found) if !found.earliest => {
-                self.walk(&found.instance, LONG_WALK).unwrap_or(Verdict::Refuted(found))
+                self.walk(&found.instance, long_walk).unwrap_or(Verdict::Refuted(found))
             }
-            unknown @ Verdict::Unknown(_) => self.each_instance(LONG_WALK).unwrap_or(unknown),
+            unknown @ Verdict::Unknown(_) => self.each_instance(long_walk).unwrap_or(unknown),
             verdict => verdict,
         }
     }
 
-    fn solve(&self, encoding: Option<Encoding>) -> Verdict {
+    /// Whether a walk evaluates whole batches of steps, at about one unit each.
+    fn is_batched(&self) -> bool {
+        matches!((self.rule.judge, self.subject), (Judge::Blocks(_), Subject::Operand(_)))
+    }
+
+    fn shortcut(&self) -> Option<Verdict> {
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
-        let settings =
-            smt::Settings { encoding, budget: SOLVER_BUDGET, tidy: !self.options.terse, cancel: &self.options.cancel };
-        match smt::decide(&mut symbolic, &obligation, settings, |_, _| false) {
+        shortcuts::decide(&mut symbolic, &obligation).map(|answer| self.verdict(answer))
+    }
+
+    fn solve(&self, encoding: Option<Encoding>, shortcut: smt::Shortcut) -> Verdict {
+        let mut symbolic = Symbolic::new(self.spec);
+        let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
+        self.verdict(smt::decide(
+            &mut symbolic,
+            &obligation,
+            smt::Settings { encoding, ..self.options.solver() },
+            shortcut,
+        ))
+    }
+
+    fn verdict(&self, answer: Answer) -> Verdict {
+        match answer {
             Answer::Proved(method) => Verdict::Proved(method),
             Answer::Candidate(candidate) => confirm(self.spec, self.rule, self.subject, *candidate, self.options),
             Answer::Unknown(reason) => Verdict::Unknown(reason),
@@ -111,11 +147,12 @@ impl Task<'_> {
         let (walked, limit) = match self.spec.only_instance() {
             // A grid that cannot be finished is still walked for a while, to find an early fault.
             Some(instance) => {
-                let batched = matches!((self.rule.judge, self.subject), (Judge::Blocks(_), Subject::Operand(_)));
-let finishes = batched && World::new(self.spec, &instance).steps() < LONGEST_WALK.into();
-                (self.walk(&instance, if finishes { LONGEST_WALK } else { LONG_WALK }), "step")
+                let finishes = self.options.effort == Effort::Full
+                    && self.is_batched()
+                    && World::new(self.spec, &instance).steps() < LONGEST_WALK.into();
+                (self.walk(&instance, if finishes { LONGEST_WALK } else { self.options.effort.walk() }), "step")
             }
-            None => (self.each_instance(LONG_WALK), "parameter value and table"),
+            None => (self.each_instance(self.options.effort.walk()), "parameter value and table"),
         };
         walked.unwrap_or_else(|_| {
             Verdict::Unknown(format!("the reference engine found no fault, but could not try every {limit}"))

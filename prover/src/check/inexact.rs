@@ -4,7 +4,7 @@
 //! the same points whatever those are. If some choice avoids it, the check is run again with that choice,
 //! since a fault elsewhere may be unavoidable.
 
-use super::decide::{SOLVER_BUDGET, decide_as_written};
+use super::decide::decide_as_written;
 use super::{Counterexample, Options, Verdict};
 use crate::prove::{Answer, Symbolic, smt};
 use crate::rules::Rule;
@@ -25,7 +25,7 @@ pub fn settle(
     let Some(doubt) = involved.find_map(|subject| spec.doubt(subject)).filter(|_| !before_any_step) else {
         return Verdict::Refuted(found);
     };
-    let settings = smt::Settings { encoding: None, budget: SOLVER_BUDGET / 4, tidy: false, cancel: &options.cancel };
+    let settings = smt::Settings { tidy: false, ..options.solver() };
     for _ in 0..if sites.is_empty() { ROUNDS } else { 0 } {
         let mut loose = spec.pinned(&found.instance, subject, None);
         loose

@@ -7,13 +7,13 @@ mod verdict;
 
 use std::sync::Arc;
 
-pub use admit::smallest_instance;
+pub use admit::{admit, smallest_instance};
 pub use decide::{Engine, confirm, decide};
 use rayon::prelude::*;
 pub use verdict::{Check, Counterexample, Kernel, Status, Verdict};
 
 use crate::Cancel;
-use crate::prove::Method;
+use crate::prove::{Method, smt};
 use crate::reference::Fault;
 use crate::rules::{self, Applies, Rule};
 use crate::spec::{self, Error, Note, Setting, Source, Spec, Subject};
@@ -26,9 +26,31 @@ pub struct Options {
     pub allow: Vec<&'static Rule>,
     /// If not empty, no other rule is checked.
     pub only: Vec<&'static Rule>,
-    /// Skips making counterexamples small, which campaigns have no use for.
-    pub terse: bool,
+    pub effort: Effort,
     pub cancel: Cancel,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Effort {
+    /// A few seconds for each check, at worst.
+    #[default]
+    Full,
+    /// A small budget and no tidying of counterexamples, for callers that ask many questions.
+    Quick,
+}
+
+impl Effort {
+    /// The longest walk that is worth making, in steps.
+    fn walk(self) -> u64 {
+        if self == Effort::Full { 1 << 27 } else { 1 << 16 }
+    }
+}
+
+impl Options {
+    fn solver(&self) -> smt::Settings<'_> {
+        let tidy = self.effort == Effort::Full;
+        smt::Settings { encoding: None, budget: if tidy { 40_000_000 } else { 2_000_000 }, tidy, cancel: &self.cancel }
+    }
 }
 
 /// Reads a spec, and refuses it if it waives a rule that does not exist.

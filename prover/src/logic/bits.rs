@@ -18,6 +18,10 @@ impl Terms {
         }
         let common = match (x.single(), y.single()) {
             _ if a == b => a,
+            // An xor stays whole, so that it can be seen to be invertible.
+            (Some(_), None) | (None, Some(_)) if op == BitOp::Xor && a != ZERO && b != ZERO => {
+                return self.integer(Node::Bit(op, a, b), bit_range(op, x, y));
+            }
             (Some(mask), _) => self.masked(b, mask),
             (_, Some(mask)) => self.masked(a, mask),
             _ => return self.integer(Node::Bit(op, a, b), bit_range(op, x, y)),
@@ -31,6 +35,12 @@ impl Terms {
 
     /// `op(a, b)` as arithmetic, one bit of the narrower operand at a time.
     pub fn bit_by_bit(&mut self, op: BitOp, a: Term, b: Term) -> Term {
+        if let Some((other, mask)) =
+            [(a, b), (b, a)].into_iter().find_map(|(other, mask)| Some((other, self.constant(mask)?)))
+        {
+            let common = self.masked(other, mask);
+            return self.via_and(op, a, b, common);
+        }
         let (wide, narrow) =
             if self.range(a).magnitude_bits() >= self.range(b).magnitude_bits() { (a, b) } else { (b, a) };
         let bits = self.range(narrow).magnitude_bits();

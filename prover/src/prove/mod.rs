@@ -4,6 +4,7 @@ mod facts;
 mod invert;
 mod obligation;
 mod parts;
+pub mod shortcuts;
 pub mod smt;
 pub mod symbolic;
 
@@ -18,6 +19,10 @@ pub enum Method {
     /// JAX raised an error while the kernel was being extracted.
     Jax,
     Intervals,
+    Inequalities,
+    Peeling,
+    Counting,
+    SecondRow,
     Walk,
     SmtInt,
     SmtBitVector,
@@ -28,6 +33,10 @@ impl Method {
         match self {
             Method::Jax => "jax",
             Method::Intervals => "intervals",
+            Method::Inequalities => "inequalities",
+            Method::Peeling => "peeling",
+            Method::Counting => "counting",
+            Method::SecondRow => "second-row",
             Method::Walk => "walk",
             Method::SmtInt => "smt-int",
             Method::SmtBitVector => "smt-bv",

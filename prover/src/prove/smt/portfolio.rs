@@ -115,7 +115,9 @@ impl Portfolio {
         if !std::mem::replace(&mut self.spelt_out, true) {
             for term in t.cone([self.assertions[0]]) {
                 if let Node::Bit(op, a, b) = *t.node(term)
-                    && t.range(a).magnitude_bits().min(t.range(b).magnitude_bits()) <= NARROW_BITS
+                    && [a, b].iter().any(|&operand| {
+                        t.constant(operand).is_some() || t.range(operand).magnitude_bits() <= NARROW_BITS
+                    })
                 {
                     let exact = t.bit_by_bit(op, a, b);
                     self.assertions.push(t.eq(term, exact));

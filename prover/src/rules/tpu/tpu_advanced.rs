@@ -1,4 +1,4 @@
-use crate::logic::FALSE;
+use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::tpu;
@@ -28,9 +28,13 @@ index = "[0:3:2, :]"
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    when_site(spec, subject, |site| spec.target == Target::Tpu && site.gathers())
+    // Saying of every plain index that it is one would only pad the report.
+    match when_site(spec, subject, |_| spec.target == Target::Tpu) {
+        Applies::Yes if !spec.site(subject).gathers() => Applies::IfStrict,
+        applies => applies,
+    }
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
-    s.once(subject, |_| FALSE)
+    s.once(subject, |s| if s.site(subject).gathers() { FALSE } else { TRUE })
 }
