@@ -5,9 +5,12 @@ mod inputs;
 mod terminal;
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::sync::OnceLock;
 
 use clap::{Parser, Subcommand};
 use gridproof::check::Status;
+use gridproof_fuzzer::campaign::worker;
 
 const EXIT_CODES: &str = "Exit status:
   0  everything is proved or waived
@@ -30,6 +33,12 @@ enum Command {
     Check(commands::check::Args),
     /// Show the blocks that each step touches, with collisions marked
     Trace(commands::trace::Args),
+    /// Test the prover against the reference engine, or search your own specs for a counterexample
+    Fuzz(commands::fuzz::Args),
+    #[command(hide = true)]
+    FuzzWorker { plan: String },
+    /// Run an unmodified Python script, and check every kernel that it traces
+    Run(commands::run::Args),
     /// Say what a rule finds and why it hurts, or list the rules
     Explain(commands::explain::Args),
 }
@@ -66,6 +75,11 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match cli.command {
         Command::Check(args) => commands::check::run(args),
         Command::Trace(args) => commands::trace::run(args),
+        Command::Fuzz(args) => commands::fuzz::run(args, &this_program()),
+        Command::FuzzWorker { plan } => {
+            in_pool(NonZeroUsize::new(1), || worker::serve(&plan)).and_then(|served| served).map(|()| Exit::Clean)
+        }
+        Command::Run(args) => commands::run::run(args),
         Command::Explain(args) => commands::explain::run(args),
     };
     let exit = outcome.unwrap_or_else(|message| {
@@ -79,4 +93,21 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
         Exit::Unknown => 3,
         Exit::Interrupted => 130,
     }
+}
+
+/// The words that start this command line again. The Python package sets them, since its executable is Python.
+pub static PROGRAM: OnceLock<Vec<OsString>> = OnceLock::new();
+
+fn this_program() -> Vec<OsString> {
+    PROGRAM.get().cloned().unwrap_or_else(|| vec![std::env::current_exe().map_or("gridproof".into(), Into::into)])
+}
+
+fn jobs(wanted: Option<NonZeroUsize>) -> usize {
+    wanted.or_else(|| std::thread::available_parallelism().ok()).map_or(1, |jobs| jobs.get().min(256))
+}
+
+/// Runs `work` on threads with room for Z3, which recurses on deep terms. Untouched stack costs no memory.
+fn in_pool<T: Send>(wanted: Option<NonZeroUsize>, work: impl FnOnce() -> T + Send) -> Result<T, String> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs(wanted)).stack_size(256 << 20).build();
+    Ok(pool.map_err(|error| format!("cannot start threads: {error}"))?.install(work))
 }

@@ -61,10 +61,6 @@ struct Checked {
     json: Option<json::Fragment>,
 }
 
-/// Z3 recurses on deep terms. Untouched stack costs no memory.
-const STACK_BYTES: usize = 256 << 20;
-const MOST_JOBS: usize = 256;
-
 pub fn run(args: Args) -> Result<Exit, String> {
     let engine = match args.engine {
         Engine::Auto => check::Engine::Auto,
@@ -73,20 +69,16 @@ pub fn run(args: Args) -> Result<Exit, String> {
     };
     let (allow, only, cancel) = (args.allow.clone(), args.only.clone(), terminal::cancel_on_interrupt());
     let options = Options { engine, strict: args.strict, allow, only, cancel, ..Options::default() };
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(args.jobs.map_or(0, |jobs| jobs.get().min(MOST_JOBS)))
-        .stack_size(STACK_BYTES);
-    let pool = pool.build().map_err(|error| format!("cannot start threads: {error}"))?;
 
     let files = inputs::expand(&args.paths);
     let bar = terminal::progress(files.len() as u64, "{spinner} checking {pos}/{len} {wide_bar} {elapsed}");
-    let outcomes: Vec<_> = pool.install(|| {
+    let outcomes: Vec<_> = crate::in_pool(args.jobs, || {
         let wanted = files.into_par_iter().filter(|_| !options.cancel.requested());
         let outcomes = wanted.map(|file| {
             inputs::with_spec(&file?, &args.settings, |spec| Ok(render(&check::check(spec, &options)?, args.format)))
         });
         outcomes.inspect(|_| bar.inc(1)).collect()
-    });
+    })?;
     bar.finish_and_clear();
     if options.cancel.requested() {
         terminal::complain("interrupted\n");

@@ -2,4 +2,6 @@
 
 pub mod check;
 pub mod explain;
+pub mod fuzz;
+pub mod run;
 pub mod trace;

@@ -7,7 +7,7 @@ use crate::prove::smt::{self, Encoding};
 use crate::prove::{Answer, Candidate, Method, Symbolic, shortcuts};
 use crate::reference::{self, Budget, Judge, Unfinished, Witness, World};
 use crate::rules::Rule;
-use crate::spec::{Instance, Spec, Subject};
+use crate::spec::{Instance, Point, Spec, Subject};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Engine {
@@ -72,6 +72,17 @@ pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate,
             Verdict::Unknown("the prover found a likely fault, but confirming it would take too long".into())
         }
     }
+}
+
+/// The earliest fault on one instance, by the reference engine alone.
+pub fn walk(world: &World, rule: &Rule, subject: Subject, budget: &mut Budget) -> reference::Walked {
+    rule.judge.walk(world, subject, budget)
+}
+
+/// Whether the rule is broken at these very points.
+pub fn shows_fault(world: &World, rule: &Rule, subject: Subject, points: &[Point]) -> bool {
+    let (witness, cancel) = (Witness { points: points.to_vec(), block: None }, Default::default());
+    matches!(rule.judge.confirm(world, subject, &witness, &mut Budget { left: PROBE, cancel: &cancel }), Ok(Some(_)))
 }
 
 struct Task<'a> {
@@ -172,7 +183,7 @@ impl Task<'_> {
     }
 
     fn walk_world(&self, world: &World, budget: &mut Budget) -> reference::Search<Verdict> {
-        let fault = self.rule.judge.walk(world, self.subject, budget)?;
+        let fault = walk(world, self.rule, self.subject, budget)?;
         let found =
             |fault| Counterexample { instance: world.instance.clone(), fault, earliest: true, method: Method::Walk };
         Ok(fault.map(|fault| Verdict::Refuted(Box::new(found(fault)))))

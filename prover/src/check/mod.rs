@@ -8,7 +8,8 @@ mod verdict;
 use std::sync::Arc;
 
 pub use admit::{admit, smallest_instance};
-pub use decide::{Engine, confirm, decide};
+pub use decide::{Engine, confirm, decide, shows_fault, walk};
+pub use inexact::settle;
 use rayon::prelude::*;
 pub use verdict::{Check, Counterexample, Kernel, Status, Verdict};
 

@@ -35,7 +35,7 @@ pub struct Counterexample {
 }
 
 /// Verdicts from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Status {
     Waived,
     Proved,

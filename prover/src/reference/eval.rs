@@ -172,12 +172,16 @@ impl<'a> Eval<'a> {
 pub struct LoopRange {
     start: i128,
     step: i128,
-    count: i128,
+    pub count: i128,
 }
 
 impl LoopRange {
     pub fn iter(self) -> impl Iterator<Item = i128> {
-        (0..self.count).map(move |n| self.start + n * self.step)
+        (0..self.count).map(move |n| self.nth(n))
+    }
+
+    pub fn nth(self, n: i128) -> i128 {
+        self.start + n * self.step
     }
 
     pub fn contains(self, value: i128) -> bool {

@@ -27,6 +27,25 @@ pub fn kernel(kernel: &Kernel, style: Style) -> String {
     diagnostics.map(|group| style.render(group) + "\n").chain([summary(kernel, style)]).collect()
 }
 
+/// The findings of a random search, which proves nothing about the other checks.
+pub fn searched(kernel: &Kernel, style: Style) -> String {
+    let (refuted, name) =
+        (kernel.checks.iter().filter(|check| check.verdict.status() == Status::Refuted), printable(&kernel.spec.name));
+    let open = kernel
+        .checks
+        .iter()
+        .filter_map(|check| if let Verdict::Unknown(reason) = &check.verdict { Some(printable(reason)) } else { None });
+    let mut text: String =
+        refuted.filter_map(|check| diagnostic(&kernel.spec, check)).map(|group| style.render(group) + "\n").collect();
+    text += &format!("{name}: {}\n", painted(kernel.status().max(Status::Unknown), style));
+    text.extend(
+        open.sorted()
+            .dedup_with_count()
+            .map(|(count, reason)| format!("  {count} of {} checks: {reason}\n", kernel.checks.len())),
+    );
+    text
+}
+
 fn excerpt<'a>(spec: &'a Spec, subject: Subject, span: Span, label: &str) -> Excerpt<'a> {
     match spec.label(subject).origin.as_ref().or(spec.label.origin.as_ref()) {
         Some(origin) => snippet::of_python(origin, label),
@@ -64,8 +83,7 @@ fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Vec<String> {
         ));
     }
     notes.extend(instance(spec, &found.instance).into_iter().map(|chosen| format!("with {chosen}")));
-    notes
-        .extend((!found.earliest).then(|| "an earlier step may fail too: the budget ran out while looking".to_owned()));
+    notes.extend((!found.earliest).then(|| "an earlier step may fail too".to_owned()));
     notes
 }
 

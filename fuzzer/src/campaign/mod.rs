@@ -1,0 +1,87 @@
+//! Many cases, on all cores.
+//!
+//! Cases run in worker processes, so that a crash or a hang in the solver is a finding and not the end of the
+//! campaign. Case `n` depends only on the seed and `n`, so shards never overlap and any case can be made again.
+
+mod state;
+mod supervisor;
+mod tally;
+pub mod worker;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use gridproof::rules;
+use serde::{Deserialize, Serialize};
+pub use supervisor::run;
+pub use tally::{Finding, Report, Tally};
+
+use crate::{Case, generate};
+
+/// Cases that a worker takes at a time, and runs with one solver.
+const CHUNK: u64 = 128;
+
+/// Which cases a campaign consists of, and where its files go.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    pub seed: u64,
+    /// Cases in all shards together.
+    pub runs: Option<u64>,
+    pub shard: Shard,
+    /// The ids of the rules to draw cases for. Empty means all.
+    pub only: Vec<String>,
+    pub folder: PathBuf,
+}
+
+/// How this machine runs it.
+pub struct Resources {
+    /// The command that starts a worker. The plan is its last argument.
+    pub worker: Vec<OsString>,
+    pub jobs: usize,
+    pub time: Option<Duration>,
+    /// A case that takes longer than this is a hang.
+    pub patience: Duration,
+    pub stop_at_first: bool,
+}
+
+/// Part `index` of `count`, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: u64,
+    pub count: u64,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    /// CI systems number their jobs from 0 or from 1, so `0/N` is the same shard as `N/N`.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('/').map(|(index, count)| (index.parse::<u32>(), count.parse::<u32>())) {
+            Some((Ok(index), Ok(count @ 1..))) if index <= count => {
+                Ok(Shard { index: if index == 0 { count } else { index }.into(), count: count.into() })
+            }
+            _ => Err("expected I/N, with I from 1 to N"),
+        }
+    }
+}
+
+impl Plan {
+    /// The numbers of the cases in one of this shard's chunks.
+    pub fn chunk(&self, chunk: u64) -> impl Iterator<Item = u64> + use<> {
+        let (Shard { index, count }, runs) = (self.shard, self.runs.unwrap_or(u64::MAX));
+        (chunk * CHUNK..(chunk + 1) * CHUNK)
+            .map(move |own| own * count + index - 1)
+            .take_while(move |&number| number < runs)
+    }
+
+    /// How many cases this shard has.
+    pub fn own_runs(&self) -> Option<u64> {
+        self.runs.map(|runs| runs.saturating_sub(self.shard.index - 1).div_ceil(self.shard.count))
+    }
+
+    pub fn case(&self, number: u64) -> Case {
+        generate::nth(self.seed, number, &self.only.iter().filter_map(|id| rules::find(id)).collect::<Vec<_>>())
+    }
+}

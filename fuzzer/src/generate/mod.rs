@@ -1,0 +1,94 @@
+//! Valid specs over the whole language, drawn from bytes.
+//!
+//! Random specs are nearly always unsafe, so most are built safe and then given one small mutation. Each
+//! case is about one rule, and is drawn a few times until the reference engine gives it the verdict that a
+//! coin chose. That keeps proofs and refutations about equally common for every rule.
+
+mod blocks;
+mod copies;
+mod digits;
+mod expression;
+mod kernel;
+mod mutate;
+mod sites;
+
+use gridproof::check;
+use gridproof::reference::{self, Budget};
+use gridproof::rules::{self, Rule};
+use gridproof::spec::to_toml;
+
+use self::kernel::Kernel;
+use crate::{Case, Dice, seeded_bytes};
+
+const BYTES: usize = 4096;
+const DRAWS: usize = 8;
+const QUICK_LOOK: u64 = 1 << 12;
+
+/// The rules with the most ways to go wrong, and how many more turns each gets.
+const FAVOURED: &[(&str, usize)] = &[
+    ("revisit", 16),
+    ("block-bounds", 16),
+    ("ref-bounds", 14),
+    ("coverage", 8),
+    ("parallel-race", 8),
+    ("injective", 6),
+    ("barrier-bounds", 6),
+    ("arithmetic", 5),
+    ("window-overlap", 3),
+    ("multicast", 2),
+    ("partition", 2),
+    ("tma-box", 1),
+];
+
+/// Case number `index` of a campaign. With `only` empty, it may be about any rule.
+pub fn nth(seed: u64, index: u64, only: &[&'static Rule]) -> Case {
+    case(&seeded_bytes(seed, index, BYTES), only)
+}
+
+pub fn case(bytes: &[u8], only: &[&'static Rule]) -> Case {
+    let dice = &mut Dice::new(bytes);
+    let favoured =
+        FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::find(id).expect("a rule"), turns));
+    let turns: Vec<&'static Rule> =
+        if only.is_empty() { favoured.chain(rules::ALL.iter().copied()).collect() } else { only.to_vec() };
+    // Two draws, since one byte would favour the first rules.
+    let rule = turns[dice.int(0..=0xffff) as usize % turns.len()];
+    let (want_fault, bit_vectors) = (dice.one_in(2), dice.one_in(16));
+    let mut drawn = None;
+    for _ in 0..DRAWS {
+        let mut kernel = Kernel::new(dice, rule.id);
+        let planted = kernel.build();
+        let case = Case { text: to_toml(&kernel.finish()), focus: Some(rule), planted, bit_vectors };
+        match if case.planted.is_some() { Some(want_fault) } else { has_fault(&case) } {
+            Some(faulty) if faulty == want_fault => return case,
+            None if drawn.is_some() => {}
+            _ => drawn = Some(case),
+        }
+    }
+    drawn.expect("there was at least one draw")
+}
+
+/// Whether a quick walk finds a fault. `None` if the rule does not apply, or no instance turns up.
+fn has_fault(case: &Case) -> Option<bool> {
+    let (spec, options) = (case.spec().ok()?, case.options());
+    let planned: Vec<_> = check::plan(&spec, &options).into_iter().filter(|planned| planned.waived.is_none()).collect();
+    let (budget, mut met) = (&mut Budget { left: QUICK_LOOK, cancel: &options.cancel }, false);
+    let found = reference::each_instance(&spec, budget, |world, budget| {
+        met = true;
+        planned
+            .iter()
+            .map(|each| check::walk(world, each.rule, each.subject, budget))
+            .find_map(Result::transpose)
+            .transpose()
+    });
+    (!planned.is_empty() && (met || found.is_err())).then_some(matches!(found, Ok(Some(_))))
+}
+
+/// A map on a grid of about `2**bits` steps, safe by construction or with one mutation, for benchmarks.
+pub fn large_map(seed: u64, index: u64, bits: u32) -> String {
+    let bytes = seeded_bytes(seed, index, BYTES);
+    let dice = &mut Dice::new(&bytes);
+    let mut kernel = Kernel::new(dice, "revisit");
+    kernel.large_map(bits, index % 2 == 1);
+    to_toml(&kernel.finish())
+}

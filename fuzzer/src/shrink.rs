@@ -1,0 +1,94 @@
+//! Makes a disagreement as small as it can be, one deletion or simplification at a time.
+
+use gridproof::spec::syntax::{Ast, Kind};
+use gridproof::spec::to_toml;
+use serde_json::Value;
+
+use crate::Case;
+use crate::document::{self, Keys};
+
+const MOST_TRIALS: usize = 3000;
+
+/// The smallest case found on which `still_fails` holds.
+pub fn shrink(case: &Case, mut still_fails: impl FnMut(&Case) -> bool) -> Case {
+    // What was planted is true only of the spec as generated.
+    let Some(mut keys) = document::keys(&case.text).filter(|_| case.planted.is_none()) else { return case.clone() };
+    let (mut best, mut trials, mut skip) = (case.clone(), 0, 0);
+    loop {
+        let candidates = smaller(&keys);
+        // Going on from the last success avoids retrying the same failures first.
+        let order = (0..candidates.len()).map(|at| (at + skip) % candidates.len());
+        let found = order.take(MOST_TRIALS - trials).find_map(|at| {
+            trials += 1;
+            let candidate = Case { text: to_toml(&candidates[at]), ..best.clone() };
+            (weight(&candidate.text) < weight(&best.text) && still_fails(&candidate)).then_some((at, candidate))
+        });
+        let Some((at, smaller)) = found else { return best };
+        (keys, best, skip) = (candidates[at].clone(), smaller, at);
+    }
+}
+
+/// Shorter is smaller, and then lower digits are.
+fn weight(text: &str) -> (usize, u32) {
+    (text.len(), text.chars().filter_map(|c| c.to_digit(10)).sum())
+}
+
+fn smaller(keys: &Keys) -> Vec<Keys> {
+    let mut found: Vec<Keys> = smaller_values(&Value::Object(keys.clone()))
+        .into_iter()
+        .filter_map(|value| value.as_object().cloned())
+        .collect();
+    let mut nodes = 0;
+    document::rewrite(&mut keys.clone(), &mut |ast| document::each_node(ast, &mut |_| nodes += 1));
+    for (node, way) in itertools::iproduct!(0..nodes, 0..5) {
+        let (mut changed, mut at, mut done) = (keys.clone(), 0, false);
+        document::rewrite(&mut changed, &mut |ast| {
+            document::each_node(ast, &mut |ast| {
+                done |= at == node && simplify(ast, way);
+                at += 1;
+            });
+        });
+        found.extend(done.then_some(changed));
+    }
+    found
+}
+
+fn simplify(ast: &mut Ast, way: usize) -> bool {
+    let simpler = match (way, &ast.kind) {
+        _ if !document::is_integer(ast) => None,
+        (0, _) => Some(Kind::Int(0)),
+        (1, Kind::Int(value)) => Some(Kind::Int(value / 2)),
+        (1, _) => Some(Kind::Int(1)),
+        _ => ast.children_mut().get(way - 2).map(|child| child.kind.clone()),
+    };
+    simpler.map(|kind| ast.kind = kind).is_some()
+}
+
+/// Every value that is one deletion, or one smaller number, away.
+fn smaller_values(value: &Value) -> Vec<Value> {
+    let edited = |edit: &dyn Fn(&mut Value)| {
+        let mut copy = value.clone();
+        edit(&mut copy);
+        copy
+    };
+    let mut found = Vec::new();
+    match value {
+        Value::Number(number) => {
+            found.extend(number.as_i64().into_iter().flat_map(|n| [1, n / 2, n - n.signum()]).map(Value::from))
+        }
+        Value::Array(items) => {
+            for (at, item) in items.iter().enumerate() {
+                found.push(edited(&|copy| _ = copy.as_array_mut().map(|items| items.remove(at))));
+                found.extend(smaller_values(item).iter().map(|smaller| edited(&|copy| copy[at] = smaller.clone())));
+            }
+        }
+        Value::Object(entries) => {
+            for (key, item) in entries {
+                found.push(edited(&|copy| _ = copy.as_object_mut().map(|entries| entries.shift_remove(key))));
+                found.extend(smaller_values(item).iter().map(|smaller| edited(&|copy| copy[key] = smaller.clone())));
+            }
+        }
+        _ => {}
+    }
+    found
+}
