@@ -102,6 +102,13 @@ impl Session {
             params.set_u32("rlimit", limit);
             params.set_u32("random_seed", seed);
             params.set_bool("ctrl_c", false);
+            if encoding == Encoding::Int {
+                // Z3 does not count the work of these cuts against the limit.
+                params.set_bool("arith.enable_hnf", false);
+                // Few queries need the slow nonlinear procedures, and those get later attempts.
+                params.set_bool("arith.nl.grobner", seed > 0);
+                params.set_bool("arith.nl.horner", seed > 0);
+            }
             solver.set_params(&params);
             Rc::new(solver)
         });
