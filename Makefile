@@ -1,10 +1,11 @@
 # Everything is installed under .venv and target. Nothing needs root.
 PYTHON ?= python3
 VENV ?= .venv
+PROFILE ?= dev
 Z3 := $(shell grep -o 'z3-solver==[0-9.]*' pyproject.toml)
 export JAX_PLATFORMS := cpu
 
-.PHONY: all build python test test-rust test-python lint docs
+.PHONY: all build python test test-rust test-python test-install lint docs
 
 all: build
 	target/release/gridproof check specs/kernels
@@ -18,11 +19,14 @@ test-rust: .venv/.z3
 	cargo test --locked
 
 test-python: python
-	$(VENV)/bin/pytest -q
+	$(VENV)/bin/pytest -q -n 2
 
-# Installs the Python package from this checkout.
+test-install: .venv/.tools
+	.ci/install-test
+
+# Installs the Python package from this checkout. The tests need no release build; benchmarks do.
 python: .venv/.z3 $(VENV)/.tools
-	VIRTUAL_ENV=$(abspath $(VENV)) $(VENV)/bin/maturin develop --quiet --release --locked
+	VIRTUAL_ENV=$(abspath $(VENV)) $(VENV)/bin/maturin develop --quiet --locked --profile $(PROFILE)
 
 lint: .venv/.z3 $(VENV)/.tools
 	cargo fmt --all --check
@@ -31,9 +35,9 @@ lint: .venv/.z3 $(VENV)/.tools
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-# Rewrites the generated files that the tests compare with.
+# Rewrites the generated files and snapshots that the tests compare with.
 docs: .venv/.z3
-	UPDATE_GENERATED=1 cargo test --locked -p gridproof --test generated
+	UPDATE_GENERATED=1 INSTA_UPDATE=always cargo test --locked
 
 .venv/.z3:
 	$(PYTHON) -m venv .venv
