@@ -218,3 +218,13 @@ fn what_was_not_analysed_is_unknown() {
         "unknown block-bounds; unknown tpu-tiling",
     );
 }
+
+#[test]
+fn a_comparison_with_a_table_is_about_every_entry() {
+    let spec = |assume: &str| {
+        let top = format!("grid = [2, 2]\nassume = ['{assume}']\n[[tables]]\nname = 't'\nshape = [2, 2]");
+        input(&top, "4", "i, j: (t[i, j]")
+    };
+    expect(&spec("0 <= t < 4"), &SOLVERS, "proved");
+    expect(&spec("t >= 0 and t <= 4"), &SOLVERS, "block-bounds at [0, 0]");
+}

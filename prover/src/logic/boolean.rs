@@ -54,10 +54,11 @@ impl Terms {
     fn compare(&mut self, difference: Term, equality: bool) -> Term {
         let holds = |value: i128| if equality { value == 0 } else { value <= 0 };
         let Range { low, high } = self.range(difference);
-        if low > 0 || (equality && high < 0) {
+        let folds = low == high || !self.keeps_comparisons;
+        if folds && (low > 0 || (equality && high < 0)) {
             return FALSE;
         }
-        if holds(low) && holds(high) {
+        if folds && holds(low) && holds(high) {
             return TRUE;
         }
         let Linear { constant, parts } = self.linear(difference);

@@ -62,12 +62,17 @@ pub type Substitution = FxHashMap<Term, Term>;
 pub struct Terms {
     nodes: Vec<(Node, Range)>,
     known: FxHashMap<Node, Term>,
+    /// Keeps a comparison that the ranges already decide, for another solver to decide again.
+    pub keeps_comparisons: bool,
 }
 
 impl Default for Terms {
     fn default() -> Self {
-        let mut terms =
-            Terms { nodes: Vec::with_capacity(64), known: FxHashMap::with_capacity_and_hasher(64, Default::default()) };
+        let mut terms = Terms {
+            nodes: Vec::with_capacity(64),
+            known: FxHashMap::with_capacity_and_hasher(64, Default::default()),
+            keeps_comparisons: false,
+        };
         terms.intern(Node::And([].into()), Range::point(1));
         terms.intern(Node::Not(TRUE), Range::point(0));
         terms.int(0);

@@ -15,7 +15,7 @@ pub mod view;
 
 use std::fmt::Display;
 
-pub use eval::{Eval, World};
+pub use eval::{Eval, World, advance};
 pub use instances::{Search, admits, each_instance};
 use itertools::Itertools;
 
@@ -98,6 +98,21 @@ impl Judge {
             Judge::Blocks(_) if matches!(subject, Subject::Site(_)) => stores::walk(world, subject, budget),
             Judge::Blocks(rule) => rule.walk(world, subject, budget),
         }
+    }
+
+    /// The first fault at one step of the grid, or `None` if the rule does not judge a step by itself.
+    pub fn at_step(self, world: &World, subject: Subject, step: &[i128], budget: &mut Budget) -> Option<Walked> {
+        Some(match self.resolve(world, subject) {
+            Judge::SliceShape(test) | Judge::Points(test) => {
+                points::walk_step(world, subject, None, test, step, budget)
+            }
+            Judge::Evaluation(each, test) => points::walk_step(world, subject, Some(each), test, step, budget),
+            Judge::Blocks(blocks::BlockRule::Bounds) => {
+                let points = vec![Point { step: step.to_vec(), ..Point::default() }];
+                budget.spend(16).and_then(|()| self.confirm(world, subject, &Witness { points, block: None }, budget))
+            }
+            Judge::Once(_) | Judge::Blocks(_) => return None,
+        })
     }
 
     /// The fault at `witness`, if there really is one.

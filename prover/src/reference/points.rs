@@ -43,6 +43,27 @@ pub fn walk(
     }
 }
 
+/// The first fault of a site at one step.
+pub fn walk_step(
+    world: &World,
+    subject: Subject,
+    each: Option<EvaluationTest>,
+    mut test: PointTest,
+    step: &[i128],
+    budget: &mut Budget,
+) -> Walked {
+    let mut run = Run::new(Eval::new(world), subject, each, &mut test);
+    run.eval.point_mut().step = step.to_vec();
+    loop {
+        if let Some(fault) = run.descend(budget)? {
+            return Ok(Some(fault));
+        }
+        if !advance(&mut run.eval.point_mut().cluster, &world.cluster) {
+            return Ok(None);
+        }
+    }
+}
+
 /// Calls `visit` at each point of one program where the site runs.
 pub fn visit_program(
     world: &World,

@@ -6,12 +6,14 @@
 mod complete;
 mod cover;
 mod escape;
+mod later;
 mod lemmas;
 mod portfolio;
 mod search;
 mod z3;
 
 pub use self::escape::escape;
+pub use self::later::later;
 pub use self::z3::{Encoding, with_shared_solver};
 use super::obligation::Query;
 use super::{Answer, Method, Obligation, Symbolic};

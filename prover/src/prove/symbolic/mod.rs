@@ -56,7 +56,11 @@ impl<'a> Symbolic<'a> {
 
     /// With only the first `count` of the spec's assumptions.
     pub fn assuming(spec: &'a Spec, count: usize) -> Self {
-        let (terms, facts, cache) = Default::default();
+        Self::with_terms(spec, count, Terms::default())
+    }
+
+    pub(super) fn with_terms(spec: &'a Spec, count: usize, terms: Terms) -> Self {
+        let (facts, cache) = Default::default();
         let mut symbolic = Symbolic {
             spec,
             terms,

@@ -1,8 +1,8 @@
-use super::{Lowering, arguments};
+use super::{Lowering, Meaning, arguments};
 use crate::deep;
-use crate::spec::graph::Op;
+use crate::spec::graph::{Op, Var};
 use crate::spec::syntax::{Ast, Infix, Kind};
-use crate::spec::{Assumption, Error, Fact, Result, Stretch};
+use crate::spec::{Assumption, Error, Fact, Loop, Result, Stretch};
 
 impl Lowering<'_> {
     /// One assumption for each side of a top-level `and`.
@@ -15,10 +15,32 @@ impl Lowering<'_> {
             Kind::Call { function, .. } if function.text == "is_sorted" => Fact::Sorted(self.stretch(ast, true)?),
             Kind::Call { function, .. } if function.text == "is_distinct" => Fact::Distinct(self.stretch(ast, false)?),
             Kind::Call { function, .. } if function.text == "all" => self.for_all(ast)?,
-            _ => Fact::Holds { loops: vec![], body: self.integer(ast)? },
+            _ => self.condition(ast)?,
         };
         into.push(Assumption { fact, span: ast.span });
         Ok(())
+    }
+
+    /// A comparison with a whole table, such as `lengths >= 1`, is about each of its entries.
+    fn condition(&mut self, ast: &Ast) -> Result<Fact> {
+        let compared = match &ast.kind {
+            Kind::Chain(first, rest) if rest.iter().all(|link| link.0.compares()) => {
+                let mut sides = std::iter::once(&**first).chain(rest.iter().map(|link| &link.1));
+                sides.find_map(|side| Some((side, self.table(side).ok()?.0)))
+            }
+            _ => None,
+        };
+        let Some((name, table)) = compared else { return Ok(Fact::Holds { loops: vec![], body: self.integer(ast)? }) };
+        let (mut loops, mut indices, span) = (Vec::new(), Vec::new(), name.span);
+        for (depth, &stop) in self.tables[table.0].shape.iter().enumerate() {
+            self.builder.require_countable(stop)?;
+            let (start, step) = (self.constant(0, span)?, self.constant(1, span)?);
+            loops.push(Loop { name: "_".into(), start, stop, step, descending: false, unknown: None });
+            indices.push(self.node(Op::Var(Var::Loop(depth)), span)?);
+        }
+        let mut scope = self.scope.inner();
+        scope.bind(&name.to_string(), Meaning::Value(self.node(Op::Read(table, indices.into()), span)?));
+        Ok(Fact::Holds { loops, body: Lowering { builder: self.builder, scope: &scope, ..*self }.integer(ast)? })
     }
 
     fn stretch(&mut self, call: &Ast, ordered: bool) -> Result<Stretch> {
