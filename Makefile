@@ -5,7 +5,7 @@ PROFILE ?= dev
 Z3 := $(shell grep -o 'z3-solver==[0-9.]*' pyproject.toml)
 export JAX_PLATFORMS := cpu
 
-.PHONY: all build python test test-rust test-python test-install lint docs
+.PHONY: all build python test test-rust test-python test-install lint docs bench
 
 all: build
 	target/release/gridproof check specs/kernels
@@ -38,6 +38,13 @@ lint: .venv/.z3 $(VENV)/.tools
 # Rewrites the generated files and snapshots that the tests compare with.
 docs: .venv/.z3
 	UPDATE_GENERATED=1 INSTA_UPDATE=always cargo test --locked
+
+# Rewrites the figures in docs/benchmarks.md.
+bench: build
+	$(MAKE) python PROFILE=release
+	$(VENV)/bin/pip install --quiet -r benches/requirements.txt
+	cargo build --release --locked -p gridproof-benches
+	cd benches && $(abspath $(VENV))/bin/python -m compare
 
 .venv/.z3:
 	$(PYTHON) -m venv .venv

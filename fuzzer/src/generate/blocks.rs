@@ -93,10 +93,15 @@ impl Kernel<'_, '_> {
 
     /// The extent, block and result for which `digit` numbers the windows of one dimension.
     fn dimension(&mut self, Digit { text, count }: &Digit, by_element: bool) -> (Value, Value, String) {
-        let size = if self.dice.one_in(4) { self.size(1..=3) } else { Size::known(self.dice.pick(&[1, 2, 3, 8])) };
+        let sizes = &[1, 2, 3, 8][usize::from(by_element)..];
+        let size = if self.dice.one_in(4) { self.size(1..=3) } else { Size::known(self.dice.pick(sizes)) };
         let short = if count.min > 0 && self.dice.one_in(3) { self.dice.int(0..=size.min - 1) } else { 0 };
         let extent = count.times(&size).plus(-short);
-        let slip = if self.dice.one_in(4) { self.dice.pick(&[" - 1", " + 1"]) } else { "" };
+        let slip = if self.dice.one_in(if self.rule == "window-overlap" { 2 } else { 4 }) {
+            self.dice.pick(&[" - 1", " + 1"])
+        } else {
+            ""
+        };
         let start = format!("{text} * ({size}{slip})");
         match (self.dice.below(4), by_element) {
             (0, false) => (count.json(), json!("None"), text.clone()),
@@ -193,7 +198,11 @@ impl Kernel<'_, '_> {
     /// An operand whose block shape and options are what matters.
     pub fn block_shape(&mut self) {
         self.set("target", if self.rule == "triton-features" { "triton" } else { "tpu" });
-        self.draw_grid(if self.rule == "grid-free" { 0..=0 } else { 0..=1 });
+        self.draw_grid(match self.rule {
+            "grid-free" => 0..=0,
+            "tpu-buffering" | "tpu-element" => 1..=1,
+            _ => 0..=1,
+        });
         let rank = match self.rule {
             "tpu-rank0" => 0,
             "tpu-rank1" => 1,

@@ -22,6 +22,9 @@ impl Kernel<'_, '_> {
             json!({"name": "tile", "dtype": self.dice.pick(&["float32", "bfloat16", "int8", "float32", "int4"])});
         if partitioned || rule == "multicast" || self.dice.one_in(6) {
             copy["collective_axes"] = self.cluster(partitioned).into();
+            if rule != "tma-bytes" && self.dice.one_in(5) {
+                copy["direction"] = "prefetch".into();
+            }
         } else if self.dice.one_in(2) {
             copy["direction"] = self.dice.pick(&["store", "store", "prefetch"]).into();
             copy["reduction"] = (copy["direction"] == "store" && self.dice.one_in(4)).into();

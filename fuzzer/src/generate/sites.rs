@@ -198,6 +198,9 @@ impl Kernel<'_, '_> {
             return self.push("values", json!({"shape": [128]}));
         }
         self.set("target", "mosaic_gpu");
+        if self.dice.one_in(3) {
+            self.set("jax", "0.10");
+        }
         let cluster = vec![1; self.dice.int(2..=5) as usize];
         self.set("cluster", cluster);
         for (key, limit) in [("num_threads", 16), ("smem_bytes", 232_448), ("tmem_columns", 512)] {

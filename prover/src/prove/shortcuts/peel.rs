@@ -109,6 +109,10 @@ impl Settled {
                 if [a, b].iter().any(non_zero) { vec![a, b] } else { vec![] }
             }
             Node::Mod(value, divisor) if has(context, divisor) => self.undo_remainder(context, value, divisor),
+            Node::Div(value, divisor) if has(context, divisor) => {
+                let remainder = context.t.modulo(value, divisor);
+                if has(context, remainder) { vec![value] } else { vec![] }
+            }
             Node::Ite(test, yes, no) if has(context, test) && choices > 0 => {
                 let [first, second] = [yes, no].map(|arm| {
                     let mut case = self.clone();

@@ -5,7 +5,7 @@ use crate::reference::{Eval, Fault, tuple};
 use crate::spec::{Block, MemorySpace, Subject};
 
 /// The whole array, under a map that JAX sees as literal zeros.
-fn is_trivial(eval: &mut Eval, layout: &Layout) -> bool {
+pub(super) fn is_trivial(eval: &mut Eval, layout: &Layout) -> bool {
     let graph = &eval.spec().graph;
     let literal_zero = |dim: &crate::spec::Dim| graph[dim.index].uses.is_static() && eval.value(dim.index) == 0;
     layout.dims.iter().all(|dim| dim.size == dim.extent) && layout.operand.dims.iter().all(literal_zero)

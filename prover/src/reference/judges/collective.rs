@@ -4,7 +4,7 @@ use super::moment;
 use crate::reference::eval::product;
 use crate::reference::view::View;
 use crate::reference::{Eval, Fault, tuple};
-use crate::spec::{Site, Subject, Transfer};
+use crate::spec::{Direction, Site, Subject, Transfer};
 
 pub(super) struct Copy<'a> {
     pub site: &'a Site,
@@ -89,15 +89,14 @@ pub fn shares(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn pair(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let (copy, cluster) = (Copy::new(eval, subject), &eval.world.cluster);
+    let (old, prefetch) = (eval.spec().jax < (0, 11), copy.transfer.direction == Direction::Prefetch);
     let label = match copy.transfer.collective[..] {
+        // A prefetch skips the checks that Pallas makes before Mosaic's own.
+        _ if prefetch && (copy.blocks == 1 || (old && product(cluster) == 2)) => return None,
         [_, _, ..] => "there must be exactly one collective axis".to_owned(),
-        [axis] if cluster[axis] != 2 => format!("this axis has size {}, and must have size 2", cluster[axis]),
-        _ if eval.spec().jax < (0, 11) && product(cluster) != 2 => {
-            "in this JAX the whole cluster must have 2 blocks".to_owned()
-        }
-        [axis] if eval.spec().jax >= (0, 11) && axis + 1 != cluster.len() => {
-            "this must be the cluster's last axis".to_owned()
-        }
+        _ if old && product(cluster) != 2 => "in this JAX the whole cluster must have 2 blocks".to_owned(),
+        [axis] if !old && cluster[axis] != 2 => format!("this axis has size {}, and must have size 2", cluster[axis]),
+        [axis] if !old && axis + 1 != cluster.len() => "this must be the cluster's last axis".to_owned(),
         _ => return None,
     };
     let message =

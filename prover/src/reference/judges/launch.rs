@@ -37,7 +37,7 @@ fn over(eval: &mut Eval, amount: Option<Expr>, limit: i128, what: &str) -> Optio
 }
 
 pub fn threads(eval: &mut Eval, _: Subject) -> Option<Fault> {
-    over(eval, eval.spec().launch.num_threads, 16, "warpgroups")
+    over(eval, eval.spec().launch.num_threads, if eval.spec().jax < (0, 11) { 16 } else { 15 }, "warpgroups")
 }
 
 pub fn smem(eval: &mut Eval, _: Subject) -> Option<Fault> {

@@ -3,7 +3,7 @@
 use super::{moment, site};
 use crate::reference::view::{Escape, Pick, View};
 use crate::reference::{Eval, Fault};
-use crate::spec::{Site, Subject};
+use crate::spec::{IndexKind, Site, Subject};
 
 /// A static slice that JAX refuses while tracing, even if only part of it is used.
 fn refused<'a, 'v>(eval: &Eval, site: &Site, view: &'v View<'a>) -> Option<Escape<'a, 'v>> {
@@ -45,10 +45,19 @@ pub fn ref_bounds(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 pub fn accumulator(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let site = site(eval, subject);
     let (graph, view) = (&eval.spec().graph, View::new(eval, site));
-    let is_whole = |pick: &&Pick| {
+    let mut is_whole = |pick: &&Pick| {
+        // JAX compares a slice as it is written, before clipping.
+        let mut unclipped = || match pick.index.kind {
+            IndexKind::Clipped { start, stop, .. } => {
+                start.is_none_or(|start| eval.value(start) == 0)
+                    && stop.is_none_or(|stop| eval.value(stop) == pick.extent)
+            }
+            _ => true,
+        };
         pick.index.step().is_some()
             && graph.uses(pick.index.exprs()).is_static()
             && (pick.start, pick.size, pick.step) == (0, pick.extent, 1)
+            && unclipped()
     };
     let part = view.picks().find(|pick| !is_whole(pick))?;
     Some(Fault::new(

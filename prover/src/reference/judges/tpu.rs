@@ -1,6 +1,8 @@
 //! Features that TPU lowering refuses.
 
+use super::block_shape::is_trivial;
 use super::site;
+use crate::reference::blocks::Layout;
 use crate::reference::{Eval, Fault};
 use crate::spec::{Block, IndexKind, MemorySpace, Subject};
 
@@ -13,7 +15,9 @@ pub fn element(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn buffering(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let operand = eval.spec().operand(subject);
+    let layout = Layout::new(eval.world, subject);
     let label = match operand.buffers {
+        _ if operand.memory_space == MemorySpace::Default && is_trivial(eval, &layout) => return None,
         _ if operand.lookahead => "lookahead is not supported".to_owned(),
         Some(2) if operand.revisit_any => "`RevisitMode.ANY` needs 1 buffer, not 2".to_owned(),
         None | Some(1 | 2) => return None,

@@ -1,9 +1,9 @@
-use crate::logic::{FALSE, ONE, TRUE};
+use crate::logic::{ONE, Term};
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{Direction, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "partition-pair",
@@ -47,18 +47,23 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     s.once(subject, |s| {
-        let &[axis] = &s.spec.copy(subject).1.collective[..] else { return FALSE };
-        let (old, two) = (s.spec.jax < (0, 11), s.terms.int(2));
-        let mut needs = vec![s.terms.eq(s.cluster[axis].size, two)];
-        for other in (0..s.cluster.len()).filter(|&other| other != axis) {
-            needs.push(if old {
-                s.terms.eq(s.cluster[other].size, ONE)
-            } else if other < axis {
-                TRUE
-            } else {
-                FALSE
-            });
+        let transfer = s.spec.copy(subject).1;
+        let (old, prefetch) = (s.spec.jax < (0, 11), transfer.direction == Direction::Prefetch);
+        let sizes: Vec<Term> = s.cluster.iter().map(|axis| axis.size).collect();
+        let (t, last) = (&mut s.terms, sizes.len() - 1);
+        let two = t.int(2);
+        let mut ways = Vec::new();
+        if !old && transfer.collective == [last] {
+            ways.push(t.eq(sizes[last], two));
         }
-        s.terms.all(needs)
+        for axis in (0..=last).filter(|_| old && (prefetch || transfer.collective.len() == 1)) {
+            let pair: Vec<Term> = (0..=last).map(|at| if at == axis { two } else { ONE }).collect();
+            ways.push(t.all_equal(&sizes, &pair));
+        }
+        if prefetch {
+            let alone: Vec<Term> = transfer.collective.iter().map(|&axis| t.eq(sizes[axis], ONE)).collect();
+            ways.push(t.all(alone));
+        }
+        t.any(ways)
     })
 }

@@ -1,9 +1,9 @@
-use crate::logic::{FALSE, ONE, Term, ZERO};
+use crate::logic::{FALSE, ONE, ZERO};
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::slice;
 use crate::rules::{Applies, Rule, when_site};
-use crate::spec::{SiteKind, Spec, Subject};
+use crate::spec::{IndexKind, SiteKind, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "acc-store",
@@ -43,10 +43,19 @@ fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
         site.indices().all(|index| index.step().is_some() && s.spec.graph.uses(index.exprs()).is_static());
     s.once(subject, |s| {
         let view = s.view(site);
-        let whole: Vec<Term> = view
-            .cuts()
-            .map(|cut| s.terms.all_equal(&[cut.start, cut.size, cut.step], &[ZERO, cut.extent, ONE]))
-            .collect();
-        if static_slices { s.terms.all(whole) } else { FALSE }
+        if !static_slices {
+            return FALSE;
+        }
+        let mut whole = Vec::new();
+        for (cut, index) in view.cuts().zip(site.indices()) {
+            let [start, stop] = match index.kind {
+                IndexKind::Clipped { start, stop, .. } => {
+                    [(start, ZERO), (stop, cut.extent)].map(|(end, default)| end.map_or(default, |end| s.term(end)))
+                }
+                _ => [cut.start, cut.size],
+            };
+            whole.push(s.terms.all_equal(&[start, stop, cut.step], &[ZERO, cut.extent, ONE]));
+        }
+        s.terms.all(whole)
     })
 }

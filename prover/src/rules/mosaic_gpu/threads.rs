@@ -7,8 +7,9 @@ use crate::spec::{Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "threads",
-    finds: "A kernel with more than 16 warpgroups.",
-    why: "Each is 128 CUDA threads, and JAX refuses more than 2048 in a block.",
+    finds: "A kernel with more than 15 warpgroups, or 16 in JAX 0.10.",
+    why: "Each is 128 CUDA threads, and JAX refuses more than 2048 in a block. Newer versions also reserve one of the \
+        block's 16 hardware barriers for each warpgroup, and one for the block.",
     help: "use fewer warpgroups, and more blocks",
     bad: r#"
 target = "mosaic_gpu"
@@ -20,7 +21,7 @@ shape = [128]
 "#,
     good: r#"
 target = "mosaic_gpu"
-num_threads = 16
+num_threads = 3
 
 [[accesses]]
 name = "x"
@@ -36,5 +37,5 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 }
 
 fn obligation(s: &mut Symbolic, _: Subject) -> Obligation {
-    at_most(s, s.spec.launch.num_threads, 16)
+    at_most(s, s.spec.launch.num_threads, if s.spec.jax < (0, 11) { 16 } else { 15 })
 }

@@ -11,9 +11,16 @@ pub mod tpu_rank1;
 pub mod tpu_space;
 pub mod tpu_tiling;
 
-use crate::spec::{Spec, Target};
+use crate::spec::{MemorySpace, Operand, Spec, Target};
 
 /// Whether `pallas_call`'s TPU lowering sees this spec's blocks.
 fn is_lowered(spec: &Spec) -> bool {
     spec.target == Target::Tpu && !spec.pipeline
+}
+
+/// Whether that lowering moves this operand through buffers, block by block.
+fn is_windowed(spec: &Spec, operand: &Operand) -> bool {
+    is_lowered(spec)
+        && !spec.grid.is_empty()
+        && !matches!(operand.memory_space, MemorySpace::Any | MemorySpace::Semaphore)
 }

@@ -1,10 +1,10 @@
-use super::is_lowered;
+use super::is_windowed;
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::tpu;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject};
+use crate::spec::{MemorySpace, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "tpu-buffering",
@@ -38,12 +38,19 @@ buffers = 2
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    when_operand(spec, subject, |operand| is_lowered(spec) && (operand.buffers.is_some() || operand.lookahead))
+    when_operand(spec, subject, |operand| {
+        is_windowed(spec, operand) && (operand.buffers.is_some() || operand.lookahead)
+    })
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let operand = s.operand(subject);
     let most = if operand.revisit_any { 1 } else { 2 };
     let fine = !operand.lookahead && operand.buffers.is_none_or(|count| (1..=most).contains(&count));
-    s.once(subject, |_| if fine { TRUE } else { FALSE })
+    s.once(subject, |s| match operand.memory_space {
+        _ if fine => TRUE,
+        // A whole array in VMEM gets one buffer, whatever it asks for.
+        MemorySpace::Default => s.is_trivial(operand),
+        _ => FALSE,
+    })
 }

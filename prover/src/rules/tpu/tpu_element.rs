@@ -1,4 +1,4 @@
-use super::is_lowered;
+use super::is_windowed;
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
@@ -38,7 +38,7 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
     when_operand(spec, subject, |operand| {
         // A `BoundedSlice` belongs to `emit_pipeline`, which allows the mix.
         let has = |test: fn(&Block) -> bool| operand.dims.iter().any(|dim| test(&dim.block));
-        is_lowered(spec)
+        is_windowed(spec, operand)
             && has(|block| matches!(block, Block::Element { .. }))
             && !has(|block| matches!(block, Block::Bounded { .. }))
     })

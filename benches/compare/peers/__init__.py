@@ -1,0 +1,1 @@
+"""The other tools. Each decides whether a map is safe, or raises `Inexpressible`."""

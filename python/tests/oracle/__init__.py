@@ -1,0 +1,1 @@
+"""Holds gridproof against JAX itself: generated specs become real Pallas programs."""

@@ -1,0 +1,74 @@
+"""Every known difference between gridproof and JAX on a CPU. Anything else is a disagreement."""
+
+import math
+import re
+
+from .asking import OLD, interpret
+from .programs import sizes
+
+
+LONGEST_RUN = 64
+
+
+def can_ask(trial):
+    """The interpreter is slow, and takes no `BoundedSlice` and no empty array. Older XLA dies on a constant `1 // 0`."""
+    if trial.way[0] is not interpret:
+        return True
+    [operand] = trial.spec.get("outputs") or trial.spec["inputs"]
+    return (
+        math.prod(sizes(trial.spec, trial.spec["grid"])) <= LONGEST_RUN
+        and "BoundedSlice" not in str(operand["block_shape"])
+        and 0 not in sizes(trial.spec, operand["shape"])
+        and not (OLD and "arithmetic" in trial.refuted)
+    )
+
+
+def says(trial, words):
+    return trial.error is not None and re.search(words, trial.error)
+
+
+def negative_block(trial):
+    return min(trial.refuted.get("block-bounds", {}).get("block", []), default=0) < 0
+
+
+def reaches_always(spec):
+    [site] = spec.get("accesses") or spec.get("barriers") or spec["copies"]
+    return "when" not in site and not site.get("loops") and 0 not in sizes(spec, spec["grid"])
+
+
+DIFFERENCES = {
+    "the interpreter counts a negative block from the end, or hits a bare assertion": negative_block,
+    "the interpreter ignores an `Element`'s padding": lambda t: (
+        t.way[0] is interpret and re.search(r"Element\(\w+, \((?!0, 0)", str(t.spec))
+    ),
+    "the interpreter evaluates the map at step 0 of an empty grid": lambda t: (
+        says(t, "Out-of-bounds") and math.prod(sizes(t.spec, t.spec["grid"])) == 0
+    ),
+    "warpgroup lowering drops a copy's step": lambda t: (
+        "tma-step" in t.refuted and t.spec["lowering"] == "warpgroup" and t.error is None
+    ),
+    "JAX refuses a static slice past a copy's array, which the contract allows": lambda t: (
+        "copies" in t.spec and says(t, "Out of bound slice")
+    ),
+    "JAX refuses an empty slice or view, which touches nothing": lambda t: says(
+        t, "dim=0|end must be greater|must have positive constant sizes"
+    ),
+    "TPU lowering stores no scalar to VMEM, for which gridproof has no rule": lambda t: says(t, "store scalars"),
+    "JAX refuses a static slice even where no step reaches it": lambda t: (
+        says(t, "Out of bound slice") and not reaches_always(t.spec)
+    ),
+    "JAX takes a dynamic size only in a TPU DMA": lambda t: says(
+        t, "DShapedArray|core.max_dim|TracerBoolConversionError|sequences of concrete values"
+    ),
+    "gridproof does not judge the box of a copy that already cannot be split": lambda t: (
+        {"partition", "partition-shape", "multicast"} & {*t.refuted}
+        and says(t, "d % t == 0|requires the trailing dimension|multiple of 16 bytes")
+    ),
+    "`Buffered` refuses lookahead with one buffer, even where lowering would ignore it": lambda t: says(
+        t, "use_lookahead=True requires"
+    ),
+    "warpgroup lowering hits a bare assertion on a tiled copy with an integer index": lambda t: says(
+        t, r"assert len\(op.indices\)"
+    ),
+    "JAX has limits on 4-bit copies for which gridproof has no rule": lambda t: says(t, "Sub-byte|integer bytes"),
+}

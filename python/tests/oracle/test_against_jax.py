@@ -1,0 +1,11 @@
+import pytest
+
+from .compare import TURNS, compare
+from .rules import RULES
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_jax_agrees(rule):
+    trials = list(compare(rule, 2 + TURNS.count(rule), seed=0))
+    assert [str(trial) for trial in trials if trial.outcome() == "disagreement"] == []
+    assert any(trial.agrees() for trial in trials)
