@@ -9,7 +9,7 @@ use crate::prove::{Answer, Obligation, Symbolic, smt};
 use crate::reference::judges::launch;
 use crate::reference::{self, Budget, Judge, World};
 use crate::rules::{Applies, Rule};
-use crate::spec::{Error, Evaluated, Instance, Result, Spec, Subject};
+use crate::spec::{Assumption, Error, Evaluated, Fact, Instance, Result, Spec, Subject};
 
 const QUICK_LOOK: u64 = 1 << 13;
 const CHECKING_ONE_INSTANCE: u64 = 1 << 30;
@@ -61,7 +61,9 @@ pub fn admit(spec: &Spec, options: &Options) -> Result<Option<String>> {
             .map(|(end, widest)| end.map_or(Some(widest.into()), |end| spec.graph.constant(end)));
         matches!((min, max), (Some(min), Some(max)) if min.max(i32::MIN.into()) <= max.min(i32::MAX.into()))
     });
-    if spec.assumptions.is_empty() && plain_bounds {
+    // A constant table is sorted.
+    let always_met = |each: &Assumption| matches!(&each.fact, Fact::Sorted(stretch) if spec.tables[stretch.table.0].values.is_none());
+    if spec.assumptions.iter().all(always_met) && plain_bounds {
         return Ok(None);
     }
     Ok(smallest_instance(spec, options)?

@@ -4,11 +4,11 @@
 //! holds every one against both the solver and the reference engine.
 
 mod counting;
+mod frontier;
 mod inequalities;
 mod monotone;
 mod peel;
 mod polynomial;
-mod second_row;
 
 use self::inequalities::Context;
 use super::{Answer, Method, Obligation, Symbolic};
@@ -17,7 +17,7 @@ use crate::logic::TRUE;
 pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation) -> Option<Answer> {
     match prove(symbolic, obligation) {
         Some(method) => Some(Answer::Proved(method)),
-        None => second_row::refute(symbolic, obligation).map(|candidate| Answer::Candidate(Box::new(candidate))),
+        None => frontier::refute(symbolic, obligation).map(|candidate| Answer::Candidate(Box::new(candidate))),
     }
 }
 
