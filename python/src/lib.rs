@@ -1,17 +1,33 @@
 //! `gridproof._native`: the little that the Python package needs from Rust.
 
+mod interruptible;
+mod report;
+
 use std::ffi::OsString;
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-/// Runs the command line and returns its exit status.
+/// Runs the command line and returns its exit status. `program` is the words that start it again, for workers.
 #[pyfunction]
-fn main(py: Python, args: Vec<OsString>) -> u8 {
+fn main(py: Python, program: Vec<OsString>, args: Vec<OsString>) -> u8 {
+    gridproof_cli::PROGRAM.get_or_init(|| program);
     py.detach(|| gridproof_cli::run(args))
+}
+
+/// Prints a spec, given as JSON, as TOML.
+#[pyfunction]
+fn to_toml(json: &str) -> PyResult<String> {
+    let keys = serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    Ok(gridproof::spec::to_toml(&keys))
 }
 
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(main, module)?)
+    module.add("SpecError", module.py().get_type::<report::SpecError>())?;
+    module.add_class::<report::Report>()?;
+    module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(to_toml, module)?)?;
+    module.add_function(wrap_pyfunction!(report::check, module)?)
 }

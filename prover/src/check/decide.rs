@@ -38,6 +38,9 @@ pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, opti
 }
 
 pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
+    if options.cancel.requested() {
+        return Verdict::Unknown("interrupted".into());
+    }
     let verdict = catch_unwind(AssertUnwindSafe(|| match decide_as_written(spec, rule, subject, options) {
         Verdict::Refuted(found) => super::inexact::settle(spec, rule, subject, found, options),
         verdict => verdict,

@@ -1,0 +1,148 @@
+"""The pure primitives that are followed exactly, in kernels and around them."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gridproof._arrays import elementwise
+from gridproof._arrays.array import Array, Index, is_followed, reshaped
+from gridproof._arrays.sizes import Sizes
+from gridproof._jax import compat
+from gridproof._terms import build
+from gridproof._terms.term import Term
+
+Element = Callable[[Index], Term]
+_IDENTITIES = frozenset(
+    {"copy", "copy_p", "stop_gradient", "pvary", "reshard", "sharding_constraint", "device_put", "name"}
+    | {"optimization_barrier", "with_memory_space_constraint", "layout_cast", "max_contiguous", "mesh_cast"}
+)
+_REDUCTIONS = {"reduce_sum": "add", "reduce_max": "max", "reduce_min": "min", "reduce_and": "and", "reduce_or": "or"}
+_DEEPEST, _MOST_SUMMANDS = 60, 32
+
+
+def passes_through(eqn: Any) -> bool:
+    """Whether each result is the argument at the same position."""
+    if eqn.primitive.name == "convert_element_type":
+        return bool(eqn.invars[0].aval.dtype == eqn.outvars[0].aval.dtype)
+    return eqn.primitive.name in _IDENTITIES and len(eqn.invars) == len(eqn.outvars)
+
+
+def follow(eqn: Any, args: Sequence[object], sizes: Sizes, require: Callable[[Term], None] | None) -> Array | None:
+    """The result of `eqn`, if it is known. `require` takes claims that it rests on; without it, none is made."""
+    arrays = [arg for arg in args if isinstance(arg, Array) and is_followed(arg)]
+    if len(eqn.outvars) != 1 or len(arrays) != len(args) or not is_followed(aval := eqn.outvars[0].aval):
+        return None
+    depth = 1 + max((array.depth for array in arrays), default=0)
+    name, shape = compat.operation(eqn), sizes.shape(aval.shape)
+    if name in elementwise.PRIMITIVES:
+        element = _elementwise(name, eqn.params, arrays, aval.dtype, require)
+    else:
+        element = _structural(name, eqn.params, arrays, shape, aval.dtype, sizes)
+    return Array(shape, aval.dtype, element, depth) if element and depth <= _DEEPEST else None
+
+
+def broadcast(array: Array, index: Index) -> Term:
+    """The element that NumPy's broadcasting puts at `index`."""
+    own = index[len(index) - len(array.shape) :]
+    return array.at(tuple(build.ZERO if size is build.ONE else i for i, size in zip(own, array.shape, strict=True)))
+
+
+def _elementwise(
+    name: str, params: dict[str, Any], arrays: list[Array], dtype: Any, require: Callable[[Term], None] | None
+) -> Element | None:
+    source = arrays[-1].dtype
+    fits = elementwise.stays_in_int32(name, source) if dtype == np.int64 else None
+    if dtype == np.int64 and (fits is None or require is None):
+        return None
+
+    def element(index: Index) -> Term:
+        args = [broadcast(array, index) for array in arrays]
+        if fits and require:
+            require(fits(*args))
+        return elementwise.apply(name, args, source, np.dtype(dtype), params)
+
+    return element
+
+
+def _structural(
+    name: str, params: dict[str, Any], arrays: list[Array], shape: Index, dtype: Any, sizes: Sizes
+) -> Element | None:
+    if name == "iota" and dtype != np.bool_:
+        return lambda index: elementwise.convert(index[params["dimension"]], np.dtype("int32"), np.dtype(dtype))
+    if name == "dim_as_value":
+        return lambda _: sizes.term(params["dim"])
+    if not arrays:
+        return None
+    x = arrays[0]
+    if name == "broadcast_in_dim":
+        return lambda index: broadcast(x, tuple(index[axis] for axis in params["broadcast_dimensions"]))
+    if name == "broadcast_to":
+        return functools.partial(broadcast, x)
+    if name == "squeeze" or (name == "reshape" and params["dimensions"] is None):
+        return lambda index: x.at(reshaped(index, shape, x.shape))
+    if name == "transpose":
+        return lambda index: x.at(tuple(index[axis] for axis in np.argsort(params["permutation"])))
+    if name == "slice":
+        starts, strides = sizes.shape(params["start_indices"]), sizes.shape(params["strides"] or [1] * len(shape))
+        return lambda index: x.at(tuple(map(build.add, map(build.mul, index, strides), starts)))
+    if name == "dynamic_slice" and all(start.dtype.kind == "i" for start in arrays[1:]):
+        return functools.partial(_dynamic_slice, x, arrays[1:], shape)
+    if name == "rev":
+        last = {axis: build.sub(shape[axis], 1) for axis in params["dimensions"]}
+        return lambda index: x.at(tuple(build.sub(last[a], i) if a in last else i for a, i in enumerate(index)))
+    if name == "concatenate" and len(arrays) <= _MOST_SUMMANDS:
+        return functools.partial(_concatenated, arrays, params["dimension"])
+    if name in _REDUCTIONS and dtype != np.int64 and dtype == x.dtype:
+        return _reduction(_REDUCTIONS[name], x, params["axes"])
+    if name == "cumsum" and dtype != np.int64 and not params["reverse"]:
+        return _running_sum(x, params["axis"])
+    return None
+
+
+def _dynamic_slice(x: Array, starts: list[Array], shape: Index, index: Index) -> Term:
+    lasts = map(build.sub, x.shape, shape)
+    clamped = (build.binary("min", build.binary("max", s.at(), 0), last) for s, last in zip(starts, lasts, strict=True))
+    return x.at(tuple(map(build.add, index, clamped)))
+
+
+def _with(index: Index, axis: int, value: Term) -> Index:
+    return (*index[:axis], value, *index[axis + 1 :])
+
+
+def _concatenated(arrays: list[Array], axis: int, index: Index) -> Term:
+    first, *rest = arrays
+    if not rest:
+        return first.at(index)
+    later = _concatenated(rest, axis, _with(index, axis, build.sub(index[axis], first.shape[axis])))
+    return build.choose(build.binary("<", index[axis], first.shape[axis]), first.at(index), later)
+
+
+def _combine(name: str, terms: Sequence[Term], dtype: Any) -> Term:
+    return functools.reduce(lambda a, b: elementwise.apply(name, [a, b], dtype, dtype, {}), terms)
+
+
+def _reduction(name: str, x: Array, axes: Sequence[int]) -> Element | None:
+    counts = [x.shape[axis].value or 0 for axis in axes]
+    if not 0 < math.prod(counts) <= _MOST_SUMMANDS:
+        return None
+
+    def summand(index: Index, position: tuple[int, ...]) -> Term:
+        reduced, kept = dict(zip(axes, map(build.const, position), strict=True)), iter(index)
+        return x.at(tuple(reduced.get(axis) or next(kept) for axis in range(len(x.shape))))
+
+    return lambda index: _combine(name, [summand(index, at) for at in itertools.product(*map(range, counts))], x.dtype)
+
+
+def _running_sum(x: Array, axis: int) -> Element | None:
+    count = x.shape[axis].value or 0
+    if not 0 < count <= _MOST_SUMMANDS:
+        return None
+
+    def summand(index: Index, k: int) -> Term:
+        return build.choose(build.binary(">=", index[axis], k), x.at(_with(index, axis, build.const(k))), build.ZERO)
+
+    return lambda index: _combine("add", [summand(index, k) for k in range(count)], x.dtype)

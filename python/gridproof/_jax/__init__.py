@@ -1,0 +1,1 @@
+"""Tracing, and everything that reaches into JAX's internals."""

@@ -1,0 +1,63 @@
+"""Finds the user's own line for an equation, a function or an exception."""
+
+import contextlib
+import functools
+import linecache
+import os
+import traceback
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from gridproof._jax import compat
+
+_NOT_THE_USERS = (
+    os.path.join(compat.JAX_FOLDER, "_src", ""),
+    os.path.join(compat.JAX_FOLDER, "experimental", "mosaic", ""),
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), ""),
+    contextlib.__file__,
+    functools.__file__,
+)
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def keys(self) -> dict[str, Any]:
+        here = os.path.join(os.getcwd(), "")
+        text = linecache.getline(self.file, self.number).rstrip()
+        return {"file": self.file.removeprefix(here), "line": self.number, "text": text}
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.number}"
+
+
+def _innermost(frames: Iterable[tuple[str | None, int | None]]) -> Line | None:
+    return next((Line(f, n) for f, n in frames if f and n and n > 0 and not f.startswith(_NOT_THE_USERS)), None)
+
+
+def of_equation(eqn: Any) -> Line | None:
+    stack = eqn.source_info.traceback
+    if stack is None:
+        return None
+    frames = (frame for frame in zip(*stack.raw_frames(), strict=True))
+    users = ((code, at) for code, at in frames if not code.co_filename.startswith(_NOT_THE_USERS))
+    return _innermost((code.co_filename, stack.code_addr2line(code, at)) for code, at in users)
+
+
+def of_function(jaxpr: Any) -> Line | None:
+    info = compat.opened(jaxpr).debug_info
+    return _innermost([(info.func_filename, info.func_lineno)])
+
+
+def of_exception(error: BaseException) -> Line | None:
+    # Generated code, such as a dataclass's `__init__`, has no file but belongs to a module.
+    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    users = ((f, line) for f, line in frames if not str(f.f_globals.get("__file__")).startswith(_NOT_THE_USERS))
+    return _innermost((frame.f_code.co_filename, line) for frame, line in users)
+
+
+def made_in(eqn: Any, module: str) -> bool:
+    """Whether a module of Pallas, given by its path, had a hand in making this equation."""
+    stack, file = eqn.source_info.traceback, os.path.join(compat.JAX_FOLDER, "_src", "pallas", *module.split("/"))
+    return stack is not None and any(code.co_filename == file for code in stack.raw_frames()[0])

@@ -1,0 +1,1 @@
+"""Writes what was extracted as the keys of a spec."""

@@ -1,0 +1,73 @@
+"""The caller's `assume` strings, and which of them speak of a given kernel."""
+
+import ast
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from gridproof._terms.term import Table
+
+
+@dataclass(eq=False)
+class Assumption:
+    text: str
+    #: None if it is for every kernel that has its names.
+    kernel: str | None
+    names: list[str]
+    applied: bool = False
+
+    def rendered(self, tables: Mapping[str, Table], leaf_text: Callable[[Table], str]) -> str:
+        """With the spec's own name for each table."""
+
+        class Rename(ast.NodeTransformer):
+            def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+                scalar = (
+                    isinstance(node.value, ast.Name) and node.value.id in tables and not tables[node.value.id].shape
+                )
+                return (
+                    self.visit_Name(node.value)
+                    if scalar and isinstance(node.value, ast.Name)
+                    else self.generic_visit(node)
+                )
+
+            def visit_Name(self, node: ast.Name) -> ast.AST:
+                return ast.parse(leaf_text(tables[node.id]), mode="eval").body if node.id in tables else node
+
+        return ast.unparse(Rename().visit(ast.parse(self.text, mode="eval")))
+
+
+def _parse(text: object, kernel: str | None) -> Assumption:
+    if not isinstance(text, str):
+        raise TypeError(f"an assumption is a string, such as 'is_sorted(t)', not {text!r}")
+    try:
+        nodes = list(ast.walk(ast.parse(text.strip(), mode="eval")))
+    except SyntaxError as error:
+        raise ValueError(f"the assumption {text!r} is not an expression: {error.msg}") from None
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    called = {part for node in nodes if isinstance(node, ast.Call) for part in ast.walk(node.func)}
+    free = dict.fromkeys(name.id for name in names if name.id not in bound and name not in called)
+    return Assumption(text.strip(), kernel, list(free))
+
+
+class Assumptions:
+    def __init__(self, given: str | Sequence[str] | Mapping[str, Sequence[str]]) -> None:
+        groups = given.items() if isinstance(given, Mapping) else [(None, given)]
+        self._all = [
+            _parse(t, kernel) for kernel, texts in groups for t in ([texts] if isinstance(texts, str) else texts)
+        ]
+        self._offered: dict[str, list[str]] = {}
+
+    def about(self, kernel: str, names: Collection[str]) -> list[Assumption]:
+        """Those that a kernel has all the names for."""
+        self._offered[kernel] = list(names)
+        found = [each for each in self._all if each.kernel in (None, kernel) and set(each.names) <= set(names)]
+        for assumption in found:
+            assumption.applied = True
+        return found
+
+    def require_all_applied(self) -> None:
+        """A misspelt name would otherwise leave the caller with a check of something else."""
+        for assumption in self._all:
+            if not assumption.applied:
+                offered = "".join(f"\n  {k}: {', '.join(names) or 'nothing'}" for k, names in self._offered.items())
+                raise ValueError(f"the assumption {assumption.text!r} fits no kernel. Each kernel can name:{offered}")

@@ -1,0 +1,63 @@
+"""The names in one kernel's specs, and what to tell the user about each table."""
+
+from gridproof._arrays.array import Array, Index
+from gridproof._body.scope import lanes
+from gridproof._jax.names import fresh, identifier
+from gridproof._terms.term import Table, Term, Variable, tables
+
+_RESERVED = ("range", "unknown", "all", "ds", "min", "max", "abs", "where", "div", "rem", "sign")
+
+
+class Naming:
+    def __init__(self) -> None:
+        self._names: dict[Table | Variable, str] = {}
+        self._taken = set(_RESERVED)
+        self._shared: dict[str, str] = {}
+        #: The kernel's own name for the operand that each table feeds.
+        self._operands: dict[Table, str] = {}
+        #: Tables that `assume` mentions.
+        self.stated: set[Table] = set()
+
+    def claim(self, leaf: Table | Variable, wanted: str) -> str:
+        if leaf not in self._names:
+            self._names[leaf] = fresh(identifier(wanted), self._taken)
+            self._taken.add(self._names[leaf])
+        return self._names[leaf]
+
+    def local(self, hint: str, number: int) -> str:
+        """For loop variables and `let` names, which every site may use again."""
+        wanted = identifier(hint) + (str(number + 1) if number else "")
+        if wanted not in self._shared:
+            self._shared[wanted] = fresh(wanted, self._taken)
+            self._taken.add(self._shared[wanted])
+        return self._shared[wanted]
+
+    def watch(self, contents: Array, operand: str) -> Array:
+        """The same array, which names the tables that it turns out to read after `operand`."""
+
+        def element(index: Index) -> Term:
+            term = contents.at(index)
+            for table in tables(contents.at(lanes(contents.shape))) if operand not in self._operands.values() else ():
+                self._operands.setdefault(table, operand)
+                is_operand = table is contents.table or table.values is not None
+                self.claim(table, table.name or (operand if is_operand else f"{operand}_source"))
+            return term
+
+        return Array(contents.shape, contents.dtype, element, contents.depth)
+
+    def __getitem__(self, leaf: Table | Variable) -> str:
+        return self.claim(leaf, leaf.hint if isinstance(leaf, Variable) else leaf.name or "table")
+
+    def inexact(self, table: Table) -> str | None:
+        """Why a counterexample cannot rest on its values, and what to do about it."""
+        name = self[table]
+        operand = self._operands.get(table, name)
+        if table.unfollowed and table in self.stated:
+            return f"`{name}` {table.unfollowed}, and what `assume` states of it is not enough; state more"
+        if table.unfollowed:
+            return f'`{name}` {table.unfollowed}; state what holds, as in assume=["0 <= {operand} < ..."]'
+        if table.unstated and table not in self.stated:
+            return (
+                f"nothing is stated about `{name}`; give `gridproof.check` its values, or Ints(shape, min=..., max=...)"
+            )
+        return None

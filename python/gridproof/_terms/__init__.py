@@ -1,0 +1,1 @@
+"""Integer expressions, as the spec language has them."""

@@ -1,0 +1,107 @@
+"""Terms and their leaves. Equal terms are one object, so `is` compares them."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+INT_MIN, INT_MAX = -(2**31), 2**31 - 1
+_DIVISIONS = frozenset({"//", "%", "div", "rem", "udiv", "urem"})
+_SHIFTS = frozenset({"<<", ">>", "shift_right_logical"})
+_serials = itertools.count()
+
+
+@dataclass(eq=False)
+class Table:
+    """An integer array that is fixed while a kernel runs."""
+
+    shape: tuple[Term, ...]
+    name: str | None = None
+    min: Term | None = None
+    max: Term | None = None
+    values: Any = None
+    sorted: bool = False
+    distinct: bool = False
+    #: An argument about which nothing was stated.
+    unstated: bool = False
+    #: How it came about, if that was not followed: "is computed by `sort`".
+    unfollowed: str | None = None
+    #: Its entries may not fit int32.
+    wide: bool = False
+    #: A variable of a symbolic shape.
+    is_size: bool = False
+
+
+@dataclass(eq=False)
+class Variable:
+    """A grid axis, or a stand-in for a term that is worked out later."""
+
+    hint: str
+    definition: Term | None = None
+    #: Orders variables by age, which tells those of a loop from those outside it.
+    serial: int = field(default_factory=lambda: next(_serials))
+
+
+class Term:
+    """An int32 or boolean expression. Make one with the functions of `build`."""
+
+    __slots__ = ("__weakref__", "args", "boolean", "leaf", "op", "partial", "variables")
+    op: str
+    args: tuple[Term, ...]
+    leaf: int | Table | Variable | None
+    boolean: bool
+    #: Evaluating it can be a fault: it reads a table, or may divide by zero or shift too far.
+    partial: bool
+    variables: frozenset[Variable]
+
+    @property
+    def value(self) -> int | None:
+        return self.leaf if isinstance(self.leaf, int) else None
+
+
+_interned: weakref.WeakValueDictionary[object, Term] = weakref.WeakValueDictionary()
+
+
+def node(op: str, args: tuple[Term, ...] = (), leaf: int | Table | Variable | None = None, *, boolean: bool) -> Term:
+    key = (op, args, leaf, boolean)
+    if (term := _interned.get(key)) is None:
+        term = Term()
+        term.op, term.args, term.leaf, term.boolean = op, args, leaf, boolean
+        term.partial = _can_fault(op, args) or any(arg.partial for arg in args)
+        term.variables = frozenset([leaf] if isinstance(leaf, Variable) else []).union(*(a.variables for a in args))
+        _interned[key] = term
+    return term
+
+
+def _can_fault(op: str, args: tuple[Term, ...]) -> bool:
+    if op in _DIVISIONS:
+        return not args[1].value
+    if op in _SHIFTS:
+        return args[1].value not in range(32)
+    return op == "multiple_of" or (op == "read" and bool(args))
+
+
+def walk(roots: Iterable[Term], skip: Container[Term] = ()) -> Iterator[Term]:
+    """Every subterm once, each after its arguments. Nothing in `skip` is entered."""
+    seen: set[Term] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        term, ready = stack.pop()
+        if ready:
+            yield term
+        elif term not in seen and term not in skip:
+            seen.add(term)
+            stack.append((term, True))
+            stack.extend((arg, False) for arg in reversed(term.args))
+
+
+def variables(*roots: Term) -> list[Variable]:
+    """Oldest first."""
+    return sorted({variable for root in roots for variable in root.variables}, key=lambda v: v.serial)
+
+
+def tables(*roots: Term) -> list[Table]:
+    return list(dict.fromkeys(term.leaf for term in walk(roots) if isinstance(term.leaf, Table)))
