@@ -1,0 +1,75 @@
+"""The functions that check a JAX function."""
+
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from gridproof import _devices
+from gridproof._results import Report, Spec
+
+Assume = Sequence[str] | Mapping[str, Sequence[str]]
+
+
+def require_jax() -> None:
+    if importlib.util.find_spec("jax") is None:
+        raise ImportError("tracing a kernel needs JAX: pip install 'gridproof[jax]'")
+
+
+def extract(
+    fn: Callable[..., Any], /, *args: Any, device: str | None = None, allow: Sequence[str] = (), assume: Assume = ()
+) -> list[Spec]:
+    """Traces `fn(*args)` on the CPU, and returns a spec for each distinct kernel that it launches.
+
+    The arguments are those of `check`.
+    """
+    require_jax()
+    from gridproof._jax import tracing
+    from gridproof._kernel.translation import Program
+    from gridproof._spec.assumptions import Assumptions
+
+    rules = [allow] if isinstance(allow, str) else list(allow)
+    program = Program(None if device is None else _devices.find(device), rules, Assumptions(assume))
+    return [Spec(keys) for keys in tracing.extract(fn, args, program)]
+
+
+def check(
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    device: str | None = None,
+    allow: Sequence[str] = (),
+    assume: Assume = (),
+    strict: bool = False,
+) -> Report:
+    """Proves or refutes every kernel that `fn(*args)` launches. No kernel is run, and no accelerator is needed.
+
+    Args:
+        fn: Any function that JAX can trace.
+        *args: Its arguments, as pytrees of arrays, `jax.ShapeDtypeStruct`s and `Ints`. Integer arrays are taken
+            as known. Nothing is assumed about an integer `ShapeDtypeStruct`.
+        device: Answers the kernel's device queries, such as `"TPU v6e"`, `"H100"` or `"B200"`.
+        allow: The ids of rules to waive.
+        assume: Facts about tables, such as `"is_sorted(group_ids)"`, which are trusted. Each applies to the
+            kernels that have its names. A mapping gives them by kernel name.
+        strict: Also check the rules `injective` and `block-divides`.
+
+    Raises:
+        ValueError: `fn` launches no kernel, or an option or an assumption makes no sense.
+    """
+    return Report(extract(fn, *args, device=device, allow=allow, assume=assume), strict=strict)
+
+
+def assert_safe(
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    device: str | None = None,
+    allow: Sequence[str] = (),
+    assume: Assume = (),
+    strict: bool = False,
+) -> None:
+    """Like `check`, but raises `AssertionError` with the report if anything is refuted or unknown."""
+    __tracebackhide__ = True
+    report = check(fn, *args, device=device, allow=allow, assume=assume, strict=strict)
+    if report.verdict != "proved":
+        raise AssertionError(f"gridproof: {report.verdict}\n\n{report}")

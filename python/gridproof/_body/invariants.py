@@ -1,0 +1,167 @@
+"""Proves what it can of the values that loops carry and that kernels keep in memory.
+
+Many facts are guessed. Each is assumed wherever its value is used, and checked wherever the value is set.
+Those that fail are dropped, until the rest all hold: by induction over the run, they are then true.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+from gridproof._body.record import Claim, Record, Site
+from gridproof._body.scope import Fact, Origin, Source, Unknown, lanes, scope_terms
+from gridproof._body.views import Buffer, Span
+from gridproof._terms import build
+from gridproof._terms.term import INT_MAX, INT_MIN, Term, variables, walk
+
+Prover = Callable[[Sequence[Claim]], list[bool]]
+_MOST_LIMITS = 8
+
+
+def establish(record: Record, prove: Prover) -> None:
+    _trace_loads(record)
+    everything = [term for site in record.sites for term in site.terms()]
+    everything += [term for claim in record.no_overflow for term in (claim.condition, *scope_terms(claim.scope))]
+    _close_forms(_unknowns(everything), prove)
+    indexing = _unknowns([term for site in record.sites for term in _worth_bounding(site)])
+    origins = list(dict.fromkeys(unknown.origin for unknown in indexing if unknown.origin))
+    for origin in origins:
+        origin.facts = _guess_bounds(origin, record.sites)
+    _keep_inductive(origins, prove)
+
+
+def _worth_bounding(site: Site) -> list[Term]:
+    """A TMA load may leave its array, so nothing rests on where it starts."""
+    may_overrun = site.section == "copies" and "smem_shape" in site.keys and site.writes is None
+    return [] if may_overrun else site.terms() if site.name == "multiple_of" else site.index_terms()
+
+
+def _trace_loads(record: Record) -> None:
+    """Gives each read of a changing buffer its origin: the first contents, and every store that can reach it."""
+    origins: dict[tuple[Buffer, tuple[Term, ...] | None], Origin | None] = {}
+    # Working out a stored value can load more, so the list grows.
+    for buffer, index, unknown in record.loads:
+        place = tuple(map(build.resolve, index))
+        # The same place in a block is a different place in the array at each step.
+        cell = buffer, place if buffer.window is None and all(i.value is not None for i in place) else None
+        if cell not in origins:
+            origins[cell] = _cell_origin(record, *cell)
+        unknown.origin = origins[cell]
+
+
+def _cell_origin(record: Record, buffer: Buffer, place: tuple[Term, ...] | None) -> Origin | None:
+    stores = [store for other, each in record.stores.items() if other.key == buffer.key for store in each]
+    if buffer.contents is None or buffer.aval.dtype.kind == "b":
+        return None
+    sources = [Source(buffer.born, buffer.contents.at(lanes(buffer.contents.shape) if place is None else place))]
+    for store in stores:
+        if store.element is None:
+            return None
+        index, value = store.element()
+        known = zip(map(build.resolve, index), place or (), strict=False)
+        if all(written.value in (None, read.value) for written, read in known):
+            sources.append(Source(store.scope, value))
+    return Origin(sources, fixed_below=0)
+
+
+def _source_terms(origin: Origin) -> list[Term]:
+    return [term for source in origin.sources for term in (source.value, *scope_terms(source.scope))]
+
+
+def _unknowns(terms: Iterable[Term]) -> list[Unknown]:
+    """Those with an origin that `terms` depend on, directly or not."""
+    found: dict[Unknown, None] = {}
+    pending, resolve = list(terms), build.Substitution()
+    while pending:
+        reached = variables(*map(resolve, pending))
+        new = {v: v.origin for v in reached if isinstance(v, Unknown) and v.origin and v not in found}
+        found.update(dict.fromkeys(new))
+        pending = [term for origin in new.values() for term in _source_terms(origin)]
+    return list(found)
+
+
+def _claim(facts: list[Fact], source: Source) -> Claim:
+    return Claim(source.scope, build.every(fact.claim(source.value, source.iterations) for fact in facts))
+
+
+def _keep_inductive(origins: list[Origin], prove: Prover) -> None:
+    while True:
+        # Most sources keep all their facts, which one question can show.
+        groups = [(origin.facts, source) for origin in origins if origin.facts for source in origin.sources]
+        kept = prove([_claim(*group) for group in groups])
+        doubtful = [group for group, holds in zip(groups, kept, strict=True) if not holds]
+        asked = [(fact, source) for facts, source in doubtful for fact in facts]
+        proved = prove([_claim([fact], source) for fact, source in asked])
+        failed = {fact for (fact, _), holds in zip(asked, proved, strict=True) if not holds}
+        if not failed:
+            return
+        for origin in origins:
+            origin.facts = [fact for fact in origin.facts if fact not in failed]
+
+
+def _equals(form: Callable[[Term], Term], value: Term, iterations: Term) -> Term:
+    return build.binary("==", value, form(iterations))
+
+
+def _close_forms(unknowns: list[Unknown], prove: Prover) -> None:
+    """Tries each origin's guesses in turn, and defines the unknowns whose guess is proved."""
+    pending = [(unknown, unknown.origin) for unknown in unknowns if unknown.origin and unknown.origin.guesses]
+    for attempt in range(max((len(origin.guesses) for _, origin in pending), default=0)):
+        for _, origin in pending:
+            origin.facts = [Fact(functools.partial(_equals, origin.guesses[attempt]))]
+        _keep_inductive([origin for _, origin in pending], prove)
+        for unknown, origin in pending:
+            if origin.facts:
+                unknown.definition = origin.guesses[attempt](origin.iterations)
+        pending = [(unknown, origin) for unknown, origin in pending if not origin.facts]
+
+
+def _compared(op: str, limit: Term) -> Fact:
+    def claim(value: Term, _: Term) -> Term:
+        return build.binary(op, value, limit)
+
+    if limit.value is None:
+        return Fact(claim)
+    return Fact(claim, low=limit.value) if op == ">=" else Fact(claim, high=limit.value - (op == "<"))
+
+
+def _growing_by_at_most(step: int, initial: Term) -> Fact:
+    return Fact(lambda value, k: build.binary("<=", value, build.add(initial, build.mul(k, step))))
+
+
+def _guess_bounds(origin: Origin, sites: list[Site]) -> list[Fact]:
+    """From the constants that flow into the value, the limits it is compared with, and the axes it indexes."""
+    resolve = build.Substitution()
+    related = _unknowns(source.value for source in origin.sources)
+    flow = [origin, *(unknown.origin for unknown in related if unknown.origin)]
+    values = [resolve(source.value) for each in flow for source in each.sources]
+
+    def moves(term: Term) -> bool:
+        return any(isinstance(v, Unknown) and v.origin in flow for v in variables(term))
+
+    def is_fixed(term: Term) -> bool:
+        return not term.boolean and all(v.serial < origin.fixed_below for v in variables(term))
+
+    limits = [build.ONE, *(resolve(term) for term in _extents_indexed(sites, origin, resolve))]
+    limits += [arm for term in walk(values) if term.op in ("where", "if") for arm in term.args[1:] if arm.value]
+    for term in walk(resolve(term) for each in flow for term in _source_terms(each)):
+        if term.op in build.COMPARISONS or term.op in ("min", "rem", "%"):
+            limits += [b for a, b in (term.args, term.args[::-1]) if moves(a)]
+    initial = [resolve(origin.initial)] if origin.initial else []
+    kept = [limit for limit in dict.fromkeys(limits) if is_fixed(limit) and limit.value not in (0, INT_MIN, INT_MAX)]
+
+    facts = [_compared(">=", limit) for limit in dict.fromkeys([build.ZERO, build.const(-1), *initial])]
+    facts += [_compared(op, limit) for limit in kept[:_MOST_LIMITS] for op in ("<", "<=")]
+    own = walk(values[: len(origin.sources)])
+    steps = {term.args[1].value or 0 for term in own if term.op == "+" and moves(term.args[0])}
+    facts += [_growing_by_at_most(step, start) for step in sorted(steps) if step > 0 for start in initial]
+    return facts + [_compared("<=", start) for start in initial]
+
+
+def _extents_indexed(sites: list[Site], origin: Origin, resolve: build.Substitution) -> list[Term]:
+    found = []
+    for site in sites:
+        for item, extent in zip(site.chain[0] if site.chain else (), site.shape, strict=False):
+            start = item.start if isinstance(item, Span) else item
+            if isinstance(start, Term) and any(getattr(v, "origin", None) is origin for v in variables(resolve(start))):
+                found.append(build.add(build.sub(extent, item.size), 1) if isinstance(item, Span) else extent)
+    return found

@@ -1,0 +1,217 @@
+"""Finds every launch in a program, and follows integers from its arguments and constants to the launches."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from gridproof._arrays import elementwise, primitives
+from gridproof._arrays.array import Array, Index, is_followed, unknown_table
+from gridproof._arrays.constant import Constant
+from gridproof._arrays.sizes import Sizes
+from gridproof._body.interpreter import Axis, at, axis_index
+from gridproof._host.launch import Cell, HostValue, Launch, as_array
+from gridproof._host.survey import Survey, live_variables
+from gridproof._jax import compat
+from gridproof._terms import build
+from gridproof._terms.term import Table, Term
+
+_KEEP_A_RANGE = elementwise.PRIMITIVES | {"reshape", "squeeze", "broadcast_in_dim", "transpose", "slice"}
+
+
+class Walk:
+    def __init__(self, sizes: Sizes) -> None:
+        self.launches: list[Launch] = []
+        #: Calls of exported functions, whose kernels cannot be read.
+        self.exported: list[Any] = []
+        self._sizes, self._survey = sizes, Survey()
+        self._named_axes: dict[Hashable, Axis] = {}
+        self._doubt: str | None = None
+        #: Arrays that depend on something which was not followed.
+        self._murky: set[Array] = set()
+
+    def run(self, jaxpr: Any, args: Sequence[HostValue], read: Sequence[bool] | None = None) -> list[HostValue]:
+        """`read` says which results are used. By default all are."""
+        inner, binders = compat.opened(jaxpr), compat.binders(jaxpr)
+        own = zip(binders[: len(binders) - len(args)], compat.consts(jaxpr), strict=False)
+        values = dict(zip(binders, [*(self.given(v.aval, value) for v, value in own), *args], strict=True))
+        live = live_variables(inner, read)
+
+        def look_up(atom: Any) -> HostValue:
+            return Constant(atom.aval, atom.val) if compat.is_literal(atom) else values[atom]
+
+        for eqn in inner.eqns:
+            results = self._equation(eqn, [look_up(atom) for atom in eqn.invars], [v in live for v in eqn.outvars])
+            for variable, result in zip(eqn.outvars, results or [None] * len(eqn.outvars), strict=True):
+                values[variable] = result or self.opaque(variable.aval, f"is computed by `{eqn.primitive.name}`", eqn)
+        return [look_up(atom) for atom in inner.outvars]
+
+    def given(self, aval: Any, value: Any) -> HostValue:
+        """A value that a jaxpr closes over."""
+        if compat.is_ref(aval) or isinstance(value, compat.core.Tracer):
+            return self.opaque(aval, "comes from outside the traced function")
+        return Constant(aval, value)
+
+    def opaque(self, aval: Any, how: str, eqn: Any = None) -> HostValue:
+        if not is_followed(aval):
+            return Cell(None) if compat.is_ref(aval) else None
+        how = f"{how}{at(eqn) if eqn else ''}, which gridproof does not follow"
+        array = unknown_table(self._sizes.shape(aval.shape), aval.dtype, unfollowed=how)
+        self._murky.add(array)
+        return array
+
+    def _equation(self, eqn: Any, args: list[HostValue], read: list[bool]) -> Sequence[HostValue] | None:
+        name, constants = compat.operation(eqn), [arg for arg in args if isinstance(arg, Constant)]
+        if primitives.passes_through(eqn):
+            return args
+        if len(constants) == len(args) and self._survey.can_fold(eqn):
+            return [Constant(v.aval, None, eqn, constants, position) for position, v in enumerate(eqn.outvars)]
+        if name == eqn.primitive.name and (callee := compat.callee(eqn)) is not None:
+            matters = self._survey.has_kernel(callee) or any(is_followed(v.aval) for v in eqn.outvars)
+            if matters or any(isinstance(arg, Cell) for arg in args):
+                return self.run(callee, args, read)
+            return None
+        if name == "new_ref" and not isinstance(args[0], Cell):
+            return [Cell(args[0])]
+        if name in ("get", "freeze") and len(args) == 1 and isinstance(args[0], Cell):
+            return [args[0].value] if eqn.outvars[0].aval.shape == eqn.invars[0].aval.shape and _is_whole(eqn) else None
+        if name == "axis_index":
+            index = axis_index(self._named_axes, eqn.params["axis_name"])
+            return None if index is None else [Array.scalar(index)]
+        if name in compat.KERNEL_PRIMITIVES:
+            self._launch(eqn, args, read)
+        elif compat.exports_a_kernel(eqn):
+            self.exported.append(eqn)
+        elif any(map(self._survey.has_kernel, compat.inner_jaxprs(eqn))):
+            self._enter(eqn, args, read)
+        elif not any(isinstance(arg, Cell) for arg in args):
+            return self._follow(eqn, args)
+        _forget(args)
+        return None
+
+    def _launch(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
+        now = [Cell(arg.value) if isinstance(arg, Cell) else arg for arg in args]
+        self.launches.append(Launch(eqn, now, read, self._named_axes, self._doubt))
+
+    def _follow(self, eqn: Any, args: list[HostValue]) -> list[HostValue] | None:
+        if len(eqn.outvars) != 1 or not is_followed(eqn.outvars[0].aval):
+            return None
+        arrays = [as_array(arg, atom.aval, self._sizes) for arg, atom in zip(args, eqn.invars, strict=True)]
+        murky = any(array in self._murky for array in arrays)
+        if murky and compat.operation(eqn) not in _KEEP_A_RANGE:
+            return None
+        result = primitives.follow(eqn, arrays, self._sizes, None)
+        if murky and result is not None:
+            self._murky.add(result)
+        return [result]
+
+    @contextlib.contextmanager
+    def _only_if(self, eqn: Any, tested: Sequence[HostValue]) -> Iterator[None]:
+        before = self._doubt
+        if any(not isinstance(value, Constant) for value in tested):
+            self._doubt = f"the kernel runs under the `{eqn.primitive.name}`{at(eqn)}, whose test may rule this out"
+        yield
+        self._doubt = before
+
+    def _enter(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
+        """Walks the jaxprs of a primitive that has a kernel somewhere inside."""
+        name, params = eqn.primitive.name, eqn.params
+        if name == "shard_map":
+            self._shard_map(eqn, args, read)
+        elif name == "cond":
+            with self._only_if(eqn, [] if params.get("branches_platforms") else args[:1]):
+                for number, branch in enumerate(params["branches"]):
+                    skipped = isinstance(args[0], Constant) and args[0].array.at().value != number
+                    self.run(branch, self._unknown_arguments(eqn, branch) if skipped else args[1:], read)
+        elif name == "run_state" and all(params["is_initialized"]):
+            self.run(params["jaxpr"], [arg if isinstance(arg, Cell) else Cell(arg) for arg in args])
+        elif name == "scan":
+            _forget(args)
+            self._scan(eqn, args)
+        elif name == "while":
+            _forget(args)
+            tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+            with self._only_if(eqn, [None]):
+                for jaxpr, own in ((params["cond_jaxpr"], args[:tested]), (params["body_jaxpr"], args[tested:fixed])):
+                    self.run(jaxpr, [*own, *self._unknown_arguments(eqn, jaxpr)[len(own) :]])
+        else:
+            for jaxpr in compat.inner_jaxprs(eqn):
+                unbound = len(compat.binders(jaxpr)) - len(compat.consts(jaxpr))
+                self.run(jaxpr, self._unknown_arguments(eqn, jaxpr, unbound))
+
+    def _unknown_arguments(self, eqn: Any, jaxpr: Any, count: int | None = None) -> list[HostValue]:
+        binders = compat.binders(jaxpr)
+        chosen = compat.opened(jaxpr).invars if count is None else binders[len(binders) - count :]
+        return [self.opaque(v.aval, f"is an argument of the `{eqn.primitive.name}`", eqn) for v in chosen]
+
+    def _scan(self, eqn: Any, args: list[HostValue]) -> None:
+        inner, (fixed, carried) = compat.opened(eqn.params["jaxpr"]), compat.scan_counts(eqn)
+        last = build.unary("size", build.sub(self._sizes.term(eqn.params["length"]), 1))
+        if last.value == -1:
+            last = build.ZERO
+        k = build.read(Table((), "iteration", build.ZERO, last))
+        values = [*args[:fixed], *self._unknown_arguments(eqn, inner)[fixed:]]
+        makers = {variable: each for each in inner.eqns for variable in each.outvars}
+        for position in range(fixed, len(args)):
+            variable, array = inner.invars[position], as_array(args[position], eqn.invars[position].aval, self._sizes)
+            if position >= fixed + carried:
+                row = build.sub(last, k) if eqn.params["reverse"] else k
+                if array is not None and not compat.is_ref(variable.aval):
+                    values[position] = _part(array, array.shape[1:], functools.partial(_in_row, row))
+            elif (result := inner.outvars[position - fixed]) is variable:
+                values[position] = args[position]
+            elif array is not None and not compat.is_literal(result) and _counts_up(makers.get(result), variable):
+                values[position] = Array.scalar(build.add(array.at(), k))
+        self.run(eqn.params["jaxpr"], values)
+
+    def _shard_map(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
+        before, jaxpr = self._named_axes, eqn.params["jaxpr"]
+        devices = {name: (_device_index(name, n), build.const(n)) for name, n in eqn.params["mesh"].shape.items()}
+        self._named_axes = {**devices, **before}
+        shards: list[HostValue] = []
+        for arg, atom, variable, spec in zip(args, eqn.invars, jaxpr.invars, eqn.params["in_specs"], strict=True):
+            array = as_array(arg, atom.aval, self._sizes)
+            if variable.aval.shape == atom.aval.shape and not isinstance(arg, Cell):
+                shards.append(arg)
+            elif array is None or isinstance(arg, Cell):
+                shards.append(Cell(None) if isinstance(arg, Cell) else None)
+            else:
+                shape, names = self._sizes.shape(variable.aval.shape), [*spec, *[None] * len(array.shape)]
+                numbers = [axis_index(self._named_axes, name or ()) or build.ZERO for name in names[: len(shape)]]
+                starts = tuple(map(build.mul, numbers, shape))
+                shards.append(_part(array, shape, functools.partial(_shifted, starts)))
+        self.run(jaxpr, shards, read)
+        self._named_axes = before
+
+
+def _forget(args: Sequence[HostValue]) -> None:
+    for arg in args:
+        if isinstance(arg, Cell):
+            arg.value = None
+
+
+def _is_whole(eqn: Any) -> bool:
+    return "tree" not in eqn.params or eqn.params["tree"].num_nodes == 1
+
+
+def _device_index(name: Hashable, count: int) -> Term:
+    return build.read(Table((), f"device_{name}", build.ZERO, build.const(count - 1)))
+
+
+def _counts_up(eqn: Any, variable: Any) -> bool:
+    """Whether `eqn` adds one to an int32 scalar, as the counter of `fori_loop` does."""
+    if eqn is None or eqn.primitive.name != "add" or variable.aval.shape or variable.aval.dtype != "int32":
+        return False
+    return eqn.invars[0] is variable and compat.is_literal(eqn.invars[1]) and bool(eqn.invars[1].val == 1)
+
+
+def _in_row(row: Term, index: Index) -> Index:
+    return (row, *index)
+
+
+def _shifted(starts: Index, index: Index) -> Index:
+    return tuple(map(build.add, starts, index))
+
+
+def _part(array: Array, shape: Index, place: Callable[[Index], Index]) -> Array:
+    return Array(shape, array.dtype, lambda index: array.at(place(index)), array.depth + 1)

@@ -1,0 +1,1 @@
+"""Turns one launch into a spec."""

@@ -1,0 +1,74 @@
+"""The spec of one `pltpu.emit_pipeline`: its inner grid, for every place that the kernel can start it from."""
+
+import dataclasses
+
+from gridproof._body.blocks import map_terms
+from gridproof._body.invariants import Prover
+from gridproof._body.record import Claim, Note, Pipeline, Record
+from gridproof._body.scope import Unknown
+from gridproof._spec.document import Document, Keys, Setting
+from gridproof._spec.operands import CONTENT_RULES, add_operand
+from gridproof._spec.placement import Placement
+from gridproof._terms import build, text
+from gridproof._terms.term import Table, Term, Variable, tables, variables
+
+
+def pipeline_spec(outer: Setting, record: Record, pipeline: Pipeline, prove: Prover) -> Keys | None:
+    """None if the pipeline has no blocks, or is never reached."""
+    if not pipeline.operands or prove([Claim(pipeline.scope, build.FALSE)])[0]:
+        return None
+    own = variables(*pipeline.axes)
+    maps = [[*map_terms(block.index or ()), *shape] for _, block, shape, _ in pipeline.operands]
+    terms = [build.resolve(term) for term in (*pipeline.grid, *(term for each in maps for term in each))]
+    name = f"{outer.name}/pipeline{f':{pipeline.line.number}' if pipeline.line else ''}"
+    setting = dataclasses.replace(outer, name=name, line=pipeline.line, grid={}, facts=list(outer.facts))
+    place = Placement(pipeline.scope, terms, [*outer.grid, *own], build.Substitution())
+    resolve, doubt = _capture(outer, setting, place)
+    for axis, size in zip(own, map(resolve, pipeline.grid), strict=True):
+        too_long = Table((), "pipeline_size", unfollowed="is computed in too many steps to write out")
+        setting.grid[axis] = size if text.fits_a_size(size) else build.read(too_long)
+    setting.doubt = doubt or outer.doubt
+
+    document = Document(setting)
+    for position, (operand, block, shape, buffer) in enumerate(pipeline.operands):
+        output, allow = position >= pipeline.inputs, []
+        varies = any(v not in own for v in variables(*map(build.resolve, (*pipeline.grid, *maps[position]))))
+        if output and buffer.unread:
+            allow = CONTENT_RULES
+        elif output and (varies or len(record.stores[buffer]) > 1):
+            # Another run of this pipeline, or another store, may write the rest.
+            allow = ["coverage"]
+        if output and varies and (pipeline.partitioned or any(pipeline.parallel)) and not buffer.unread:
+            reason = "the blocks that each core writes depend on values from outside the pipeline"
+            document.note(Note(operand, "parallel-race", reason, block.line))
+        add_operand(document, operand, block, shape, output=output, keys={"allow": allow}, resolve=resolve)
+    if document.wide:
+        document.note(Note("int64", "arithmetic", "an index may not fit in 32 bits", pipeline.line))
+    semantics = ["parallel" if parallel else "arbitrary" for parallel in pipeline.parallel]
+    return document.finish({"pipeline": True, "dimension_semantics": semantics})
+
+
+def _capture(outer: Setting, setting: Setting, place: Placement) -> tuple[build.Substitution, str | None]:
+    """Makes each variable from outside a scalar table. Also says why they are inexact, if a fact had to be left out."""
+    ranges = {axis: (build.ZERO, size) for axis, size in outer.grid.items()} | dict[Variable, tuple[Term, ...]](
+        place.loops
+    )
+    scalars: dict[Variable, Term] = {}
+    facts = list(place.conditions)
+    for variable, bounds in ranges.items():
+        table = Table((), f"outer_{variable.hint}", wide=getattr(variable, "wide", False))
+        table.unfollowed = f"is not known: {variable.reason}" if isinstance(variable, Unknown) else None
+        start, stop = [bound.value for bound in bounds] or (None, None)
+        if start is not None and stop is not None:
+            table.min, table.max = build.const(start), build.const(stop - 1)
+        elif bounds:
+            facts += [
+                build.binary("<=", bounds[0], build.var(variable)),
+                build.binary("<", build.var(variable), bounds[1]),
+            ]
+        scalars[variable] = build.read(table)
+    resolve = build.Substitution(scalars)
+    kept = [fact for fact in map(resolve, facts) if text.fits_a_size(fact) and tables(fact)]
+    setting.facts += kept
+    lost = len(kept) < len(facts)
+    return resolve, "the pipeline runs under a condition that may rule this out" if lost else None

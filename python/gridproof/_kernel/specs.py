@@ -1,0 +1,79 @@
+"""From a traced program to the specs of its kernels."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gridproof._arrays.array import is_followed
+from gridproof._body.record import Note
+from gridproof._host.launch import HostValue, Launch
+from gridproof._host.walk import Walk
+from gridproof._jax import compat, source
+from gridproof._jax.names import fresh, function_name
+from gridproof._kernel.mesh_kernel import MeshKernel
+from gridproof._kernel.pallas_call import PallasCall
+from gridproof._kernel.translation import Program
+from gridproof._native import SpecError
+from gridproof._spec.document import Document, Keys, Setting
+
+
+def of_program(program: Program, jaxpr: Any, args: Sequence[HostValue]) -> list[Keys]:
+    """One spec for each distinct kernel, in the order of the program."""
+    walk = Walk(program.sizes)
+    walk.run(jaxpr, args)
+    specs: dict[str, Keys] = {}
+    names: set[str] = set()
+    for launch in {_identity(launch): launch for launch in walk.launches}.values():
+        for wanted, mesh, body in _bodies(launch.eqn):
+            name = fresh(wanted, names, "#")
+            for spec in _translate(program, launch, name, mesh, body):
+                spec["name"] = fresh(spec["name"], names, "#")
+                if specs.setdefault(json.dumps({**spec, "name": wanted}), spec) is spec:
+                    names.add(spec["name"])
+    for eqn in walk.exported:
+        name = fresh(eqn.params["exported"].fun_name, names, "#")
+        names.add(name)
+        reason = "this function came from `jax.export` with its kernels compiled; check it before it is exported"
+        specs[name] = only_a_note(program, name, Note(name, "ref-bounds", reason, source.of_equation(eqn)))
+    return list(specs.values())
+
+
+def _identity(launch: Launch) -> object:
+    """The same for launches that surely have the same spec, as the layers of a model do."""
+    eqn = launch.eqn
+    integers = [
+        a for a, atom in zip(launch.args, eqn.invars, strict=True) if compat.is_ref(atom.aval) or is_followed(atom.aval)
+    ]
+    params = tuple(id(value) for value in eqn.params.values())
+    return params, *integers, *launch.read, launch.doubt, id(launch.named_axes)
+
+
+def _bodies(eqn: Any) -> Iterator[tuple[str, Any, Any]]:
+    is_call = eqn.primitive.name == "pallas_call"
+    for mesh, jaxpr in [(None, eqn.params["jaxpr"])] if is_call else compat.mesh_programs(eqn):
+        # A map over warps is part of a kernel, and is found alone only if tracing that kernel failed.
+        if type(mesh).__name__ != "WarpMesh":
+            yield eqn.params.get("name") or function_name(jaxpr), mesh, jaxpr
+
+
+def _translate(program: Program, launch: Launch, name: str, mesh: Any, jaxpr: Any) -> list[Keys]:
+    try:
+        kernel = PallasCall(program, launch, name) if mesh is None else MeshKernel(program, launch, name, mesh, jaxpr)
+        return [_allowing(spec, program.allow) for spec in kernel.translate()]
+    except SpecError:
+        raise
+    except Exception as error:
+        # JAX's internals change often, and one kernel that cannot be read must not hide the others.
+        reason = f"internal error: could not read this kernel with JAX {compat.VERSION}: {error!r}"
+        return [only_a_note(program, name, Note(name, "ref-bounds", reason, source.of_equation(launch.eqn)))]
+
+
+def _allowing(spec: Keys, allow: Sequence[str]) -> Keys:
+    return {**spec, "allow": [*spec.get("allow", ()), *allow]} if allow else spec
+
+
+def only_a_note(program: Program, name: str, note: Note) -> Keys:
+    """For a kernel that was not read at all. No rule is waived, since that would leave it looking proved."""
+    document = Document(Setting(name, "tpu", note.line, program.sizes))
+    document.note(note)
+    return document.finish()

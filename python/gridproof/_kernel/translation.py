@@ -1,0 +1,158 @@
+"""What translating any kind of launch involves: naming its tables, reading its body, and writing the result."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gridproof._arrays import constant
+from gridproof._arrays.array import Array, unknown_table
+from gridproof._arrays.constant import Constant
+from gridproof._arrays.sizes import Sizes
+from gridproof._body import control, invariants, loops, memory, mosaic_gpu, pipeline, unrolled
+from gridproof._body.interpreter import Axis, Interpreter
+from gridproof._body.record import Note, Record, Site
+from gridproof._body.views import Buffer
+from gridproof._devices import Device
+from gridproof._host.launch import Cell, HostValue, Launch, as_array
+from gridproof._jax import compat, source
+from gridproof._kernel.pipelines import pipeline_spec
+from gridproof._spec.assumptions import Assumptions
+from gridproof._spec.document import Document, Keys, Setting, source_keys
+from gridproof._spec.placement import Inexpressible
+from gridproof._spec.sites import Prover, site_keys
+from gridproof._terms import build, text
+from gridproof._terms.term import Table, Term, Variable
+
+_HANDLERS = {**control.HANDLERS, **loops.HANDLERS, **memory.HANDLERS, **mosaic_gpu.HANDLERS, **pipeline.HANDLERS}
+
+
+@dataclass
+class Program:
+    """What all the launches of one traced function share."""
+
+    device: Device | None
+    #: The rules that the caller waives.
+    allow: Sequence[str]
+    assumptions: Assumptions = field(default_factory=lambda: Assumptions(()))
+    sizes: Sizes = field(default_factory=Sizes)
+    #: Its integer arguments, by name.
+    arguments: dict[str, HostValue] = field(default_factory=dict)
+
+
+class Translation:
+    def __init__(self, program: Program, launch: Launch, name: str, target: str) -> None:
+        self.program, self.launch, self.sizes = program, launch, program.sizes
+        self.setting = Setting(name, target, source.of_equation(launch.eqn), program.sizes, doubt=launch.doubt)
+        self.document = Document(self.setting)
+        self.named_axes: dict[Hashable, Axis] = dict(launch.named_axes)
+        self.cluster_names: dict[Hashable, str] = {}
+        #: The axes that `program_id` counts.
+        self.visible_grid: list[Axis] = []
+        self.record = Record(frozenset())
+
+    def integers(self, operands: Mapping[str, tuple[HostValue, Any]], needed: Sequence[str]) -> dict[str, Array]:
+        """The contents of the integer operands, each given with its type. Those in `needed` will surely be read."""
+        values = {name: value.value if isinstance(value, Cell) else value for name, (value, _) in operands.items()}
+        constant.compute(value for name in needed if isinstance(value := values[name], Constant))
+        found = {name: as_array(value, aval, self.sizes) for name, (value, aval) in operands.items()}
+        arrays = {name: array for name, array in found.items() if array is not None}
+        named = {**{name: values[name] or array for name, array in arrays.items()}, **self.program.arguments}
+        tables: dict[str, Table] = dict(self.sizes.parameters)
+        for assumption in self.program.assumptions.about(self.setting.name, [*named, *tables]):
+            for name in (name for name in assumption.names if name not in tables):
+                tables[name], array = self._table_for(name, named[name])
+                self.setting.naming.stated.add(tables[name])
+                self.setting.naming.claim(tables[name], tables[name].name or name)
+                if name in arrays and name not in self.program.arguments:
+                    arrays[name] = array
+            self.setting.assumptions.append((assumption, {name: tables[name] for name in assumption.names}))
+        return {name: self.setting.naming.watch(array, name) for name, array in arrays.items()}
+
+    def _table_for(self, name: str, value: HostValue) -> tuple[Table, Array]:
+        """An assumption needs a table to speak of, and an array that is worked out from others has none."""
+        array = value.computed if isinstance(value, Constant) else value
+        assert isinstance(array, Array)
+        if array.table is not None:
+            return array.table, array
+        if isinstance(value, Constant):
+            number = build.const(int(value.value))
+            return Table((), name, number, number), array
+        own = unknown_table(array.shape, array.dtype, unfollowed="is computed from other values")
+        return self._table_for(name, own)
+
+    def grid_size(self, name: str, bound: Array) -> Term:
+        size = bound.at()
+        if text.fits_a_size(size):
+            return size
+        return build.read(Table((), name, unfollowed="is computed in too many steps to write out"))
+
+    def axis(self, axes: dict[Variable, Term], name: str, size: Term, key: Hashable | None = None) -> Axis:
+        """Adds an axis to the grid or the cluster. `key` is what `axis_index` calls it."""
+        variable = Variable(name)
+        axes[variable] = size
+        self.setting.naming.claim(variable, name)
+        if key is not None:
+            self.named_axes[key] = build.var(variable), size
+        return build.var(variable), size
+
+    def read_body(self, jaxpr: Any, run: Callable[[Interpreter], None]) -> None:
+        """Reads it again if it turns out to write a table that was taken as fixed."""
+        self.record = Record(compat.written_refs(jaxpr))
+        while True:
+            target, axes = self.setting.target, self.named_axes
+            run(Interpreter(target, self.sizes, self.record, _HANDLERS, self.visible_grid, axes, self.cluster_names))
+            stale = self.record.trusted & self.record.written()
+            self.record.changing |= self.record.written()
+            if not stale:
+                return
+            self.record = Record(self.record.changing)
+
+    def finish(self, keys: Keys, *, compared: Callable[[Buffer], bool] = lambda _: True) -> list[Keys]:
+        """The kernel's spec, then one for each pipeline. The stores to `compared` buffers are checked for races."""
+        record, document, prove = self.record, self.document, Prover(self.setting)
+        record.sites = unrolled.rolled_up(record.sites)
+        invariants.establish(record, prove)
+        others = [spec for each in record.pipelines if (spec := pipeline_spec(self.setting, record, each, prove))]
+        stores = self._comparable([site for site in record.sites if site.writes and compared(site.writes)])
+        needed = [site for site in record.sites if not site.trivial]
+        for site in needed or (record.sites if not any(document.sections.values()) else []):
+            self._add_site(site, site.writes if site in stores else None)
+        for shape, line in record.values.items():
+            sizes = document.shape(shape)
+            document.add("values", f"value {sizes}", {"shape": sizes, **source_keys(line)})
+        for note in record.notes:
+            document.note(note)
+        wide = document.wide or not all(prove(record.no_overflow))
+        if wide:
+            reason = "gridproof computes indices in 32 bits, and could not show that this kernel's 64-bit ones fit"
+            document.note(Note("int64", "arithmetic", reason, self.setting.line))
+        if not any(document.sections.values()):
+            document.add("accesses", "nothing", {"shape": []})
+        return [document.finish(keys), *others]
+
+    def _add_site(self, site: Site, writes: Buffer | None) -> None:
+        name = f"{site.name}:{site.line.number}" if site.line else site.name
+        try:
+            entry = site_keys(self.document, site)
+        except Inexpressible as why:
+            rules = [
+                "barrier-bounds" if site.section == "barriers" else "ref-bounds",
+                *["parallel-race"] * bool(writes),
+            ]
+            self.record.notes += [Note(name, rule, f"gridproof cannot check this: {why}", site.line) for rule in rules]
+            return
+        if writes:
+            entry |= {"writes": writes.name, **({"allow": ["parallel-race"]} if writes.unread else {})}
+        else:
+            entry.pop("atomic", None)
+        self.document.add(site.section, name, entry)
+
+    def _comparable(self, stores: list[Site]) -> set[Site]:
+        """Stores are compared index by index, so all those to one array must see it under one shape."""
+        views: dict[Buffer | None, set[object]] = {}
+        for site in stores:
+            views.setdefault(site.writes, set()).add((site.name, site.shape))
+        for buffer in (buffer for buffer, seen in views.items() if buffer and len(seen) > 1 and not buffer.unread):
+            reason = f"`{buffer.name}` is stored to under more than one shape, which gridproof does not compare"
+            self.record.notes.append(Note(buffer.name, "parallel-race", reason, self.setting.line))
+        return {site for site in stores if len(views[site.writes]) == 1}

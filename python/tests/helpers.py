@@ -1,0 +1,60 @@
+"""What the tests of extraction share."""
+
+import json
+import os
+
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+import gridproof
+
+#: Multiplies the number of generated cases.
+SCALE = int(os.environ.get("GRIDPROOF_TEST_SCALE", "1"))
+TILE = (8, 128)
+
+
+def f32(*shape):
+    return jax.ShapeDtypeStruct(shape, jnp.float32)
+
+
+def i32(*shape):
+    return jax.ShapeDtypeStruct(shape, jnp.int32)
+
+
+def checks(report):
+    return [check for kernel in json.loads(report.to_json())["kernels"] for check in kernel["checks"]]
+
+
+def having(verdict, report):
+    return [check for check in checks(report) if check["verdict"] == verdict]
+
+
+def outcome(fn, *args, **options):
+    """ "proved", or the worst verdict and the rules that have it, as in "refuted: coverage revisit"."""
+    report = gridproof.check(fn, *args, **options)
+    rules = sorted({check["rule"] for check in having(report.verdict, report)})
+    return "proved" if report else f"{report.verdict}: {' '.join(rules)}"
+
+
+def copy_block(*refs):
+    refs[-1][...] = refs[-2][...]
+
+
+def gather_blocks(index_map, *tables, steps=4, blocks=4):
+    """Copies to block `i` the block that `index_map(i, *tables)` names."""
+    grid_spec = pltpu.PrefetchScalarGridSpec(
+        num_scalar_prefetch=len(tables),
+        grid=(steps,),
+        in_specs=[pl.BlockSpec(TILE, lambda i, *refs: (index_map(i, *refs), 0))],
+        out_specs=pl.BlockSpec(TILE, lambda i, *_: (i, 0)),
+    )
+    return pl.pallas_call(copy_block, f32(8 * steps, 128), grid_spec=grid_spec)(
+        *tables, jnp.zeros((8 * blocks, 128), "float32")
+    )
+
+
+def look_up(table, blocks=4):
+    """A kernel that is safe if and only if every entry of `table` is in `range(blocks)`."""
+    return gather_blocks(lambda i, ids: ids[i], table, steps=table.shape[0], blocks=blocks)
