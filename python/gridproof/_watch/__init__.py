@@ -1,0 +1,1 @@
+"""Checks the kernels of a program that knows nothing of gridproof: a script, or a test suite."""

@@ -1,0 +1,107 @@
+"""`gridproof run`: runs a script as Python would, and checks the kernels that it traces."""
+
+import argparse
+import contextlib
+import json
+import os
+import runpy
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Sequence
+
+from gridproof._results import Report
+from gridproof._watch.watcher import Watcher
+
+_EXIT_STATUS = """exit status:
+  0  everything is proved or waived
+  1  something is refuted, even if the script then fails
+  2  bad usage, no kernel was traced, or the script failed
+  3  nothing is refuted, but something is unknown"""
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gridproof run",
+        description="Run an unmodified Python script, and check every kernel that it traces.",
+        epilog=_EXIT_STATUS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--device", help='answer device queries as this device would, such as "TPU v6e" or H100')
+    parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="waive a rule")
+    parser.add_argument("--strict", action="store_true", help="also check `injective` and `block-divides`")
+    parser.add_argument("--json", metavar="FILE", help="also write the JSON report to a file")
+    parser.add_argument("script", metavar="SCRIPT.py")
+    parser.add_argument("args", nargs=argparse.REMAINDER, metavar="ARGS", help="the script's own arguments")
+    return parser
+
+
+def main(words: Sequence[str]) -> int:
+    options = _parser().parse_args(words)
+    reports: dict[int, Report] = {}
+
+    def tell(report: Report) -> None:
+        # At once, since the kernel may be about to crash or hang the script.
+        if id(report) not in reports:
+            reports[id(report)] = report
+            print(report, flush=True)
+
+    with contextlib.ExitStack() as stack:
+        try:
+            if not os.path.isfile(options.script):
+                raise ValueError(f"{options.script}: no such file")
+            watcher = Watcher(tell, options.device, options.allow, options.strict)
+            # Opened now, since the script may change the working folder.
+            output = stack.enter_context(open(options.json, "w")) if options.json else None
+            stack.enter_context(watcher.watching())
+        except (ValueError, OSError) as error:
+            return _complain(str(error))
+        try:
+            finished = _run(options.script, options.args, watcher)
+        except KeyboardInterrupt:
+            return 130
+        if output:
+            json.dump(_merged(list(reports.values())), output)
+    return _conclude(Counter(report.verdict for report in reports.values()), finished)
+
+
+def _run(script: str, args: Sequence[str], watcher: Watcher) -> bool:
+    """Whether the script ran to its end."""
+    sys.argv, sys.path[0] = [script, *args], os.path.dirname(os.path.realpath(script))
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as stop:
+        if not isinstance(stop.code, int | None):
+            print(stop.code, file=sys.stderr)
+        return not stop.code
+    except Exception as error:
+        if not watcher.explain(error):
+            frames = error.__traceback__
+            while frames and frames.tb_frame.f_code.co_filename != script:
+                frames = frames.tb_next
+            traceback.print_exception(type(error), error, frames)
+        return False
+    return True
+
+
+def _merged(reports: Sequence[Report]) -> dict[str, object]:
+    parsed = [json.loads(report.to_json()) for report in reports or [Report([])]]
+    return {**parsed[0], "kernels": [kernel for each in parsed for kernel in each["kernels"]]}
+
+
+def _conclude(verdicts: Counter[str], finished: bool) -> int:
+    if verdicts:
+        print("gridproof: " + ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items())))
+    if not finished:
+        _complain("the script failed, so any kernels after that point were not checked")
+    elif not verdicts:
+        _complain("the script traced no Pallas kernel, so there was nothing to check")
+    if verdicts["refuted"]:
+        return 1
+    return 2 if not (finished and verdicts) else 3 if verdicts["unknown"] else 0
+
+
+def _complain(message: str) -> int:
+    print(f"error: {message.removeprefix('error: ')}", file=sys.stderr)
+    return 2

@@ -1,0 +1,80 @@
+"""Checks each distinct kernel that JAX traces while it is watching."""
+
+import contextlib
+import json
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from gridproof import _devices
+from gridproof._results import Report, Spec
+from gridproof._watch.imports import once_imported
+
+Keys = dict[str, Any]
+
+
+class Watcher:
+    """`tell` is given a kernel's report each time it is launched. Equal kernels share one report."""
+
+    def __init__(self, tell: Callable[[Report], None], device: str | None, allow: Sequence[str], strict: bool) -> None:
+        """Raises ValueError if an option makes no sense."""
+        Report([Spec({"name": "allow", "allow": list(allow), "accesses": [{"shape": []}]})])
+        self._tell, self._allow, self._strict = tell, allow, strict
+        self._device = None if device is None else _devices.find(device)
+        self._by_spec: dict[str, Report] = {}
+        #: None for a program whose checks depend on the values of its arguments.
+        self._by_program: weakref.WeakKeyDictionary[Any, list[Report] | None] = weakref.WeakKeyDictionary()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack, once_imported("jax", lambda: self._hook(stack)):
+            yield
+
+    def _hook(self, stack: contextlib.ExitStack) -> None:
+        from gridproof._jax import compat, pretend
+
+        stack.enter_context(pretend.to_be(self._device))
+        stack.enter_context(compat.observe(self._see))
+
+    def _see(self, jaxpr: Any, args: Sequence[Any]) -> bool:
+        # Nothing that has not imported Pallas can hold a kernel, which keeps other programs fast.
+        if "jax._src.pallas.core" not in sys.modules:
+            return False
+        if jaxpr not in self._by_program:
+            general = self._extract(jaxpr, None)
+            loose = any("inexact" in table for spec in general for table in spec.get("tables", ()))
+            self._by_program[jaxpr] = None if loose else list(map(self._check, general))
+        reports = self._by_program[jaxpr]
+        if reports is None:
+            reports = list(map(self._check, self._extract(jaxpr, args)))
+        for report in reports:
+            self._tell(report)
+        return bool(reports)
+
+    def _extract(self, jaxpr: Any, args: Sequence[Any] | None) -> list[Keys]:
+        from gridproof._jax import tracing
+
+        return tracing.of_jaxpr(jaxpr, args, self._program())
+
+    def _program(self) -> Any:
+        from gridproof._kernel.translation import Program
+
+        return Program(self._device, self._allow)
+
+    def _check(self, spec: Keys) -> Report:
+        content = json.dumps(spec)
+        if content not in self._by_spec:
+            self._by_spec[content] = Report([Spec(spec)], strict=self._strict)
+        return self._by_spec[content]
+
+    def explain(self, error: BaseException) -> bool:
+        """Reports `error` as a finding, if it is JAX refusing a kernel for breaking one of the rules."""
+        if "jax._src.pallas.core" not in sys.modules:
+            return False
+        from gridproof._jax import tracing
+
+        spec = tracing.of_rejection(error, "kernel", self._program())
+        if spec is not None:
+            self._tell(self._check(spec))
+        return spec is not None
