@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::seen::{MOST_HASHED, Seen};
+use super::seen::{MOST_HASHED, NO_BIT, Seen};
 use super::{BlockRule, Layout, Steps};
 use crate::reference::eval::product;
 use crate::reference::{Budget, Fault, Unfinished, tuple};
@@ -51,14 +51,22 @@ fn equal(a: &[i32], b: &[i32]) -> bool {
 
 /// JAX's own test: a block that differs from the one before must be new.
 fn first_return(steps: &Steps, budget: &mut Budget) -> Found {
-    let (mut seen, mut previous) = (Seen::new(steps), vec![0; steps.layout.dims.len()]);
-    let found = steps.find(budget, |n, window| {
-        let block = steps.layout.starts(window);
-        if n > 0 && equal(block, &previous) {
-            return false;
-        }
-        previous.iter_mut().zip(block).for_each(|(old, &new)| *old = new);
-        !seen.insert(block) || seen.is_full()
+    let (mut seen, mut block) = (Seen::new(steps), vec![0; steps.layout.dims.len()]);
+    // The block before is known by its bit or, if it has none, by its indices.
+    let (mut previous_bit, mut previous) = (NO_BIT, None);
+    let found = steps.find_in_batches(budget, |batch| {
+        seen.bits(batch).into_iter().enumerate().position(|(row, bit)| {
+            let same_bit = std::mem::replace(&mut previous_bit, bit) == bit;
+            if bit != NO_BIT {
+                return !same_bit && !seen.insert_bit(bit);
+            }
+            batch.window(row, &mut block);
+            if same_bit && previous.as_ref() == Some(&block) {
+                return false;
+            }
+            previous.get_or_insert_with(Vec::new).clone_from(&block);
+            !seen.insert(&block) || seen.is_full()
+        })
     })?;
     seen.unless_full(found)
 }

@@ -24,6 +24,23 @@ pub struct Steps<'a> {
     nodes: Vec<Expr>,
 }
 
+/// The windows of some consecutive steps, as one column for each of the map's results.
+pub struct Batch<'a> {
+    /// The number of the step in row 0.
+    pub first: u64,
+    pub length: usize,
+    pub results: Vec<&'a [i32]>,
+}
+
+impl Batch<'_> {
+    /// Fills `window` with as many of the row's results as it holds.
+    #[inline]
+    pub fn window<'w>(&self, row: usize, window: &'w mut [i32]) -> &'w [i32] {
+        window.iter_mut().zip(&self.results).for_each(|(value, column)| *value = column[row]);
+        window
+    }
+}
+
 impl<'a> Steps<'a> {
     pub fn whole(layout: &'a Layout<'a>) -> Self {
         Self::within(layout, &layout.world.grid.iter().map(|&size| 0..size).collect::<Vec<_>>())
@@ -54,13 +71,25 @@ impl<'a> Steps<'a> {
         budget: &mut Budget,
         mut stop: impl FnMut(u64, &[i32]) -> bool,
     ) -> Result<Option<u64>, Unfinished> {
+        let mut window = vec![0; self.layout.operand.map().len()];
+        self.find_in_batches(budget, |batch| {
+            (0..batch.length).find(|&row| stop(batch.first + row as u64, batch.window(row, &mut window)))
+        })
+    }
+
+    /// As [`Self::find`], where `stop` names a row of the batch.
+    pub fn find_in_batches(
+        &self,
+        budget: &mut Budget,
+        mut stop: impl FnMut(&Batch) -> Option<usize>,
+    ) -> Result<Option<u64>, Unfinished> {
         let total = u64::try_from(self.count()).unwrap_or(u64::MAX);
         let results: Vec<usize> = self.layout.operand.map().into_iter().map(|result| self.slot(result)).collect();
         let largest = (COLUMN_ENTRIES / self.nodes.len().max(1)).clamp(1, LARGEST_BATCH);
         let mut columns = vec![Vec::new(); self.nodes.len()];
         let mut axes = vec![Vec::new(); self.sizes.len()];
         let (mut position, mut eval) = (vec![0; self.sizes.len()], Eval::new(self.layout.world));
-        let (mut done, mut batch, mut window) = (0, FIRST_BATCH.min(largest), vec![0; results.len()]);
+        let (mut done, mut batch) = (0, FIRST_BATCH.min(largest));
         while done < total {
             let length = (batch as u64).min(total - done) as usize;
             budget.spend((length * (1 + self.nodes.len() / NODES_PER_UNIT)) as u64)?;
@@ -68,12 +97,9 @@ impl<'a> Steps<'a> {
             for slot in 0..self.nodes.len() {
                 self.fill(slot, &mut columns, &axes, &mut eval, length);
             }
-            let results: Vec<&[i32]> = results.iter().map(|&slot| &columns[slot][..length]).collect();
-            for row in 0..length {
-                window.iter_mut().zip(&results).for_each(|(value, column)| *value = column[row]);
-                if stop(done + row as u64, &window) {
-                    return Ok(Some(done + row as u64));
-                }
+            let results = results.iter().map(|&slot| &columns[slot][..length]).collect();
+            if let Some(row) = stop(&Batch { first: done, length, results }) {
+                return Ok(Some(done + row as u64));
             }
             done += length as u64;
             batch = (batch * 4).min(largest);
