@@ -1,9 +1,12 @@
 //! Finds the spec files that a command line names, and opens them.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gridproof::report::{json, text};
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, Command};
+use gridproof::report::{Style, json, sarif, text};
 use gridproof::rules::{self, Rule};
 use gridproof::spec::{self, Error, Setting, Source, Spec};
 use walkdir::{DirEntry, WalkDir};
@@ -19,7 +22,15 @@ pub struct Refused {
 
 impl Refused {
     pub fn text(&self) -> String {
-        text::input_error(&self.path, self.source.as_deref(), &self.error, terminal::style(std::io::stderr()))
+        self.styled(terminal::style(std::io::stderr()))
+    }
+
+    pub fn styled(&self, style: Style) -> String {
+        text::input_error(&self.path, self.source.as_deref(), &self.error, style)
+    }
+
+    pub fn sarif(&self) -> json::Fragment {
+        sarif::input_error(&self.path, self.source.as_deref(), &self.error)
     }
 
     pub fn json(&self) -> json::Fragment {
@@ -83,7 +94,22 @@ pub fn with_spec<T>(
     done.map_err(|error| Box::new(Refused { path: source.path.clone(), source: Some(source), error }))
 }
 
-/// Reads a rule's id from the command line.
+/// Reads a rule's id from the command line, and lists the ids for a shell to complete.
+#[derive(Clone)]
+pub struct RuleId;
+
+impl TypedValueParser for RuleId {
+    type Value = &'static Rule;
+
+    fn parse_ref(&self, command: &Command, arg: Option<&Arg>, id: &OsStr) -> Result<Self::Value, clap::Error> {
+        rule.parse_ref(command, arg, id)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(rules::ids().map(PossibleValue::new)))
+    }
+}
+
 pub fn rule(id: &str) -> Result<&'static Rule, String> {
     rules::find(id).ok_or_else(|| match spec::closest(id, rules::ids()) {
         Some(near) => format!("unknown rule; did you mean `{near}`?"),

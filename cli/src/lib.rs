@@ -2,6 +2,7 @@
 
 mod commands;
 mod inputs;
+mod outputs;
 mod terminal;
 
 use std::ffi::OsString;
@@ -10,6 +11,7 @@ use std::sync::OnceLock;
 
 use clap::{Parser, Subcommand};
 use gridproof::check::Status;
+use gridproof::report::schema;
 use gridproof_fuzzer::campaign::worker;
 
 const EXIT_CODES: &str = "Exit status:
@@ -41,6 +43,10 @@ enum Command {
     Run(commands::run::Args),
     /// Say what a rule finds and why it hurts, or list the rules
     Explain(commands::explain::Args),
+    /// Print the JSON Schema of spec files, for an editor
+    Schema,
+    /// Print a shell's completion script
+    Completions(commands::completions::Args),
 }
 
 /// How a command ended, from best to worst.
@@ -81,6 +87,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
         }
         Command::Run(args) => commands::run::run(args),
         Command::Explain(args) => commands::explain::run(args),
+        Command::Schema => terminal::say(&schema::text()).map(|()| Exit::Clean),
+        Command::Completions(args) => commands::completions::run(args),
     };
     let exit = outcome.unwrap_or_else(|message| {
         terminal::complain(&format!("error: {message}\n"));

@@ -68,7 +68,7 @@ pub fn hunt(spec: Spec, hunt: Hunt, options: &Options) -> spec::Result<(Kernel, 
         runs += 1;
     }
     let checks = checks.into_iter().map(|check| check.0).collect();
-    Ok((Kernel { spec, checks }, runs))
+    Ok((Kernel { spec, checks, advice: Default::default() }, runs))
 }
 
 fn try_instance(

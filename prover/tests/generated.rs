@@ -2,7 +2,7 @@
 
 mod common;
 
-use gridproof::report::explain;
+use gridproof::report::{explain, schema};
 
 fn keep_fresh(path: &str, wanted: &str) {
     let path = common::repository().join(path);
@@ -15,4 +15,9 @@ fn keep_fresh(path: &str, wanted: &str) {
 #[test]
 fn the_rules_page_is_fresh() {
     keep_fresh("docs/rules.md", &explain::manual());
+}
+
+#[test]
+fn the_schema_is_fresh() {
+    keep_fresh("docs/spec.schema.json", &schema::text());
 }

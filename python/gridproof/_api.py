@@ -40,6 +40,7 @@ def check(
     allow: Sequence[str] = (),
     assume: Assume = (),
     strict: bool = False,
+    counterexamples: int | None = None,
 ) -> Report:
     """Proves or refutes every kernel that `fn(*args)` launches. No kernel is run, and no accelerator is needed.
 
@@ -52,11 +53,13 @@ def check(
         assume: Facts about tables, such as `"is_sorted(group_ids)"`, which are trusted. Each applies to the
             kernels that have its names. A mapping gives them by kernel name.
         strict: Also check the rules `injective` and `block-divides`.
+        counterexamples: List this many of each finding's first failing grid indices.
 
     Raises:
         ValueError: `fn` launches no kernel, or an option or an assumption makes no sense.
     """
-    return Report(extract(fn, *args, device=device, allow=allow, assume=assume), strict=strict)
+    specs = extract(fn, *args, device=device, allow=allow, assume=assume)
+    return Report(specs, strict=strict, counterexamples=counterexamples)
 
 
 def assert_safe(

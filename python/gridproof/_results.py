@@ -1,7 +1,9 @@
 """What `extract` and `check` return."""
 
 import json
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Literal
 
 from gridproof import _native
@@ -29,8 +31,11 @@ class Spec:
 class Report:
     """The checks on every kernel of a function. `str(report)` is the report for people."""
 
-    def __init__(self, specs: Iterable[Spec], *, strict: bool = False) -> None:
-        self._checked = _native.check([(f"{spec.name}.toml", spec.to_toml()) for spec in specs], strict=strict)
+    def __init__(self, specs: Iterable[Spec], *, strict: bool = False, counterexamples: int | None = None) -> None:
+        if counterexamples is not None and not 1 <= counterexamples <= _native.MOST_COUNTEREXAMPLES:
+            raise ValueError(f"counterexamples must be from 1 to {_native.MOST_COUNTEREXAMPLES}, not {counterexamples}")
+        files = [(f"{spec.name}.toml", spec.to_toml()) for spec in specs]
+        self._checked = _native.check(files, strict=strict, counterexamples=counterexamples)
 
     @property
     def verdict(self) -> Literal["proved", "refuted", "unknown"]:
@@ -41,6 +46,24 @@ class Report:
         """The report for programs, as `gridproof check --format json` prints it."""
         return self._checked.json()
 
+    def to_sarif(self) -> str:
+        """The findings as SARIF 2.1.0, pointing at the lines of Python that they are about."""
+        return self._checked.sarif()
+
+    def to_html(self) -> str:
+        """One self-contained page, with pictures. A notebook shows it too."""
+        return self._checked.html()
+
+    _repr_html_ = to_html
+
+    def write_replays(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Writes a Pallas script for each finding, which shows it on a CPU. Returns their paths."""
+        return self._checked.write_replays(Path(folder))
+
+    def write_smtlib(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Writes an SMT-LIB 2 script for each check, which is `unsat` if the check holds. Returns their paths."""
+        return self._checked.write_smtlib(Path(folder))
+
     def __str__(self) -> str:
         return self._checked.text()
 
@@ -50,3 +73,10 @@ class Report:
     def __bool__(self) -> bool:
         """True only if everything is proved, so that `assert gridproof.check(...)` cannot pass by accident."""
         return self.verdict == "proved"
+
+
+def merged(reports: Iterable[Report]) -> Report:
+    """One report on the kernels of several."""
+    whole = Report([])
+    whole._checked = _native.Report([report._checked for report in reports])
+    return whole

@@ -25,6 +25,7 @@ fn to_toml(json: &str) -> PyResult<String> {
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("MOST_COUNTEREXAMPLES", gridproof::advice::MOST_COUNTEREXAMPLES)?;
     module.add("SpecError", module.py().get_type::<report::SpecError>())?;
     module.add_class::<report::Report>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;

@@ -1,13 +1,17 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use gridproof::check::{self, Kernel, Options, Status};
-use gridproof::report::{json, text};
+use gridproof::report::{Style, json, sarif, text};
 use gridproof::rules::Rule;
 use gridproof::spec::Setting;
+use gridproof::{advice, export};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::inputs::{self, Refused};
+use crate::outputs::{self, Outputs};
 use crate::{Exit, terminal};
 
 #[derive(clap::Args)]
@@ -26,20 +30,26 @@ pub struct Args {
     #[arg(long = "set", value_name = "NAME=VALUE")]
     settings: Vec<Setting>,
     /// Waive a rule
-    #[arg(long, value_name = "RULE", value_parser = inputs::rule, value_delimiter = ',')]
+    #[arg(long, value_name = "RULE", value_parser = inputs::RuleId, hide_possible_values = true, value_delimiter = ',')]
     allow: Vec<&'static Rule>,
     /// Check only this rule
-    #[arg(long, value_name = "RULE", value_parser = inputs::rule, value_delimiter = ',')]
+    #[arg(long, value_name = "RULE", value_parser = inputs::RuleId, hide_possible_values = true, value_delimiter = ',')]
     only: Vec<&'static Rule>,
+    /// List the first N failing grid indices of each finding
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=advice::MOST_COUNTEREXAMPLES.into()))]
+    counterexamples: Option<u32>,
     /// Threads to use [default: one for each core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    outputs: outputs::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
     Text,
     Json,
+    Sarif,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -58,7 +68,7 @@ struct Checked {
     checks: usize,
     params: Vec<String>,
     text: String,
-    json: Option<json::Fragment>,
+    fragments: Vec<json::Fragment>,
 }
 
 pub fn run(args: Args) -> Result<Exit, String> {
@@ -71,12 +81,23 @@ pub fn run(args: Args) -> Result<Exit, String> {
     let options = Options { engine, strict: args.strict, allow, only, cancel, ..Options::default() };
 
     let files = inputs::expand(&args.paths);
+    let outputs = Outputs::open(&args.outputs).map_err(|error| error.to_string())?;
+    let names = files.iter().map(|file| file.as_ref().ok().and_then(|path| path.file_stem()?.to_str()));
+    let stems = export::stems(names.map(Option::unwrap_or_default));
+    let unwritten = OnceLock::new();
+    let check_one = |position: usize, spec| {
+        let mut kernel = check::check(spec, &options)?;
+        advice::advise(&mut kernel, &args.settings, &options, args.counterexamples.map(|count| count as usize));
+        if let Err(error) = outputs.add(position, &stems[position], &kernel, &options) {
+            unwritten.get_or_init(|| error);
+        }
+        Ok(render(&kernel, args.format))
+    };
+
     let bar = terminal::progress(files.len() as u64, "{spinner} checking {pos}/{len} {wide_bar} {elapsed}");
     let outcomes: Vec<_> = crate::in_pool(args.jobs, || {
-        let wanted = files.into_par_iter().filter(|_| !options.cancel.requested());
-        let outcomes = wanted.map(|file| {
-            inputs::with_spec(&file?, &args.settings, |spec| Ok(render(&check::check(spec, &options)?, args.format)))
-        });
+        let wanted = files.into_par_iter().enumerate().filter(|_| !options.cancel.requested());
+        let outcomes = wanted.map(|(at, file)| inputs::with_spec(&file?, &args.settings, |spec| check_one(at, spec)));
         outcomes.inspect(|_| bar.inc(1)).collect()
     })?;
     bar.finish_and_clear();
@@ -84,55 +105,42 @@ pub fn run(args: Args) -> Result<Exit, String> {
         terminal::complain("interrupted\n");
         return Ok(Exit::Interrupted);
     }
-    report(outcomes, &args)
+    let (kernels, refused): (Vec<_>, Vec<_>) = outcomes.into_iter().partition_result();
+    let exit = report(kernels, &refused, &args)?;
+    let errors = refused.iter().map(|file| file.styled(Style::Plain)).collect_vec();
+    let written = unwritten.into_inner().map_or_else(|| outputs.close(&errors), Err);
+    terminal::complain(&written.map_err(|error| error.to_string())?);
+    Ok(exit)
 }
 
 fn render(kernel: &Kernel, format: Format) -> Checked {
-    Checked {
-        status: kernel.status(),
-        checks: kernel.checks.len(),
-        params: kernel.spec.params.iter().map(|param| param.name.clone()).collect(),
-        text: if format == Format::Text {
-            text::kernel(kernel, terminal::style(std::io::stdout()))
-        } else {
-            String::new()
-        },
-        json: (format == Format::Json).then(|| json::kernel(kernel)),
-    }
+    let (text, fragments) = match format {
+        Format::Text => (text::kernel(kernel, terminal::style(std::io::stdout())), vec![]),
+        Format::Json => (String::new(), vec![json::kernel(kernel)]),
+        Format::Sarif => (String::new(), sarif::results(kernel)),
+    };
+    let params = kernel.spec.params.iter().map(|param| param.name.clone()).collect();
+    Checked { status: kernel.status(), checks: kernel.checks.len(), params, text, fragments }
 }
 
-fn report(outcomes: Vec<Result<Checked, Box<Refused>>>, args: &Args) -> Result<Exit, String> {
-    let (mut kernels, mut refused) = (Vec::new(), Vec::new());
-    outcomes
-        .into_iter()
-        .for_each(|outcome| outcome.map(|kernel| kernels.push(kernel)).unwrap_or_else(|file| refused.push(file)));
+fn report(mut kernels: Vec<Checked>, refused: &[Box<Refused>], args: &Args) -> Result<Exit, String> {
     if refused.is_empty() {
-        inputs::all_settings_used(
-            &args.settings,
-            &kernels.iter().flat_map(|kernel| &kernel.params).map(String::as_str).collect::<Vec<_>>(),
-        )?;
+        let params = kernels.iter().flat_map(|kernel| &kernel.params).map(String::as_str).collect_vec();
+        inputs::all_settings_used(&args.settings, &params)?;
         if kernels.iter().all(|kernel| kernel.checks == 0) {
             return Err("nothing to check: no selected rule applies to these specs".into());
         }
     }
-    match args.format {
+    let fragments = kernels.iter_mut().flat_map(|kernel| std::mem::take(&mut kernel.fragments)).collect_vec();
+    terminal::say(&match args.format {
         Format::Text => {
-            terminal::say(&kernels.iter().map(|kernel| kernel.text.as_str()).collect::<Vec<_>>().join("\n"))?;
-            if kernels.len() > 1 {
-                terminal::say(&format!(
-                    "\n{} kernels: {}\n",
-                    kernels.len(),
-                    text::tally(kernels.iter().map(|kernel| kernel.status))
-                ))?;
-            }
+            let tally = text::tally(kernels.iter().map(|kernel| kernel.status));
+            let total = (kernels.len() > 1).then(|| format!("{} kernels: {tally}\n", kernels.len()));
+            kernels.iter().map(|kernel| &kernel.text).chain(&total).join("\n")
         }
-        Format::Json => {
-            let fragments: Vec<_> = kernels.iter_mut().filter_map(|kernel| kernel.json.take()).collect();
-            terminal::say(
-                &(json::report(&fragments, &refused.iter().map(|file| file.json()).collect::<Vec<_>>()) + "\n"),
-            )?;
-        }
-    }
+        Format::Json => json::report(&fragments, &refused.iter().map(|file| file.json()).collect_vec()) + "\n",
+        Format::Sarif => sarif::report(&fragments, &refused.iter().map(|file| file.sarif()).collect_vec()) + "\n",
+    })?;
     refused.iter().for_each(|file| terminal::complain(&format!("{}\n", file.text())));
     let worst = kernels.iter().map(|kernel| kernel.status.into()).max().unwrap_or(Exit::Clean);
     Ok(if refused.is_empty() { worst } else { Exit::BadInput })

@@ -4,6 +4,7 @@ mod admit;
 mod decide;
 mod inexact;
 mod verdict;
+mod visits;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ pub use decide::{Engine, confirm, decide, shows_fault, walk};
 pub use inexact::settle;
 use rayon::prelude::*;
 pub use verdict::{Check, Counterexample, Kernel, Status, Verdict};
+pub use visits::{Mark, Visit, first_steps, visits};
 
 use crate::Cancel;
 use crate::prove::{Method, smt};
@@ -48,7 +50,7 @@ impl Effort {
 }
 
 impl Options {
-    fn solver(&self) -> smt::Settings<'_> {
+    pub(crate) fn solver(&self) -> smt::Settings<'_> {
         let tidy = self.effort == Effort::Full;
         smt::Settings { encoding: None, budget: if tidy { 40_000_000 } else { 2_000_000 }, tidy, cancel: &self.cancel }
     }
@@ -78,7 +80,7 @@ pub fn check(spec: Spec, options: &Options) -> spec::Result<Kernel> {
         };
         Check { rule, subject, verdict }
     });
-    Ok(Kernel { checks: checks.collect(), spec })
+    Ok(Kernel { checks: checks.collect(), spec, advice: Default::default() })
 }
 
 fn noted(spec: &Spec, note: &Note, options: &Options) -> Verdict {

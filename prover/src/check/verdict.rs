@@ -1,3 +1,4 @@
+use crate::advice::Advice;
 use crate::prove::Method;
 use crate::reference::Fault;
 use crate::rules::Rule;
@@ -6,6 +7,8 @@ use crate::spec::{Instance, Spec, Subject};
 pub struct Kernel {
     pub spec: Spec,
     pub checks: Vec<Check>,
+    /// Empty until [`advise`](crate::advice::advise) fills it in.
+    pub advice: Advice,
 }
 
 /// One rule, judged on one subject.

@@ -6,6 +6,7 @@ mod obligation;
 mod parts;
 pub mod shortcuts;
 pub mod smt;
+pub mod smtlib;
 pub mod symbolic;
 
 pub use obligation::{Domain, Obligation, Span};

@@ -6,7 +6,7 @@ use crate::rules::{self, Rule};
 
 const WIDTH: usize = 100;
 
-fn first_sentence(text: &str) -> &str {
+pub(super) fn first_sentence(text: &str) -> &str {
     text.split_once(". ").map_or(text, |(first, _)| first).trim_end_matches('.')
 }
 

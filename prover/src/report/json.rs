@@ -27,6 +27,33 @@ struct Kernel<'a> {
     path: &'a str,
     verdict: &'static str,
     checks: Vec<Check<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<Fix<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    safe_when: Option<&'a [String]>,
+}
+
+#[derive(Serialize)]
+struct Fix<'a> {
+    repairs: Vec<Repair<'a>>,
+    changes_result: bool,
+    diff: String,
+}
+
+#[derive(Serialize)]
+struct Repair<'a> {
+    action: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Failing<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<&'a [Vec<i128>]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocks: Option<&'a [Vec<i128>]>,
+    more: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -44,6 +71,8 @@ struct Check<'a> {
     location: Option<Location<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     counterexample: Option<Counterexample<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counterexamples: Option<Failing<'a>>,
 }
 
 #[derive(Serialize)]
@@ -109,7 +138,7 @@ pub fn report(kernels: &[Fragment], errors: &[Fragment]) -> String {
     fragment(&Report { schema: SCHEMA, kernels, errors }).get().to_owned()
 }
 
-fn fragment(value: &impl Serialize) -> Fragment {
+pub(super) fn fragment(value: &impl Serialize) -> Fragment {
     serde_json::value::to_raw_value(value).expect("every key is a string")
 }
 
@@ -124,7 +153,7 @@ pub fn input_error(path: &str, source: Option<&Source>, error: &Error) -> Fragme
 
 pub fn kernel(kernel: &check::Kernel) -> Fragment {
     let spec = &kernel.spec;
-    let checks = kernel.checks.iter().map(|check| {
+    let checks = kernel.checks.iter().enumerate().map(|(at, check)| {
         let found = check.verdict.counterexample();
         let (method, reason) = match &check.verdict {
             Verdict::Proved(method) => (Some(method.name()), None),
@@ -141,6 +170,11 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
             message: found.map(|found| found.fault.message.as_str()),
             location: location(spec, check),
             counterexample: found.map(|found| counterexample(spec, check.subject, found)),
+            counterexamples: kernel.advice.failing.get(&at).map(|failing| Failing {
+                steps: (!failing.blocks).then_some(&failing.places),
+                blocks: failing.blocks.then_some(&failing.places),
+                more: failing.more,
+            }),
         }
     });
     fragment(&Kernel {
@@ -148,6 +182,12 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
         path: &spec.source.path,
         verdict: kernel.status().name(),
         checks: checks.collect(),
+        fix: kernel.advice.fix.as_ref().map(|fix| Fix {
+            repairs: fix.repairs.iter().map(|each| Repair { action: &each.action, change: each.change }).collect(),
+            changes_result: fix.repairs.iter().any(|each| each.change.is_some()),
+            diff: super::advice::patch(spec, fix),
+        }),
+        safe_when: kernel.advice.condition.as_deref(),
     })
 }
 

@@ -1,9 +1,15 @@
 //! Verdicts, as people and programs read them.
 
+mod advice;
 pub mod explain;
+pub mod html;
 pub mod json;
+mod map;
+pub mod sarif;
+pub mod schema;
 mod snippet;
 pub mod text;
 pub mod trace;
+mod window;
 
-pub use snippet::Style;
+pub use snippet::{Style, printable};

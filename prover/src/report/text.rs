@@ -4,7 +4,8 @@ use annotate_snippets::{Group, Level};
 use itertools::Itertools;
 
 use super::snippet::{self, Excerpt, Style, printable};
-use crate::check::{Check, Counterexample, Kernel, Status, Verdict};
+use super::{advice, map};
+use crate::check::{Counterexample, Kernel, Status, Verdict};
 use crate::reference::World;
 use crate::spec::{Error, Instance, Source, Span, Spec, Subject};
 
@@ -23,20 +24,21 @@ pub fn input_error(path: &str, source: Option<&Source>, error: &Error, style: St
 
 /// Each finding and each unknown, then what was proved and for what.
 pub fn kernel(kernel: &Kernel, style: Style) -> String {
-    let diagnostics = kernel.checks.iter().filter_map(|check| diagnostic(&kernel.spec, check));
-    diagnostics.map(|group| style.render(group) + "\n").chain([summary(kernel, style)]).collect()
+    let diagnostics = (0..kernel.checks.len()).filter_map(|at| diagnostic(kernel, at, true));
+    let closing = [advice::text(kernel, style), summary(kernel, style)];
+    diagnostics.map(|group| style.render(group) + "\n").chain(closing).collect()
 }
 
 /// The findings of a random search, which proves nothing about the other checks.
 pub fn searched(kernel: &Kernel, style: Style) -> String {
-    let (refuted, name) =
-        (kernel.checks.iter().filter(|check| check.verdict.status() == Status::Refuted), printable(&kernel.spec.name));
+    let refuted = kernel.checks.iter().positions(|check| check.verdict.status() == Status::Refuted);
+    let name = printable(&kernel.spec.name);
     let open = kernel
         .checks
         .iter()
         .filter_map(|check| if let Verdict::Unknown(reason) = &check.verdict { Some(printable(reason)) } else { None });
     let mut text: String =
-        refuted.filter_map(|check| diagnostic(&kernel.spec, check)).map(|group| style.render(group) + "\n").collect();
+        refuted.filter_map(|at| diagnostic(kernel, at, true)).map(|group| style.render(group) + "\n").collect();
     text += &format!("{name}: {}\n", painted(kernel.status().max(Status::Unknown), style));
     text.extend(
         open.sorted()
@@ -53,7 +55,9 @@ fn excerpt<'a>(spec: &'a Spec, subject: Subject, span: Span, label: &str) -> Exc
     }
 }
 
-fn diagnostic<'a>(spec: &'a Spec, check: &'a Check) -> Option<Group<'a>> {
+/// What there is to say about the check at this position, unless it is proved or waived.
+pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<Group<'_>> {
+    let (spec, check) = (&kernel.spec, &kernel.checks[at]);
     let label = spec.label(check.subject);
     match &check.verdict {
         Verdict::Proved(_) | Verdict::Waived(_) => None,
@@ -65,16 +69,19 @@ fn diagnostic<'a>(spec: &'a Spec, check: &'a Check) -> Option<Group<'a>> {
         Verdict::Refuted(found) => {
             let title = Level::ERROR.primary_title(printable(&found.fault.message)).id(check.rule.id);
             let group = title.element(excerpt(spec, check.subject, found.fault.span, &found.fault.label));
+            let failing = kernel.advice.failing.get(&at).filter(|_| !spec.grid.is_empty()).map(advice::failing);
+            let drawn = failing.into_iter().chain(with_map.then(|| map::of_grid(spec, check, found)).flatten());
             Some(
                 group
                     .elements(notes(spec, check.subject, found).into_iter().map(snippet::note))
+                    .elements(drawn.map(|lines| Level::NOTE.message(lines)))
                     .element(snippet::help(check.rule.help)),
             )
         }
     }
 }
 
-fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Vec<String> {
+pub(super) fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Vec<String> {
     let mut notes = Vec::new();
     if spec.label(subject).origin.is_some() {
         notes.push(format!(
@@ -139,7 +146,7 @@ pub fn tally(statuses: impl Iterator<Item = Status>) -> String {
     order.iter().filter_map(|status| Some(format!("{} {}", counts.get(status.name())?, status.name()))).join(", ")
 }
 
-fn summary(kernel: &Kernel, style: Style) -> String {
+pub(super) fn summary(kernel: &Kernel, style: Style) -> String {
     let (spec, name) = (&kernel.spec, printable(&kernel.spec.name));
     if kernel.checks.is_empty() {
         return format!("{name}: no selected rule applies\n");

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import json
 import os
 import runpy
 import sys
@@ -10,7 +9,8 @@ import traceback
 from collections import Counter
 from collections.abc import Sequence
 
-from gridproof._results import Report
+from gridproof._results import Report, merged
+from gridproof._watch import outputs
 from gridproof._watch.watcher import Watcher
 
 _EXIT_STATUS = """exit status:
@@ -31,7 +31,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--device", help='answer device queries as this device would, such as "TPU v6e" or H100')
     parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="waive a rule")
     parser.add_argument("--strict", action="store_true", help="also check `injective` and `block-divides`")
-    parser.add_argument("--json", metavar="FILE", help="also write the JSON report to a file")
+    parser.add_argument("--counterexamples", type=int, metavar="N", help="list the first N failing grid indices")
+    outputs.declare(parser)
     parser.add_argument("script", metavar="SCRIPT.py")
     parser.add_argument("args", nargs=argparse.REMAINDER, metavar="ARGS", help="the script's own arguments")
     return parser
@@ -51,9 +52,8 @@ def main(words: Sequence[str]) -> int:
         try:
             if not os.path.isfile(options.script):
                 raise ValueError(f"{options.script}: no such file")
-            watcher = Watcher(tell, options.device, options.allow, options.strict)
-            # Opened now, since the script may change the working folder.
-            output = stack.enter_context(open(options.json, "w")) if options.json else None
+            watcher = Watcher(tell, options.device, options.allow, options.strict, options.counterexamples)
+            paths = outputs.reserve(options)
             stack.enter_context(watcher.watching())
         except (ValueError, OSError) as error:
             return _complain(str(error))
@@ -61,8 +61,10 @@ def main(words: Sequence[str]) -> int:
             finished = _run(options.script, options.args, watcher)
         except KeyboardInterrupt:
             return 130
-        if output:
-            json.dump(_merged(list(reports.values())), output)
+    try:
+        outputs.write(merged(reports.values()), paths)
+    except OSError as error:
+        return _complain(str(error))
     return _conclude(Counter(report.verdict for report in reports.values()), finished)
 
 
@@ -83,11 +85,6 @@ def _run(script: str, args: Sequence[str], watcher: Watcher) -> bool:
             traceback.print_exception(type(error), error, frames)
         return False
     return True
-
-
-def _merged(reports: Sequence[Report]) -> dict[str, object]:
-    parsed = [json.loads(report.to_json()) for report in reports or [Report([])]]
-    return {**parsed[0], "kernels": [kernel for each in parsed for kernel in each["kernels"]]}
 
 
 def _conclude(verdicts: Counter[str], finished: bool) -> int:

@@ -17,10 +17,20 @@ Keys = dict[str, Any]
 class Watcher:
     """`tell` is given a kernel's report each time it is launched. Equal kernels share one report."""
 
-    def __init__(self, tell: Callable[[Report], None], device: str | None, allow: Sequence[str], strict: bool) -> None:
+    def __init__(
+        self,
+        tell: Callable[[Report], None],
+        device: str | None,
+        allow: Sequence[str],
+        strict: bool,
+        counterexamples: int | None = None,
+    ) -> None:
         """Raises ValueError if an option makes no sense."""
-        Report([Spec({"name": "allow", "allow": list(allow), "accesses": [{"shape": []}]})])
-        self._tell, self._allow, self._strict = tell, allow, strict
+        Report(
+            [Spec({"name": "allow", "allow": list(allow), "accesses": [{"shape": []}]})],
+            counterexamples=counterexamples,
+        )
+        self._tell, self._allow, self._strict, self._counterexamples = tell, allow, strict, counterexamples
         self._device = None if device is None else _devices.find(device)
         self._by_spec: dict[str, Report] = {}
         #: None for a program whose checks depend on the values of its arguments.
@@ -65,7 +75,7 @@ class Watcher:
     def _check(self, spec: Keys) -> Report:
         content = json.dumps(spec)
         if content not in self._by_spec:
-            self._by_spec[content] = Report([Spec(spec)], strict=self._strict)
+            self._by_spec[content] = Report([Spec(spec)], strict=self._strict, counterexamples=self._counterexamples)
         return self._by_spec[content]
 
     def explain(self, error: BaseException) -> bool:

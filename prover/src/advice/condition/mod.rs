@@ -1,0 +1,86 @@
+//! Finds a simple condition under which a symbolic spec is proved.
+//!
+//! Instances near the counterexamples are run, and sorted into safe and failing. The guess is a few simple
+//! statements that rule out every failing one and keep as many safe ones as they can. If the prover refutes the
+//! guess, its counterexample is one more failing instance. A safe instance on which the doubtful code really runs
+//! always remains, so the condition is never vacuous.
+
+mod landmarks;
+mod samples;
+mod statements;
+
+use self::landmarks::Landmarks;
+use self::samples::{Outcome, Sample, Samples};
+use self::statements::Statement;
+use super::draft::Draft;
+use crate::check::{self, Check, Options, Status, Verdict};
+use crate::reference::{self, Budget, World};
+use crate::spec::{Instance, Setting, Spec};
+
+const ROUNDS: usize = 3;
+const MOST_STATEMENTS: usize = 6;
+/// For checking the assumptions on one instance, in the reference engine's units.
+const ADMISSION: u64 = 1 << 22;
+
+pub fn find(spec: &Spec, open: &[&Check], settings: &[Setting], options: &Options) -> Option<Vec<String>> {
+    spec.only_instance().is_none().then_some(())?;
+    let mut seeds: Vec<Instance> =
+        open.iter().filter_map(|check| Some(check.verdict.counterexample()?.instance.clone())).collect();
+    let mut samples = Samples::new(spec, open, &options.cancel);
+    seeds.dedup();
+    seeds.iter().for_each(|seed| samples.add_failing(seed));
+    if seeds.is_empty() {
+        seeds.push(check::smallest_instance(spec, options).ok()?.ok()?);
+    }
+    let draft = Draft::new(spec)?;
+    let landmarks = Landmarks::new(&draft, open);
+    samples.survey(&seeds[0], &landmarks);
+    for _ in 0..ROUNDS {
+        let (condition, witness) = choose(&statements::all(&draft, &landmarks, &samples), spec, &samples.list)?;
+        let mut narrowed = draft.apply(&[draft.append(&draft.root, "assume", &condition, None)], settings)?;
+        let budget = &mut Budget { left: ADMISSION, cancel: &options.cancel };
+        reference::admits(&World::new(&narrowed, witness), budget).ok()?.ok()?;
+        // A proof covers every value of a loose table anyway, and this way a failure comes with its instance.
+        narrowed.tables.iter_mut().for_each(|table| table.inexact = None);
+        // What was proved stays proved under more assumptions.
+        let mut verdicts = open.iter().map(|check| check::decide(&narrowed, check.rule, check.subject, options));
+        match verdicts.find(|verdict| verdict.status() != Status::Proved) {
+            Some(Verdict::Refuted(found)) => {
+                samples.add_failing(&found.instance);
+                samples.explore(&found.instance, &landmarks);
+            }
+            Some(_) => return None,
+            None => {
+                // An unknown check may have been unknown because the spec's own sizes were in doubt.
+                let admitted = open.iter().all(|check| check.verdict.status() == Status::Refuted);
+                return (admitted || matches!(check::admit(&narrowed, options), Ok(None))).then_some(condition);
+            }
+        }
+    }
+    None
+}
+
+/// Statements that no failing sample meets, and a safe sample that meets them all.
+fn choose<'s>(statements: &[Statement], spec: &Spec, samples: &'s [Sample]) -> Option<(Vec<String>, &'s Instance)> {
+    let worlds: Vec<World> = samples.iter().map(|sample| World::new(spec, &sample.instance)).collect();
+    let meets: Vec<Vec<bool>> = statements.iter().map(|each| worlds.iter().map(&each.holds).collect()).collect();
+    let left = |chosen: &[usize], outcome: Outcome| -> Vec<usize> {
+        (0..samples.len()).filter(|&n| samples[n].outcome == outcome && chosen.iter().all(|&at| meets[at][n])).collect()
+    };
+    let mut chosen = Vec::new();
+    while let (safe, failing @ [first, ..]) = (left(&chosen, Outcome::Safe), &left(&chosen, Outcome::Failing)[..]) {
+        let kept = |at: usize, among: &[usize]| among.iter().filter(|&&n| meets[at][n]).count();
+        let useful = (0..statements.len()).filter(|&at| !meets[at][*first] && kept(at, &safe) > 0);
+        chosen.push(useful.min_by_key(|&at| (safe.len() - kept(at, &safe), kept(at, failing)))?);
+    }
+    for at in chosen.clone() {
+        let others: Vec<usize> = chosen.iter().copied().filter(|&other| other != at).collect();
+        if left(&others, Outcome::Failing).is_empty() {
+            chosen = others;
+        }
+    }
+    chosen.sort_unstable();
+    let witness = &samples[*left(&chosen, Outcome::Safe).first()?].instance;
+    let condition: Vec<String> = chosen.iter().map(|&at| statements[at].text.clone()).collect();
+    (1..=MOST_STATEMENTS).contains(&condition.len()).then_some((condition, witness))
+}

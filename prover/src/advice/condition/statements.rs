@@ -1,0 +1,83 @@
+//! The statements that a condition is made of. Of two that fit equally well, the earlier is preferred.
+
+use itertools::Itertools;
+
+use super::landmarks::Landmarks;
+use super::samples::{ALIGNMENTS, Outcome, Quantity, Samples};
+use crate::advice::draft::{Draft, enclosed};
+use crate::reference::{Eval, World};
+
+pub struct Statement {
+    /// As it goes into `assume`.
+    pub text: String,
+    pub holds: Box<dyn Fn(&World) -> bool>,
+}
+
+/// Bounds are tried at this many of the failing values on each side of a safe one.
+const NEAREST_FAILURES: usize = 3;
+
+pub fn all(draft: &Draft, landmarks: &Landmarks, samples: &Samples) -> Vec<Statement> {
+    let (spec, mut all) = (draft.spec, Vec::new());
+    let mut add = |text: String, holds: Box<dyn Fn(&World) -> bool>| all.push(Statement { text, holds });
+    for &quantity in &samples.quantities {
+        let name = quantity.name(spec);
+        let within = move |world: &World, low: i128, high: i128| {
+            quantity.extremes(world.instance).is_none_or(|(least, greatest)| low <= least && greatest <= high)
+        };
+        if let Quantity::Param(n) = quantity {
+            for divisor in landmarks.divisors.iter().cloned() {
+                let text = format!("{name} % {} == 0", enclosed(&divisor.text));
+                add(text, Box::new(move |world| world.instance.params[n].checked_rem(divisor.value(world)) == Some(0)));
+            }
+            for by in ALIGNMENTS {
+                add(format!("{name} % {by} == 0"), Box::new(move |world| world.instance.params[n] % by == 0));
+            }
+        }
+        let (above, below) = failing_values(quantity, samples);
+        for low in below.into_iter().map(|value| value + 1) {
+            add(format!("{name} >= {low}"), Box::new(move |world| within(world, low, i128::MAX)));
+        }
+        for limit in landmarks.limits.iter().filter(|limit| limit.text.parse::<i128>().is_err() && limit.text != name) {
+            for (sign, slack, limit) in [("<", 1, limit.clone()), ("<=", 0, limit.clone())] {
+                let text = format!("{name} {sign} {}", limit.text);
+                add(text, Box::new(move |world| within(world, i128::MIN, limit.value(world) - slack)));
+            }
+        }
+        for high in above {
+            add(format!("{name} < {high}"), Box::new(move |world| within(world, i128::MIN, high - 1)));
+        }
+        for &other in samples.quantities.iter().filter(|&&other| other != quantity) {
+            let Quantity::Param(n) = other else { continue };
+            let text = format!("{name} <= {}", other.name(spec));
+            add(text, Box::new(move |world| within(world, i128::MIN, world.instance.params[n])));
+        }
+        let Quantity::Table(n) = quantity else { continue };
+        if spec.tables[n].shape.len() == 1 {
+            // Entries past a dynamic grid bound often mean nothing.
+            for bound in spec.grid.iter().map(|axis| axis.size).filter(|&size| spec.graph[size].uses.tables) {
+                let live = move |world: &World| Eval::new(world).value(bound).max(0) as usize;
+                let text = format!("is_sorted({name}[:{}])", draft.size(bound));
+                add(text, Box::new(move |world| world.instance.tables[n].iter().take(live(world)).is_sorted()));
+            }
+            add(format!("is_sorted({name})"), Box::new(move |world| world.instance.tables[n].is_sorted()));
+        }
+        add(format!("is_distinct({name})"), Box::new(move |world| world.instance.tables[n].iter().all_unique()));
+    }
+    all
+}
+
+/// Values of a quantity in failing samples: the least of those above a safe one, and the greatest of those below.
+fn failing_values(quantity: Quantity, samples: &Samples) -> (Vec<i128>, Vec<i128>) {
+    let extremes = |outcome| -> (Vec<i128>, Vec<i128>) {
+        let own = samples.list.iter().filter(|sample| sample.outcome == outcome);
+        own.filter_map(|sample| quantity.extremes(&sample.instance)).unzip()
+    };
+    let ((safe_lows, safe_highs), (lows, highs)) = (extremes(Outcome::Safe), extremes(Outcome::Failing));
+    let beyond = |values: &[i128], safe: &[i128], sign: i128| {
+        let sorted = values.iter().map(|value| sign * value).sorted().dedup();
+        let ends = safe.iter().map(|value| sign * value).minmax().into_option().map_or(vec![], |(a, b)| vec![b, a]);
+        let nearest = ends.into_iter().flat_map(|end| sorted.clone().filter(move |&v| v > end).take(NEAREST_FAILURES));
+        nearest.unique().map(|value| sign * value).collect()
+    };
+    (beyond(&highs, &safe_highs, 1), beyond(&lows, &safe_lows, -1))
+}

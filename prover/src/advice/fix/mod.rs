@@ -1,0 +1,192 @@
+//! Searches for edits after which the whole spec is proved.
+//!
+//! Each fault suggests a few of the usual repairs. One is kept if it removes that fault and adds none on the
+//! instances known to be hard, and the search goes on with the faults that are left. The prover has the last
+//! word, and its counterexamples join those instances.
+
+mod blocks;
+mod grid;
+mod index;
+mod sites;
+
+use itertools::Itertools;
+
+use super::draft::{Draft, Edit};
+use super::glance;
+use crate::check::{self, Check, Options, Status};
+use crate::reference::{Fault, World};
+use crate::rules::Rule;
+use crate::spec::{Instance, Setting, Spec, Subject};
+
+/// A glance at one check costs one unit, and so does reading this much of a spec.
+const BYTES_PER_UNIT: usize = 512;
+const UNITS: usize = 6000;
+const PROOFS: usize = 4;
+
+/// A repaired spec that is proved.
+pub struct Fix {
+    pub repairs: Vec<Repair>,
+    /// The whole spec.
+    pub text: String,
+}
+
+#[derive(Clone)]
+pub struct Repair {
+    pub action: String,
+    /// How the kernel's result changes, if it does.
+    pub change: Option<&'static str>,
+    edits: Vec<Edit>,
+}
+
+impl Repair {
+    fn new(action: String, change: Option<&'static str>, edits: Vec<Edit>) -> Self {
+        Repair { action, change, edits }
+    }
+}
+
+#[derive(Clone)]
+struct Finding {
+    rule: &'static Rule,
+    subject: Subject,
+    instance: Instance,
+    fault: Fault,
+}
+
+/// What a repair is worked out from.
+struct Scene<'a> {
+    draft: &'a Draft<'a>,
+    world: &'a World<'a>,
+    subject: Subject,
+    fault: &'a Fault,
+}
+
+type Idea = fn(&Scene) -> Option<Vec<Repair>>;
+
+/// The repairs worth trying, with those that keep the kernel's meaning first.
+fn ideas(rule: &str, subject: Subject) -> &'static [Idea] {
+    use {blocks::*, grid::*, sites::*};
+    match (rule, subject) {
+        ("revisit", _) => &[move_innermost, flatten, swap_results, resize, drop_special_case, clamp_blocks],
+        ("injective", _) => &[flatten, resize, drop_special_case],
+        ("parallel-race", Subject::Operand(_)) => &[mark_arbitrary, flatten, multiply, drop_special_case],
+        ("parallel-prefix", _) => &[parallel_first, mark_arbitrary],
+        ("window-overlap", _) => &[multiply],
+        ("block-bounds", _) => {
+            &[drop_multiplication, swap_results, swap_sizes, resize, wrap_blocks, clamp_blocks, drop_special_case]
+        }
+        ("coverage", _) => {
+            &[round_up, swap_results, swap_sizes, drop_multiplication, multiply, resize, flatten, drop_special_case]
+        }
+        ("ref-bounds", _) => &[clamp_table_read, wrap_index, clamp_index],
+        ("barrier-bounds", _) => &[wrap_index, clamp_index],
+        ("barrier-stride", _) => &[loop_over_barriers],
+        ("partition" | "multicast", _) => &[pad_slice],
+        ("partition-shape", _) => &[fit_buffer],
+        ("partition-shares", _) => &[drop_block_offset],
+        _ => &[],
+    }
+}
+
+pub fn find(spec: &Spec, open: &[&Check], settings: &[Setting], options: &Options) -> Option<Fix> {
+    let findings = findings(open.iter().copied());
+    findings.iter().all(|each| !ideas(each.rule.id, each.subject).is_empty()).then_some(())?;
+    let mut search =
+        Search { original: spec, settings, options, known: findings.clone(), units: UNITS, proofs: PROOFS };
+    search.repair(spec, &findings, &[])
+}
+
+fn findings<'a>(checks: impl Iterator<Item = &'a Check>) -> Vec<Finding> {
+    let finding = |&Check { rule, subject, ref verdict }| {
+        let found = verdict.counterexample()?;
+        Some(Finding { rule, subject, instance: found.instance.clone(), fault: found.fault.clone() })
+    };
+    checks.filter_map(finding).collect()
+}
+
+impl Finding {
+    fn is_about(&self, rule: &Rule, subject: Subject) -> bool {
+        (self.rule.id, self.subject) == (rule.id, subject)
+    }
+}
+
+struct Search<'a> {
+    original: &'a Spec,
+    settings: &'a [Setting],
+    options: &'a Options,
+    /// Every counterexample that the prover has given.
+    known: Vec<Finding>,
+    units: usize,
+    proofs: usize,
+}
+
+impl Search<'_> {
+    /// `None` once the budget is gone.
+    fn spend(&mut self, units: usize) -> Option<()> {
+        self.units = self.units.saturating_sub(units);
+        (self.units > 0 && self.proofs > 0 && !self.options.cancel.requested()).then_some(())
+    }
+
+    fn repair(&mut self, spec: &Spec, open: &[Finding], done: &[Repair]) -> Option<Fix> {
+        let (target, reading) = (open.first()?, 1 + spec.source.text.len() / BYTES_PER_UNIT);
+        self.spend(reading)?;
+        let (draft, world) = (&Draft::new(spec)?, &World::new(spec, &target.instance));
+        let scene = Scene { draft, world, subject: target.subject, fault: &target.fault };
+        let repairs = ideas(target.rule.id, target.subject).iter().flat_map(|idea| idea(&scene).unwrap_or_default());
+        let mut partial = Vec::new();
+        for repair in repairs.filter(|repair| !repair.edits.is_empty()) {
+            self.spend(reading)?;
+            let Some(repaired) = draft.apply(&repair.edits, self.settings) else { continue };
+            let Some(mut left) = self.faults(&repaired, open) else { continue };
+            let repairs = [done, &[repair]].concat();
+            if left.is_empty() {
+                self.proofs -= 1;
+                let Ok(kernel) = check::check(repaired.clone(), self.options) else { continue };
+                if kernel.status() == Status::Proved {
+                    return Some(Fix { repairs, text: repaired.source.text.clone() });
+                }
+                left = findings(kernel.checks.iter());
+                self.known.extend(left.clone());
+            }
+            if left.iter().all(|fault| open[1..].iter().any(|old| old.is_about(fault.rule, fault.subject))) {
+                partial.push((repaired, left, repairs));
+            }
+        }
+        partial.sort_by_key(|(_, left, _)| left.len());
+        partial.iter().find_map(|(repaired, left, repairs)| self.repair(repaired, left, repairs))
+    }
+
+    /// The faults that a glance still finds. `None` if one of them is the first of `open`, or is new.
+    fn faults(&mut self, spec: &Spec, open: &[Finding]) -> Option<Vec<Finding>> {
+        let mut planned = check::plan(spec, self.options);
+        planned.retain(|check| check.waived.is_none());
+        planned.sort_by_key(|check| !open[0].is_about(check.rule, check.subject));
+        let (known, mut left) = (self.known.clone(), Vec::<Finding>::new());
+        for instance in known.iter().map(|each| &each.instance).dedup() {
+            let world = World::new(spec, instance);
+            let here = || known.iter().filter(|each| each.instance == *instance);
+            glance::has_valid_sizes(spec, &world).then_some(())?;
+            for &check::Planned { rule, subject, .. } in &planned {
+                self.spend(1)?;
+                let seen = here().find(|each| each.is_about(rule, subject)).map(|each| &each.fault);
+                if !left.iter().any(|each| each.is_about(rule, subject))
+                    && let Ok(Some(fault)) = glance::fault(&world, rule, subject, seen)
+                {
+                    open[1..].iter().any(|old| old.is_about(rule, subject)).then_some(())?;
+                    left.push(Finding { rule, subject, instance: instance.clone(), fault });
+                }
+            }
+            // Code that no longer runs is proved, but not fixed.
+            let before = World::new(self.original, instance);
+            let silenced =
+                |subject| glance::runs(&world, subject) == Ok(false) && glance::runs(&before, subject) != Ok(false);
+            (!here().any(|each| silenced(each.subject))).then_some(())?;
+        }
+        Some(left)
+    }
+}
+
+impl Scene<'_> {
+    fn name(&self) -> &str {
+        &self.draft.spec.label(self.subject).name
+    }
+}

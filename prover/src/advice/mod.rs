@@ -1,0 +1,54 @@
+//! What to do about a kernel that is not proved: a fix, a condition under which it is safe, and more failing steps.
+//!
+//! Suggestions are guessed from concrete runs, which are cheap, and none is given until the prover has proved
+//! the spec with it. Budgets count work and not time, so one input gives one answer.
+
+mod condition;
+mod draft;
+mod failing;
+mod fix;
+mod glance;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use failing::Failing;
+pub use fix::{Fix, Repair};
+
+use crate::check::{Check, Effort, Engine, Kernel, Options, Status};
+use crate::spec::{Setting, Subject};
+
+/// How many failing steps a caller may ask for.
+pub const MOST_COUNTEREXAMPLES: u32 = 100_000;
+
+#[derive(Default)]
+pub struct Advice {
+    pub fix: Option<Fix>,
+    /// Further entries for `assume`, with which every check is proved.
+    pub condition: Option<Vec<String>>,
+    /// By the position of the check.
+    pub failing: BTreeMap<usize, Failing>,
+}
+
+/// Fills in a kernel's advice. `settings` and `options` are those that it was checked with.
+pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, counterexamples: Option<usize>) {
+    let open: Vec<&Check> = kernel.checks.iter().filter(|check| check.verdict.status() > Status::Proved).collect();
+    if open.is_empty() || options.cancel.requested() {
+        return;
+    }
+    // No edit can prove a part that was never analysed.
+    let curable = !open.iter().any(|check| matches!(check.subject, Subject::Note(_)));
+    let (spec, quick) = (&kernel.spec, &Options { engine: Engine::Auto, effort: Effort::Quick, ..options.clone() });
+    let advice = || {
+        let listed = kernel.checks.iter().enumerate();
+        let failing =
+            listed.filter_map(|(at, check)| Some((at, failing::list(spec, check, counterexamples?, options)?)));
+        Advice {
+            fix: curable.then(|| fix::find(spec, &open, settings, quick)).flatten(),
+            condition: curable.then(|| condition::find(spec, &open, settings, quick)).flatten(),
+            failing: failing.collect(),
+        }
+    };
+    // The verdicts matter more than the advice, so they outlive a fault in it.
+    kernel.advice = catch_unwind(AssertUnwindSafe(advice)).unwrap_or_default();
+}

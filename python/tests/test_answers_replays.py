@@ -1,0 +1,142 @@
+"""Every finding has a replay, and running it shows that very fault."""
+
+import re
+import runpy
+import subprocess
+import sys
+import textwrap
+import traceback
+
+import jax
+import pytest
+from jax.experimental.pallas import tpu as pltpu
+
+import gridproof
+from answers import REPOSITORY, SPECS, command, kernels, reduce_outermost, spec_with_markup
+from helpers import f32
+from oracle.rules import RULES
+
+#: JAX's own words, or the script's where JAX may be silent.
+WORDS = {rule: words for rule, (_, words) in RULES.items()} | {
+    "block-bounds": "Out-of-bounds block index|is out of bounds",
+    "ref-bounds": "Out-of-bounds read|is out of bounds",
+    "barrier-bounds": "is out of bounds",
+    "coverage": "never written",
+    "injective": "write the same part",
+    "window-overlap": "write the same part",
+    "parallel-race": "RACE DETECTED|write the same",
+    "block-divides": "lie past the end",
+    "arithmetic": "divided by zero|is shifted by",
+    "multiple-of": "promised to be a multiple",
+    "partition-shares": "different slices",
+}
+BAD_EXAMPLES = dict(re.findall(r"## (\S+)\n.*?Bad:\n(.*?)\nGood:", (REPOSITORY / "docs/rules.md").read_text(), re.S))
+
+
+def failure(script):
+    """The error that a script ends with, or nothing."""
+    try:
+        runpy.run_path(str(script))
+    except Exception as error:
+        return "".join(traceback.format_exception_only(error))
+    finally:
+        pltpu.reset_tpu_interpret_mode_state()
+    return ""
+
+
+def replays(folder, *words):
+    checks = [check for kernel in kernels("--replay", folder, *words) for check in kernel["checks"]]
+    scripts = sorted(folder.glob("*.py"))
+    assert len(scripts) == sum(check["verdict"] == "refuted" for check in checks) > 0
+    return scripts
+
+
+def replay(folder, rule, spec):
+    (folder / "spec.toml").write_text(textwrap.dedent(spec))
+    [script] = replays(folder, "--only", rule, folder / "spec.toml")
+    return script
+
+
+def test_every_rule_has_an_example():
+    assert set(BAD_EXAMPLES) == set(WORDS) == set(re.findall(r"^(\S+)  ", command("explain").stdout, re.M))
+
+
+@pytest.mark.parametrize("rule", BAD_EXAMPLES)
+def test_a_rules_example_fails_in_jax(rule, tmp_path):
+    assert re.search(WORDS[rule], failure(replay(tmp_path, rule, BAD_EXAMPLES[rule])))
+
+
+@pytest.mark.parametrize("folder", ["broken", "examples"])
+def test_every_shipped_finding_fails_in_jax(folder, tmp_path):
+    for script in replays(tmp_path, SPECS / folder):
+        assert re.search(WORDS[script.suffixes[-2][1:]], failure(script)), script.name
+
+
+@pytest.mark.parametrize(
+    ("rule", "wrong", "right"),
+    [
+        ("block-bounds", "(i * 8, 0)", "(i, 0)"),
+        ("revisit", "(i, 0)", "(0, 0)"),
+        ("injective", "(i, 0)", "(_1, 0)"),
+        ("window-overlap", "i * 4", "i * 8"),
+        ("coverage", "grid=(2,)", "grid=(3,)"),
+        ("ref-bounds", "t * 32768", "t"),
+        ("barrier-bounds", ") + 1", ")"),
+        ("partition-shares", "pair * 64", "0"),
+        ("tpu-tiling", "(4, 128)", "(8, 128)"),
+    ],
+)
+def test_a_replay_passes_once_its_kernel_is_mended(rule, wrong, right, tmp_path):
+    script = replay(tmp_path, rule, BAD_EXAMPLES[rule])
+    script.write_text(script.read_text().replace(wrong, right))
+    assert failure(script) == ""
+
+
+@pytest.mark.parametrize(
+    ("rule", "spec", "shown"),
+    [
+        (
+            "ref-bounds",
+            """
+            grid = [5]
+            tables = [{ name = "t", values = [0, 0, 0, 0] }]
+            inputs = [{ shape = [8, 128], block_shape = [8, 128], index_map = "lambda i: (t[i], 0)" }]
+            """,
+            "Out-of-bounds read",
+        ),
+        (
+            "parallel-race",
+            """
+            target = "triton"
+            grid = [4]
+            grid_names = ["i"]
+            accesses = [{ shape = [4, 64], index = "[1:, ds(i * 4, 32)][0, ds(2, 8)]", writes = "out" }]
+            """,
+            r"same element, (1, 6): they store to [range(1, 2), range(2, 10)] and [range(1, 2), range(6, 14)]",
+        ),
+        (
+            "window-overlap",
+            """
+            grid = [3]
+            outputs = [{ shape = [64], block_shape = ["BoundedSlice(8)"], index_map = "lambda i: (ds(i * 4, 5 + i),)" }]
+            """,
+            "of shape [1]",
+        ),
+    ],
+)
+def test_other_kinds_of_fault_are_shown(rule, spec, shown, tmp_path):
+    assert shown in failure(replay(tmp_path, rule, spec))
+
+
+def test_users_text_stays_in_comments(tmp_path):
+    [script] = replays(tmp_path, spec_with_markup(tmp_path))
+    assert "Revisited block" in failure(script)
+    assert all(line.startswith("#") for line in script.read_text().splitlines() if "SystemExit" in line)
+
+
+def test_a_python_kernels_replay_stands_alone_and_jax_names_the_same_step(tmp_path):
+    [script] = gridproof.check(reduce_outermost, f32(32, 384)).write_replays(tmp_path / "replays")
+    assert "import gridproof" not in script.read_text()
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.search(r"Revisited block .* iteration \(1, 0\)", done.stderr), jax.__version__
