@@ -30,21 +30,7 @@ const LONGEST_WALK: u64 = 1 << 32;
 pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
     let task = Task { spec, rule, subject, options };
     match options.engine {
-        Engine::Auto => {
-            let t0 = std::time::Instant::now();
-            let v = task.automatically();
-            if t0.elapsed().as_millis() > 20 {
-                eprintln!(
-                    "{} {} {:?} {}",
-                    rule.id,
-                    spec.label(subject).name,
-                    t0.elapsed(),
-                    matches!(v, Verdict::Unknown(_))
-                );
-            }
-            v
-        } //DBG
-
+        Engine::Auto => task.automatically(),
         Engine::Smt(encoding) => task.solve(encoding, |_, _| false),
         Engine::Reference => task.enumerate(),
         Engine::Shortcuts => task.shortcut().unwrap_or_else(|| Verdict::Unknown("no shortcut applies".into())),

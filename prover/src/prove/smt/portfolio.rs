@@ -93,17 +93,7 @@ impl Portfolio {
         if self.metered == u64::MAX {
             self.metered = session.used();
         }
-        let t0 = std::time::Instant::now();
         let outcome = session.check(t, extra);
-        if t0.elapsed().as_millis() > 20 {
-            eprintln!(
-                "   attempt {at} {:?} {} {}",
-                t0.elapsed(),
-                matches!(outcome, Outcome::OutOfBudget),
-                session.used() - self.metered
-            );
-        } //DBG
-
         let before = std::mem::replace(&mut self.metered, session.used());
         let spent =
             if matches!(outcome, Outcome::OutOfBudget) { limit.into() } else { self.metered.saturating_sub(before) };
