@@ -38,6 +38,13 @@ def outcome(fn, *args, **options):
     return "proved" if report else f"{report.verdict}: {' '.join(rules)}"
 
 
+def core_mesh():
+    """Over the cores of the TPU that `device=` names."""
+    if hasattr(pltpu, "TensorCoreMesh"):
+        return pltpu.TensorCoreMesh(axis_name="core")
+    return pltpu.create_tensorcore_mesh("core")
+
+
 def copy_block(*refs):
     refs[-1][...] = refs[-2][...]
 

@@ -16,7 +16,7 @@ from jax.sharding import PartitionSpec as P
 
 import gridproof
 from gridproof import Ints
-from helpers import TILE, checks, copy_block, f32, gather_blocks, having, i32, look_up, outcome
+from helpers import TILE, checks, copy_block, core_mesh, f32, gather_blocks, having, i32, look_up, outcome
 
 PROVED, OUT_OF_BOUNDS, UNDECIDED = "proved", "refuted: block-bounds", "unknown: block-bounds"
 MESH = AbstractMesh((2,), ("x",), axis_types=(AxisType.Auto,))
@@ -189,10 +189,13 @@ def test_each_row_of_a_scanned_mapped_or_sharded_table_counts():
 
 
 def test_a_kernel_under_a_test_of_its_table_is_no_false_alarm():
-    def guarded(t):
-        return lax.cond(t.max() < 4, look_up, lambda _: jnp.zeros((32, 128)), t)
+    def guarded(test):
+        return outcome(lambda t: lax.cond(test(t), look_up, lambda _: jnp.zeros((32, 128)), t), Ints((4,), 0, 9))
 
-    assert outcome(guarded, Ints((4,), 0, 9)) == UNDECIDED
+    assert guarded(lambda t: t.max() < 4) == PROVED
+    assert guarded(lambda t: t.max() < 5) == OUT_OF_BOUNDS
+    assert guarded(lambda t: t.max() < 0) == UNDECIDED
+    assert guarded(lambda t: jnp.sort(t)[3] < 4) == UNDECIDED
 
 
 def test_a_fault_that_no_table_avoids_is_refuted():
@@ -272,3 +275,52 @@ def test_a_spec_file_gets_the_same_verdicts(tmp_path, capfd):
     assert json.loads(capfd.readouterr().out)["kernels"][0]["checks"] == checks(
         gridproof.check(scatter_blocks, IN_RANGE)
     )
+
+
+@pytest.mark.parametrize("in_axes", [(0, None), (1, 0)])
+def test_a_division_that_vmap_has_rearranged(in_axes):
+    def quotients(a, b):
+        return jax.vmap(jnp.floor_divide, in_axes)(a, b)[0]
+
+    a, b = (np.array([9, 0]), np.array([1, 9])) if in_axes[1] is None else (np.array([[0, 0], [9, 0]]), np.ones((2, 2)))
+    assert quotients(a, b.astype(int)).max() == 9
+    assert outcome(lambda zero: look_up(quotients(a + zero, b.astype(int))), Ints((), 0, 0)) == OUT_OF_BOUNDS
+    assert outcome(lambda zero: look_up(quotients(a + zero, b.astype(int)), 10), Ints((), 0, 0)) == PROVED
+
+
+def test_a_function_that_returns_nothing_still_has_its_outputs_checked():
+    def forgets_to_return(ids):
+        jax.jit(scatter_blocks)(ids)
+
+    assert outcome(forgets_to_return, IN_RANGE) == "refuted: coverage revisit"
+
+
+def test_a_kernel_under_a_test_of_its_size_is_no_false_alarm():
+    def guarded(limit, x):
+        def kernel():
+            return gather_blocks(lambda i: i, steps=x.shape[0])[:8]
+
+        return lax.cond(jnp.int32(x.shape[0]) <= limit, kernel, lambda: jnp.zeros(TILE))
+
+    x = f32(*jax.export.symbolic_shape("n"))
+    assert [outcome(functools.partial(guarded, n), x) for n in (4, 5)] == [PROVED, OUT_OF_BOUNDS]
+
+
+@pytest.mark.parametrize("semantics", ["core_parallel", pltpu.PARALLEL])
+def test_every_spelling_of_a_parallel_axis(semantics):
+    options = {"out_specs": pl.BlockSpec(), "compiler_params": pltpu.CompilerParams(dimension_semantics=[semantics])}
+    spec = pl.pallas_call(lambda _: None, f32(*TILE), grid=(2,), **options)
+    assert outcome(spec) == "refuted: parallel-race"
+
+
+def test_a_kernel_may_close_over_a_ref():
+    def fn(row):
+        ref = jax.new_ref(jnp.zeros(TILE))
+
+        def kernel():
+            ref[row] = jnp.ones(128)
+
+        pl.kernel(kernel, out_type=(), mesh=core_mesh())()
+        return ref[...]
+
+    assert [outcome(functools.partial(fn, n), device="TPU v6e") for n in (7, 8)] == [PROVED, "refuted: ref-bounds"]

@@ -38,7 +38,7 @@ class Constant:
         shape, dtype = self.array.shape, self.aval.dtype
         if self.failure is not None:
             return unknown_table(shape, dtype, unfollowed=f"could not be computed on the CPU ({self.failure})")
-        values = np.asarray(self.value)
+        values = np.asarray(self.value).astype(dtype, copy=False)
         values = values.astype(np.int32) if values.dtype == np.uint32 else values
         low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
         if low < INT_MIN or high > INT_MAX:

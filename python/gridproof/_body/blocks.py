@@ -10,13 +10,22 @@ from gridproof._body.scope import Unknown
 from gridproof._body.views import Pick, Span
 from gridproof._jax import compat, source
 from gridproof._terms import build
-from gridproof._terms.term import Term, Variable, variables, walk
+from gridproof._terms.term import Term, variables, walk
 
 
-def read_map(body: Interpreter, name: str, mapping: Any, args: Sequence[Value], fallback: source.Line | None) -> Block:
-    """Runs an index map. `args` are its constants if it has any, the grid indices, and the tables."""
+def read_map(
+    body: Interpreter,
+    name: str,
+    mapping: Any,
+    args: Sequence[Value],
+    fallback: source.Line | None,
+    fixed_below: int = 0,
+) -> Block:
+    """Runs an index map. `args` are its constants if it has any, the grid indices, and the tables.
+
+    Unknowns with a serial below `fixed_below` are the same at every step.
+    """
     line, first = source.of_function(mapping.index_map_jaxpr) or fallback, len(body.record.sites)
-    start = Variable("marker").serial
     with body.changed(unroll=True):
         results = body.run(mapping.index_map_jaxpr, args)
     index: list[Term | Span] = []
@@ -29,7 +38,7 @@ def read_map(body: Interpreter, name: str, mapping: Any, args: Sequence[Value], 
         index.append(Span(known[0], known[1]) if is_slice else known[0])
     terms = map_terms(index)
     for variable in variables(*terms):
-        if isinstance(variable, Unknown) and variable.serial > start:
+        if isinstance(variable, Unknown) and variable.serial >= fixed_below:
             return Block(mapping, None, line, variable.reason)
     body.record.sites[first:] = _not_implied(body.record.sites[first:], terms, name)
     return Block(mapping, index, line)

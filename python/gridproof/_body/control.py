@@ -91,7 +91,8 @@ def as_bound(body: Interpreter, jaxpr: Any, args: Sequence[Value]) -> list[Value
 
 def _grid_query(part: int, body: Interpreter, eqn: Any, _: list[Value]) -> list[Value] | None:
     axis = eqn.params["axis"]
-    return [Array.scalar(body.grid[axis][part])] if 0 <= axis < len(body.grid) else None
+    # With a cluster, these count CUDA's blocks, and the grid counts clusters.
+    return [Array.scalar(body.grid[axis][part])] if 0 <= axis < len(body.grid) and not body.cluster_names else None
 
 
 def _axis_index(body: Interpreter, eqn: Any, _: list[Value]) -> list[Value] | None:

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 
 from gridproof._body.record import Claim, Record, Site
-from gridproof._body.scope import Fact, Origin, Source, Unknown, lanes, scope_terms
+from gridproof._body.scope import Fact, Origin, Source, Unknown, guards, lanes, scope_terms
 from gridproof._body.views import Buffer, Span
 from gridproof._terms import build
 from gridproof._terms.term import INT_MAX, INT_MIN, Term, variables, walk
@@ -60,7 +60,7 @@ def _cell_origin(record: Record, buffer: Buffer, place: tuple[Term, ...] | None)
         known = zip(map(build.resolve, index), place or (), strict=False)
         if all(written.value in (None, read.value) for written, read in known):
             sources.append(Source(store.scope, value))
-    return Origin(sources, fixed_below=0)
+    return Origin(sources, fixed_below=0, guards=guards(buffer.born))
 
 
 def _source_terms(origin: Origin) -> list[Term]:

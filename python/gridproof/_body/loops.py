@@ -17,6 +17,7 @@ from gridproof._body.induction import Carry
 from gridproof._body.interpreter import Handler, Interpreter, at
 from gridproof._body.record import Record, Value
 from gridproof._body.scope import Loop, Origin, Ranged, Source, Unknown, guards, maybe, scope_terms, unknown
+from gridproof._body.views import Unreadable
 from gridproof._jax import compat
 from gridproof._terms import build
 from gridproof._terms.term import INT_MAX, Term, Variable, variables
@@ -35,6 +36,8 @@ class _Reading:
         self.iteration = Variable("iteration")
         self.first_site, self.first_term = len(body.record.sites), len(body.record.loop_terms)
         self.carries: dict[int, Carry] = {}
+        #: Carries that are read as the program's own indices, which is right only inside the loop.
+        self.as_own: list[Carry] = []
         self.state: list[Value] = []
         self.unchanged = [before is after for before, after in zip(inputs, outputs, strict=False)]
         for position, (value, variable) in enumerate(zip(initial, inputs, strict=False)):
@@ -106,6 +109,23 @@ def _scan(body: Interpreter, eqn: Any, args: list[Value]) -> list[Value]:
     return [*reading.results(build.binary(">", length, 0), continues, length), *stacked]
 
 
+def _parallel_loop(body: Interpreter, eqn: Any, args: list[Value]) -> list[Value]:
+    """SparseCore's `for` loop."""
+    *bounds, consts, state = eqn.params["tree"].unflatten(args)
+    (start, stop, stride), jaxpr = map(scalar, bounds), eqn.params["jaxpr"]
+    if (stride.value or 0) <= 0:
+        raise Unreadable("a `parallel_loop` whose step is not a positive constant")
+    inner = compat.opened(jaxpr)
+    reading = _Reading(body, eqn, state, inner.invars[len(inner.invars) - len(state) :], inner.outvars)
+    trips, k = build.add(build.binary("udiv", build.sub(build.sub(stop, start), 1), stride), 1), reading.iteration
+    entered = build.binary("<", start, stop)
+    reading.loop.counter.stop, reading.loop.guard = trips, entered
+    with body.inside(reading.loop):
+        index = Array.scalar(build.add(start, build.mul(build.var(k), stride)))
+        reading.close_forms(body.run(jaxpr, [*consts, index, *reading.state]))
+    return reading.results(entered, build.binary("<", build.add(build.var(k), 1), trips), trips)
+
+
 def _while(body: Interpreter, eqn: Any, args: list[Value]) -> list[Value]:
     params = eqn.params
     tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
@@ -123,7 +143,8 @@ def _while(body: Interpreter, eqn: Any, args: list[Value]) -> list[Value]:
         continues = test(updates)
     reading.close_forms(updates)
     most = _take_over_work(reading, holds, body.record)
-    return reading.results(entered, continues, _count_trips(reading, entered, build.resolve(holds), most))
+    results = reading.results(entered, continues, _count_trips(reading, entered, build.resolve(holds), most))
+    return [None if reading.carries.get(n) in reading.as_own else result for n, result in enumerate(results)]
 
 
 def _count_trips(reading: _Reading, entered: Term, holds: Term, most: Term) -> Term:
@@ -165,10 +186,11 @@ def _take_over_work(reading: _Reading, holds: Term, record: Record) -> Term:
     inside_a_loop = any(isinstance(frame, Loop) for frame in reading.body.scope)
     tells = inside_a_loop or any(build.var(v) in own or isinstance(v, Unknown) for v in outside)
     if len(indices) == len(taken) and not tells and len(record.steals) == 1:
+        reading.as_own = indices
         for carry in indices:
             carry.variable.definition = carry.initial
     sizes = (size for index, size in reading.body.named_axes.values() if index in own)
     return functools.reduce(build.mul, sizes, build.ONE)
 
 
-HANDLERS: dict[str, Handler] = {"scan": _scan, "while": _while}
+HANDLERS: dict[str, Handler] = {"scan": _scan, "while": _while, "parallel_loop": _parallel_loop}

@@ -11,7 +11,7 @@ from gridproof._body.accesses import Use
 from gridproof._body.control import scalar
 from gridproof._body.interpreter import Handler, Interpreter, at
 from gridproof._body.record import Note, Store, Value
-from gridproof._body.scope import Unknown, lanes, unknown
+from gridproof._body.scope import Loop, Unknown, lanes, unknown
 from gridproof._body.views import Buffer, Recast, Unreadable, View
 from gridproof._jax import compat, source
 from gridproof._terms import build
@@ -114,6 +114,8 @@ def _masked_load(body: Interpreter, eqn: Any, args: list[Value]) -> list[Value] 
     ref, transforms, mask, other = eqn.params["args_tree"].unflatten(args)
     used = view(body, ref, transforms)
     touch(body, eqn, used, mask=mask)
+    if eqn.params.get("is_volatile"):
+        _may_spin(body, eqn)
     return load(body, eqn, used, mask, other)
 
 
@@ -130,9 +132,17 @@ def _atomic(body: Interpreter, eqn: Any, args: list[Value]) -> None:
     used = view(body, ref, transforms)
     keys = {"atomic": True} if used.buffer.shared else {}
     touch(body, eqn, used, stores=True, mask=next(iter(masks), None), keys=keys)
+    _may_spin(body, eqn)
+
+
+def _may_spin(body: Interpreter, eqn: Any) -> None:
+    if any(isinstance(frame, Loop) for frame in body.scope):
+        body.record.waits.append(eqn)
 
 
 def _semaphore(body: Interpreter, eqn: Any, args: list[Value]) -> None:
+    if "signal" not in eqn.primitive.name:
+        body.record.waits.append(eqn)
     refs, transforms, *_ = eqn.params["args_tree"].unflatten(args)
     several = isinstance(refs, tuple | list)
     for ref, own in zip(refs, transforms, strict=True) if several else [(refs, transforms)]:
@@ -143,8 +153,8 @@ def _dma(body: Interpreter, eqn: Any, args: list[Value]) -> None:
     origin, destination, semaphore, sending, _ = eqn.params["tree"].unflatten(args)
     if source.made_in(eqn, "mosaic/pipeline.py"):
         reason = (
-            "this `emit_pipeline` was inlined, so its block rules are not checked; "
-            "use `gridproof.check`, or set JAX_USE_EMIT_PIPELINE_PRIMITIVE=1"
+            "JAX inlined this `emit_pipeline`, so its block rules are not checked; "
+            "it keeps it whole if the kernel can be traced with JAX_USE_EMIT_PIPELINE_PRIMITIVE=1"
         )
         body.record.notes.append(Note("emit_pipeline", "revisit", reason, source.of_equation(eqn)))
     # A wait moves nothing: its refs only say how many bytes to wait for.
@@ -167,8 +177,13 @@ def _each_choice(body: Interpreter, eqn: Any, ref: Any, **how: Any) -> None:
             _each_choice(body, eqn, choice, **how)
 
 
-def _new_semaphore(body: Interpreter, eqn: Any, _: list[Value]) -> list[Value]:
-    return [body.buffer(eqn.primitive.name.removeprefix("get_"), eqn.outvars[0])]
+def _new_ref(body: Interpreter, eqn: Any, args: list[Value]) -> list[Value]:
+    contents = next((arg for arg in args if isinstance(arg, Array)), None)
+    return [body.buffer(eqn.primitive.name.removeprefix("get_"), eqn.outvars[0], contents=contents)]
+
+
+def _freeze(body: Interpreter, eqn: Any, args: list[Value]) -> list[Value] | None:
+    return load(body, eqn, view(body, args[0]))
 
 
 HANDLERS: dict[str, Handler] = {
@@ -180,7 +195,8 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(["semaphore_signal", "semaphore_wait", "semaphore_read"], _semaphore),
     **dict.fromkeys(["semaphore_signal_parallel", "semaphore_signal_multicast"], _semaphore),
     **dict.fromkeys(["dma_start", "dma_wait"], _dma),
-    **dict.fromkeys(["get_barrier_semaphore", "get_global"], _new_semaphore),
+    **dict.fromkeys(["get_barrier_semaphore", "get_global", "new_ref", "empty_ref"], _new_ref),
+    "freeze": _freeze,
     # These name a ref and touch none of it.
-    **dict.fromkeys(["add_dependency", "has_memory_space"], lambda *_: None),
+    **dict.fromkeys(["add_dependency", "has_memory_space", "free_ref"], lambda *_: None),
 }

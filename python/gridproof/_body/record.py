@@ -80,6 +80,16 @@ class Block:
     reason: str = ""
 
 
+class Operand(NamedTuple):
+    """Of a pipeline. `shape` is that of the view which it is given."""
+
+    block: Block
+    shape: Index
+    buffer: Buffer
+    #: A block that is taken again has what was last written to it.
+    keeps_contents: bool
+
+
 @dataclass(eq=False)
 class Pipeline:
     """One call of `pltpu.emit_pipeline`."""
@@ -89,11 +99,10 @@ class Pipeline:
     axes: list[Term]
     grid: Index
     parallel: list[bool]
-    #: Each operand's name, block, array and ref.
-    operands: list[tuple[str, Block, Index, Buffer]]
+    operands: list[Operand]
     inputs: int
-    #: Its grid is only this core's share.
-    partitioned: bool
+    #: If its grid is only this core's share: where that starts on each axis.
+    offsets: list[Term]
 
 
 @dataclass
@@ -114,6 +123,8 @@ class Record:
     loop_terms: list[Term] = field(default_factory=list)
     #: For each `query_cluster_cancel`: whether it took over another program's work, and that program's indices.
     steals: dict[Term, list[tuple[Term, Term]]] = field(default_factory=dict)
+    #: The equations by which a program may wait for another: locks and semaphores.
+    waits: list[Any] = field(default_factory=list)
     #: On Triton: one line that makes a value of each shape.
     values: dict[Index, Line | None] = field(default_factory=dict)
 

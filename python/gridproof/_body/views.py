@@ -94,6 +94,10 @@ class Buffer:
     shared: bool = False
     #: Nothing reads it after the kernel.
     unread: bool = False
+    #: It is an output that starts with no contents, so all of it should be written.
+    blank: bool = False
+    #: For an output, the input that is the same memory.
+    alias: Buffer | None = None
     #: The tiling and swizzle that it was allocated with.
     layout: dict[str, Any] = field(default_factory=dict)
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridproof._arrays.array import Array, is_followed, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._body.interpreter import Axis
+from gridproof._terms.term import Term
 
 
 @dataclass(eq=False)
@@ -20,6 +21,15 @@ class Cell:
 HostValue = Constant | Array | Cell | None
 
 
+class Condition(NamedTuple):
+    """A test that a launch runs under, which may be what makes it safe."""
+
+    #: None if it is not followed.
+    term: Term | None
+    #: What to tell the user if it cannot be relied on.
+    doubt: str
+
+
 @dataclass
 class Launch:
     eqn: Any
@@ -28,8 +38,7 @@ class Launch:
     read: list[bool]
     #: The axes of the device mesh.
     named_axes: dict[Hashable, Axis]
-    #: Set if it runs only under a condition on values, which may be what makes it safe.
-    doubt: str | None
+    conditions: tuple[Condition, ...]
 
 
 def as_array(value: HostValue, aval: Any, sizes: Sizes) -> Array | None:

@@ -52,6 +52,10 @@ def live_variables(jaxpr: Any, read: Sequence[bool] | None) -> set[Any]:
     """Those that a result which is read, or an effect, depends on."""
     results = zip(jaxpr.outvars, read or [True] * len(jaxpr.outvars), strict=True)
     live = {atom for atom, is_read in results if is_read and not compat.is_literal(atom)}
+    if read is None and not jaxpr.outvars:
+        # Whoever wrote a function that returns nothing still cares about the results that it drops.
+        used = {atom for eqn in jaxpr.eqns for atom in eqn.invars if not compat.is_literal(atom)}
+        live.update(v for eqn in jaxpr.eqns if used.isdisjoint(eqn.outvars) for v in eqn.outvars)
     for eqn in reversed(jaxpr.eqns):
         if eqn.effects or eqn.primitive.name in compat.KERNEL_PRIMITIVES or any(v in live for v in eqn.outvars):
             live.update(atom for atom in eqn.invars if not compat.is_literal(atom))

@@ -10,7 +10,7 @@ from gridproof._arrays.array import Array, Index, is_followed, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._body.interpreter import Axis, at, axis_index
-from gridproof._host.launch import Cell, HostValue, Launch, as_array
+from gridproof._host.launch import Cell, Condition, HostValue, Launch, as_array
 from gridproof._host.survey import Survey, live_variables
 from gridproof._jax import compat
 from gridproof._terms import build
@@ -26,7 +26,7 @@ class Walk:
         self.exported: list[Any] = []
         self._sizes, self._survey = sizes, Survey()
         self._named_axes: dict[Hashable, Axis] = {}
-        self._doubt: str | None = None
+        self._conditions: tuple[Condition, ...] = ()
         #: Arrays that depend on something which was not followed.
         self._murky: set[Array] = set()
 
@@ -91,7 +91,7 @@ class Walk:
 
     def _launch(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
         now = [Cell(arg.value) if isinstance(arg, Cell) else arg for arg in args]
-        self.launches.append(Launch(eqn, now, read, self._named_axes, self._doubt))
+        self.launches.append(Launch(eqn, now, read, self._named_axes, self._conditions))
 
     def _follow(self, eqn: Any, args: list[HostValue]) -> list[HostValue] | None:
         if len(eqn.outvars) != 1 or not is_followed(eqn.outvars[0].aval):
@@ -106,12 +106,19 @@ class Walk:
         return [result]
 
     @contextlib.contextmanager
-    def _only_if(self, eqn: Any, tested: Sequence[HostValue]) -> Iterator[None]:
-        before = self._doubt
-        if any(not isinstance(value, Constant) for value in tested):
-            self._doubt = f"the kernel runs under the `{eqn.primitive.name}`{at(eqn)}, whose test may rule this out"
+    def _only_if(self, eqn: Any, test: Term | None) -> Iterator[None]:
+        before = self._conditions
+        doubt = f"the kernel runs under the `{eqn.primitive.name}`{at(eqn)}, whose test may rule this out"
+        self._conditions += () if test is build.TRUE else (Condition(test, doubt),)
         yield
-        self._doubt = before
+        self._conditions = before
+
+    def _cond(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
+        which = as_array(args[0], eqn.invars[0].aval, self._sizes)
+        for number, branch in enumerate(eqn.params["branches"]):
+            test = None if which is None or which in self._murky else build.binary("==", which.at(), number)
+            with self._only_if(eqn, build.TRUE if eqn.params.get("branches_platforms") else test):
+                self.run(branch, self._unknown_arguments(eqn, branch) if test is build.FALSE else args[1:], read)
 
     def _enter(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
         """Walks the jaxprs of a primitive that has a kernel somewhere inside."""
@@ -119,10 +126,7 @@ class Walk:
         if name == "shard_map":
             self._shard_map(eqn, args, read)
         elif name == "cond":
-            with self._only_if(eqn, [] if params.get("branches_platforms") else args[:1]):
-                for number, branch in enumerate(params["branches"]):
-                    skipped = isinstance(args[0], Constant) and args[0].array.at().value != number
-                    self.run(branch, self._unknown_arguments(eqn, branch) if skipped else args[1:], read)
+            self._cond(eqn, args, read)
         elif name == "run_state" and all(params["is_initialized"]):
             self.run(params["jaxpr"], [arg if isinstance(arg, Cell) else Cell(arg) for arg in args])
         elif name == "scan":
@@ -131,7 +135,7 @@ class Walk:
         elif name == "while":
             _forget(args)
             tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-            with self._only_if(eqn, [None]):
+            with self._only_if(eqn, None):
                 for jaxpr, own in ((params["cond_jaxpr"], args[:tested]), (params["body_jaxpr"], args[tested:fixed])):
                     self.run(jaxpr, [*own, *self._unknown_arguments(eqn, jaxpr)[len(own) :]])
         else:

@@ -1,9 +1,12 @@
 """JAX's private interfaces, and every difference between the versions that gridproof supports."""
 
 import contextlib
+import functools
 import importlib
 import os
+import sys
 import threading
+import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -85,8 +88,25 @@ def operation(eqn: Any) -> str:
         file = opened(eqn.params["jaxpr"]).debug_info.func_filename or ""
         dtype = eqn.outvars[0].aval.dtype
         if file.startswith(JAX_FOLDER) and dtype != np.bool_ and [v.aval.dtype for v in eqn.invars] == [dtype] * 2:
-            return str(eqn.params["name"])
+            # `vmap` and `grad` rewrite the jaxpr of a call and keep its name.
+            name = str(eqn.params["name"])
+            if _outline(eqn.params["jaxpr"]) == _division_outline(name, *(v.aval for v in eqn.invars)):
+                return name
     return str(eqn.primitive.name)
+
+
+def _outline(jaxpr: Any) -> list[object]:
+    return [(eqn.primitive.name, eqn.params.get("broadcast_dimensions")) for eqn in opened(jaxpr).eqns]
+
+
+@functools.lru_cache
+def _division_outline(name: str, *avals: Any) -> list[object] | None:
+    try:
+        with unobserved():
+            [call] = opened(jax.make_jaxpr(getattr(jax.numpy, name))(*avals)).eqns
+    except (TypeError, ValueError):
+        return None
+    return _outline(call.params["jaxpr"])
 
 
 def without_hijax(jaxpr: Any) -> Any:
@@ -197,6 +217,12 @@ def block_aval(mapping: Any) -> Any:
     return mapping.transformed_block_aval if hasattr(mapping, "transformed_block_aval") else mapping.block_aval
 
 
+def grid_names(mapping: Any) -> list[Any]:
+    """One for each axis, or None. JAX 0.10 leaves out the axes that `vmap` adds."""
+    names = list(mapping.grid_names or ())
+    return [None] * (len(mapping.grid) - len(names)) + names
+
+
 def is_dynamic_bound(size: Any) -> bool:
     return not isinstance(size, int | np.integer) and not is_symbolic(size)
 
@@ -257,10 +283,20 @@ def exports_a_kernel(eqn: Any) -> bool:
     return any(target in module for target in (b"tpu_custom_call", b"mosaic_gpu", b"gpu.triton", b"triton_kernel_call"))
 
 
-def whole_pipelines() -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def whole_pipelines() -> Iterator[None]:
     """Keeps `pltpu.emit_pipeline` as one primitive, with its BlockSpecs."""
-    context: contextlib.AbstractContextManager[Any] = config.use_emit_pipeline_primitive(True)
-    return context
+    module = _private("pallas.mosaic.pipeline")
+    primitive = module.emit_pipeline_p
+
+    # A kernel may return what the pipeline does. That must be None, as it is when the pipeline is inlined.
+    def bind(*args: Any, **params: Any) -> Any:
+        results = primitive.bind(*args, **params)
+        return None if sys._getframe(1).f_code.co_name == "wrapped" else results
+
+    stand_in = types.SimpleNamespace(bind=bind)
+    with config.use_emit_pipeline_primitive(True), mock.patch.object(module, "emit_pipeline_p", stand_in):
+        yield
 
 
 @dataclass
@@ -275,6 +311,8 @@ class PipelineArguments:
     shared: bool
     #: Whether the body takes its indices, step and grid as arguments, rather than asking `program_id`.
     takes_step: bool
+    #: The positions of the operands that the caller's own buffers copy both in and out.
+    both_ways: frozenset[int] = frozenset()
 
 
 def pipeline_arguments(eqn: Any, args: Sequence[Any]) -> PipelineArguments:
@@ -285,6 +323,7 @@ def pipeline_arguments(eqn: Any, args: Sequence[Any]) -> PipelineArguments:
 
     if "refs_tree" in params:
         given = params["args_tree"].unflatten(args)
+        buffers = _private("pallas.mosaic.pipeline").bref_leaves(given.allocations)
         return PipelineArguments(
             list(given.all_index_map_consts),
             list(given.dynamic_grid_spec),
@@ -293,6 +332,7 @@ def pipeline_arguments(eqn: Any, args: Sequence[Any]) -> PipelineArguments:
             refs(params["refs_tree"].unflatten(given.refs_flat)),
             shared=(params["num_cores"] or 1) > 1,
             takes_step=True,
+            both_ways=frozenset(n for n, buffer in enumerate(buffers) if buffer and buffer.is_input_output),
         )
     rest = iter(args)
     map_consts = [next(rest) for block in mapping.block_mappings for _ in consts(block.index_map_jaxpr)]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import linecache
 import os
 import traceback
@@ -58,6 +59,7 @@ def of_exception(error: BaseException) -> Line | None:
 
 
 def made_in(eqn: Any, module: str) -> bool:
-    """Whether a module of Pallas, given by its path, had a hand in making this equation."""
+    """Whether a module of Pallas, given by its path, made this equation since the user's code last ran."""
     stack, file = eqn.source_info.traceback, os.path.join(compat.JAX_FOLDER, "_src", "pallas", *module.split("/"))
-    return stack is not None and any(code.co_filename == file for code in stack.raw_frames()[0])
+    files = (code.co_filename for code in stack.raw_frames()[0]) if stack else ()
+    return file in itertools.takewhile(lambda each: each.startswith(_NOT_THE_USERS), files)

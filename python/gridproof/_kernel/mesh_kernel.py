@@ -9,7 +9,7 @@ from gridproof._body.scope import Ranged
 from gridproof._host.launch import Launch
 from gridproof._jax import compat
 from gridproof._jax.names import fresh, given_names
-from gridproof._kernel.translation import Program, Translation
+from gridproof._kernel.translation import Program, Translation, mark_outputs
 from gridproof._spec.document import Keys
 from gridproof._terms import build
 
@@ -56,6 +56,7 @@ class MeshKernel(Translation):
             buffer.shared = self.on_gpu and not compat.is_extended(variable.aval.dtype)
             buffer.unread = position >= inputs and not self.launch.read[position - inputs]
             values.append(buffer)
+        mark_outputs(values, values[inputs:], aliased)
         body.run(self.jaxpr, [*values, *allocate(body, self.jaxpr, len(binders) - len(values))])
 
     def translate(self) -> list[Keys]:

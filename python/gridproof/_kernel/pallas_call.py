@@ -11,7 +11,7 @@ from gridproof._body.views import Buffer
 from gridproof._host.launch import Launch
 from gridproof._jax import compat, source
 from gridproof._jax.names import fresh, given_names
-from gridproof._kernel.translation import Program, Translation
+from gridproof._kernel.translation import Program, Translation, mark_outputs
 from gridproof._native import SpecError
 from gridproof._spec.document import Keys
 from gridproof._spec.operands import CONTENT_RULES, add_operand
@@ -71,7 +71,7 @@ class PallasCall(Translation):
     def _grid_axis(self, axis: int, name: str) -> tuple[Any, Any]:
         size, bound = self.mapping.grid[axis], f"grid_size_{axis}"
         term = self.grid_size(bound, self.contents[bound]) if compat.is_dynamic_bound(size) else self.sizes.term(size)
-        return self.axis(self.setting.grid, name, term, self.mapping.grid_names and self.mapping.grid_names[axis])
+        return self.axis(self.setting.grid, name, term, compat.grid_names(self.mapping)[axis])
 
     def _run(self, body: Interpreter) -> None:
         mapping, binders = self.mapping, compat.binders(self.jaxpr)
@@ -82,6 +82,7 @@ class PallasCall(Translation):
             buffer.contents = None if position in aliased else self.contents.get(buffer.name)
         tables, operands = buffers[: mapping.num_index_operands], buffers[mapping.num_index_operands :]
         step: list[Value] = [*(Array.scalar(index) for index, _ in self.axes), *tables]
+        mark_outputs(buffers, operands[mapping.num_inputs :], aliased)
         self.operands = []
         for position, (buffer, block_mapping) in enumerate(zip(operands, mapping.block_mappings, strict=True)):
             block = blocks.read_map(body, buffer.name, block_mapping, step, self.setting.line)
@@ -116,7 +117,8 @@ class PallasCall(Translation):
         outputs = [each for each, _ in self.operands[self.mapping.num_inputs :]]
         stores = [site for site in self.record.sites if site.writes is buffer]
         whole = all((s.name, len(s.chain)) == (buffer.name, 1) and not s.scope and not s.keys for s in stores)
-        return buffer.shared and (buffer not in outputs or buffer.space == "gmem" or not whole)
+        by_block = whole and stores and not self.record.waits
+        return buffer.shared and (buffer not in outputs or buffer.space == "gmem" or not by_block)
 
     def _launch_keys(self) -> Keys:
         mapping, params, line = self.mapping, self.params["compiler_params"], self.setting.line
@@ -138,6 +140,7 @@ class PallasCall(Translation):
                 f"{line}: `dimension_semantics` has {len(semantics)} entries, "
                 f"but the grid of `{self.setting.name}` has rank {len(self.visible_grid)}"
             )
+        semantics = [each.removeprefix("sub").removeprefix("core_") for each in semantics]
         for axis in sorted(mapping.vmapped_dims):
             semantics.insert(axis, "parallel")
         return {"dimension_semantics": semantics}

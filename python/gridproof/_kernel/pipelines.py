@@ -18,41 +18,51 @@ def pipeline_spec(outer: Setting, record: Record, pipeline: Pipeline, prove: Pro
     if not pipeline.operands or prove([Claim(pipeline.scope, build.FALSE)])[0]:
         return None
     own = variables(*pipeline.axes)
-    maps = [[*map_terms(block.index or ()), *shape] for _, block, shape, _ in pipeline.operands]
+    maps = [[*map_terms(block.index or ()), *shape] for block, shape, *_ in pipeline.operands]
     terms = [build.resolve(term) for term in (*pipeline.grid, *(term for each in maps for term in each))]
     name = f"{outer.name}/pipeline{f':{pipeline.line.number}' if pipeline.line else ''}"
     setting = dataclasses.replace(outer, name=name, line=pipeline.line, grid={}, facts=list(outer.facts))
     place = Placement(pipeline.scope, terms, [*outer.grid, *own], build.Substitution())
-    resolve, doubt = _capture(outer, setting, place)
-    for axis, size in zip(own, map(resolve, pipeline.grid), strict=True):
+    cores = _core_axes(outer, pipeline, place)
+    own, parallel = [*cores, *own], [*[True] * len(cores), *pipeline.parallel]
+    resolve, doubt = _capture({a: n for a, n in outer.grid.items() if a not in cores}, setting, place)
+    for axis, size in zip(own, map(resolve, [*(outer.grid[core] for core in cores), *pipeline.grid]), strict=True):
         too_long = Table((), "pipeline_size", unfollowed="is computed in too many steps to write out")
         setting.grid[axis] = size if text.fits_a_size(size) else build.read(too_long)
     setting.doubt = doubt or outer.doubt
 
-    document = Document(setting)
-    for position, (operand, block, shape, buffer) in enumerate(pipeline.operands):
-        output, allow = position >= pipeline.inputs, []
+    document, shared = Document(setting), any(parallel) or any(at is not build.ZERO for at in pipeline.offsets)
+    for position, (block, shape, buffer, keeps_contents) in enumerate(pipeline.operands):
+        operand, output, allow = buffer.name, position >= pipeline.inputs, []
         varies = any(v not in own for v in variables(*map(build.resolve, (*pipeline.grid, *maps[position]))))
         if output and buffer.unread:
             allow = CONTENT_RULES
-        elif output and (varies or len(record.stores[buffer]) > 1):
-            # Another run of this pipeline, or another store, may write the rest.
+        elif output and keeps_contents:
+            allow = ["revisit", "window-overlap", "coverage"]
+        elif output and (varies or len(record.stores[buffer]) > 1 or not buffer.blank):
+            # The rest may come from another run of this pipeline, from another store, or from before the kernel.
             allow = ["coverage"]
-        if output and varies and (pipeline.partitioned or any(pipeline.parallel)) and not buffer.unread:
+        if output and varies and shared and not buffer.unread:
             reason = "the blocks that each core writes depend on values from outside the pipeline"
             document.note(Note(operand, "parallel-race", reason, block.line))
         add_operand(document, operand, block, shape, output=output, keys={"allow": allow}, resolve=resolve)
     if document.wide:
         document.note(Note("int64", "arithmetic", "an index may not fit in 32 bits", pipeline.line))
-    semantics = ["parallel" if parallel else "arbitrary" for parallel in pipeline.parallel]
+    semantics = ["parallel" if each else "arbitrary" for each in parallel]
     return document.finish({"pipeline": True, "dimension_semantics": semantics})
 
 
-def _capture(outer: Setting, setting: Setting, place: Placement) -> tuple[build.Substitution, str | None]:
+def _core_axes(outer: Setting, pipeline: Pipeline, place: Placement) -> list[Variable]:
+    """The kernel's axes that choose a share of the grid, if all the shares together make a grid too."""
+    cores = variables(*map(build.resolve, pipeline.offsets))
+    uneven = variables(*map(build.resolve, pipeline.grid), *place.terms())
+    return cores if all(core in outer.grid and core not in uneven for core in cores) else []
+
+
+def _capture(axes: dict[Variable, Term], setting: Setting, place: Placement) -> tuple[build.Substitution, str | None]:
     """Makes each variable from outside a scalar table. Also says why they are inexact, if a fact had to be left out."""
-    ranges = {axis: (build.ZERO, size) for axis, size in outer.grid.items()} | dict[Variable, tuple[Term, ...]](
-        place.loops
-    )
+    ranges: dict[Variable, tuple[Term, ...]] = {axis: (build.ZERO, size) for axis, size in axes.items()}
+    ranges.update(place.loops)
     scalars: dict[Variable, Term] = {}
     facts = list(place.conditions)
     for variable, bounds in ranges.items():

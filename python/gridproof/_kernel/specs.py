@@ -45,7 +45,7 @@ def _identity(launch: Launch) -> object:
         a for a, atom in zip(launch.args, eqn.invars, strict=True) if compat.is_ref(atom.aval) or is_followed(atom.aval)
     ]
     params = tuple(id(value) for value in eqn.params.values())
-    return params, *integers, *launch.read, launch.doubt, id(launch.named_axes)
+    return params, *integers, *launch.read, launch.conditions, id(launch.named_axes)
 
 
 def _bodies(eqn: Any) -> Iterator[tuple[str, Any, Any]]:

@@ -1,7 +1,7 @@
 """What translating any kind of launch involves: naming its tables, reading its body, and writing the result."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gridproof._arrays import constant
@@ -9,8 +9,9 @@ from gridproof._arrays.array import Array, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._body import control, invariants, loops, memory, mosaic_gpu, pipeline, unrolled
-from gridproof._body.interpreter import Axis, Interpreter
-from gridproof._body.record import Note, Record, Site
+from gridproof._body.interpreter import Axis, Interpreter, at
+from gridproof._body.record import Claim, Note, Record, Site, Value
+from gridproof._body.scope import maybe
 from gridproof._body.views import Buffer
 from gridproof._devices import Device
 from gridproof._host.launch import Cell, HostValue, Launch, as_array
@@ -39,10 +40,18 @@ class Program:
     arguments: dict[str, HostValue] = field(default_factory=dict)
 
 
+def mark_outputs(inputs: Sequence[Value], outputs: Sequence[Value], aliases: Mapping[int, int]) -> None:
+    sources = {output: inputs[position] for position, output in aliases.items()}
+    for number, output in enumerate(outputs):
+        if isinstance(output, Buffer):
+            output.blank = number not in sources
+            output.alias = same if isinstance(same := sources.get(number), Buffer) else None
+
+
 class Translation:
     def __init__(self, program: Program, launch: Launch, name: str, target: str) -> None:
         self.program, self.launch, self.sizes = program, launch, program.sizes
-        self.setting = Setting(name, target, source.of_equation(launch.eqn), program.sizes, doubt=launch.doubt)
+        self.setting = Setting(name, target, source.of_equation(launch.eqn), program.sizes)
         self.document = Document(self.setting)
         self.named_axes: dict[Hashable, Axis] = dict(launch.named_axes)
         self.cluster_names: dict[Hashable, str] = {}
@@ -66,7 +75,16 @@ class Translation:
                 if name in arrays and name not in self.program.arguments:
                     arrays[name] = array
             self.setting.assumptions.append((assumption, {name: tables[name] for name in assumption.names}))
+        self._assume_launched()
         return {name: self.setting.naming.watch(array, name) for name, array in arrays.items()}
+
+    def _assume_launched(self) -> None:
+        """Takes each test around the launch as a fact. One that cannot be, or that never holds, leaves a doubt."""
+        for term, doubt in self.launch.conditions:
+            if term is None or not text.fits_a_size(term) or Prover(self.setting)([Claim((term,), build.FALSE)])[0]:
+                self.setting.doubt = doubt
+            else:
+                self.setting.facts.append(term)
 
     def _table_for(self, name: str, value: HostValue) -> tuple[Table, Array]:
         """An assumption needs a table to speak of, and an array that is worked out from others has none."""
@@ -122,8 +140,7 @@ class Translation:
             document.add("values", f"value {sizes}", {"shape": sizes, **source_keys(line)})
         for note in record.notes:
             document.note(note)
-        wide = document.wide or not all(prove(record.no_overflow))
-        if wide:
+        if document.wide or not all(prove(record.no_overflow)) or prove.wide:
             reason = "gridproof computes indices in 32 bits, and could not show that this kernel's 64-bit ones fit"
             document.note(Note("int64", "arithmetic", reason, self.setting.line))
         if not any(document.sections.values()):
@@ -132,6 +149,10 @@ class Translation:
 
     def _add_site(self, site: Site, writes: Buffer | None) -> None:
         name = f"{site.name}:{site.line.number}" if site.line else site.name
+        if writes and self.record.waits:
+            wait = self.record.waits[0]
+            reason = f"the `{wait.primitive.name}`{at(wait)} may put the programs' stores in order"
+            site = replace(site, scope=(*site.scope, maybe(reason)))
         try:
             entry = site_keys(self.document, site)
         except Inexpressible as why:
@@ -155,4 +176,8 @@ class Translation:
         for buffer in (buffer for buffer, seen in views.items() if buffer and len(seen) > 1 and not buffer.unread):
             reason = f"`{buffer.name}` is stored to under more than one shape, which gridproof does not compare"
             self.record.notes.append(Note(buffer.name, "parallel-race", reason, self.setting.line))
+        for buffer in self.record.stores:
+            if buffer.alias in self.record.stores and buffer.shared and not buffer.unread:
+                reason = f"`{buffer.name}` is also stored to through the input that it aliases"
+                self.record.notes.append(Note(buffer.name, "parallel-race", reason, self.setting.line))
         return {site for site in stores if len(views[site.writes]) == 1}

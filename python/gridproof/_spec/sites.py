@@ -100,6 +100,8 @@ class Prover:
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
         self._answers: dict[str, bool] = {}
+        #: An answer may rest on a value that does not fit int32.
+        self.wide = False
 
     def __call__(self, claims: Sequence[Claim]) -> list[bool]:
         document = Document(self._setting)
@@ -111,7 +113,9 @@ class Prover:
             report = _native.check([(f"{self._setting.name}.json", json.dumps(document.finish()))], quick=True)
             checks = json.loads(report.json())["kernels"][0]["checks"]
             failed = {check["subject"] for check in checks if check["verdict"] != "proved"}
-            self._answers |= {question: str(number) not in failed for number, question in enumerate(new)}
+            proved = {check["subject"] for check in checks} - failed
+            self._answers |= {question: str(number) in proved for number, question in enumerate(new)}
+        self.wide |= document.wide
         return [self._answers.get(question, False) for question in questions]
 
     def _question(self, document: Document, claim: Claim) -> str:
