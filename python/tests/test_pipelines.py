@@ -88,7 +88,7 @@ def test_bounded_slices(start, size, expected):
 
 def test_the_body_is_read_at_each_inner_step():
     def kernel(stride, t, x, out):
-        def body(block, _):
+        def body(_, block):
             def scoped(semaphore):
                 pltpu.async_copy(x.at[0], block.at[stride * pl.program_id(0)], semaphore).wait()
 

@@ -1,8 +1,11 @@
 """The kernels that JAX ships are correct, so none may be refuted, and nearly everything must be proved."""
 
+import jax
+import numpy as np
 import pytest
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
 
-import gridproof
 import launches
 from helpers import checks, having
 from shipped_kernels import KERNELS
@@ -13,7 +16,7 @@ OPEN = {name: {"coverage"} for name in KERNELS if "gmm" in name}
 
 def report_on(name, **options):
     try:
-        return gridproof.Report(KERNELS[name].extract(**options))
+        return KERNELS[name].check(**options)
     except ImportError:
         pytest.skip("this JAX does not ship it")
 
@@ -32,3 +35,45 @@ def test_it_is_proved(name):
 def test_grouped_matmul_is_proved_for_known_sizes(name):
     report = report_on(name, sizes=launches.group_sizes(1))
     assert report.verdict == "proved", str(report)
+
+
+@pytest.mark.parametrize("name", ["tpu_paged_attention", "tpu_paged_attention_megacore"])
+def test_paged_attention_fetches_the_pages_that_pad_a_table(name):
+    findings = having("refuted", report_on(name, lowest_page=-1))
+    assert {finding["rule"] for finding in findings} == {"ref-bounds"}
+    assert all(any(-1 in np.ravel(t) for t in each["counterexample"]["tables"].values()) for each in findings)
+
+
+@pytest.fixture
+def retraced():
+    """JAX would otherwise answer from a trace of the unchanged kernel, and keep the changed one for later tests."""
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
+
+
+@pytest.mark.parametrize("name", ["mgpu_attention_fwd", "mgpu_blackwell_matmul"])
+def test_one_barrier_too_few_is_refuted(name, monkeypatch, retraced):
+    real = plgpu.Barrier
+
+    def fewer(num_barriers=1, **options):
+        return real(num_barriers=max(1, num_barriers - 1), **options)
+
+    monkeypatch.setattr(plgpu, "Barrier", fewer)
+    findings = [
+        each["counterexample"] for each in having("refuted", report_on(name)) if each["rule"] == "barrier-bounds"
+    ]
+    assert any(each["steps"] and any(each.get("loops", {}).values()) for each in findings)
+
+
+@pytest.mark.parametrize("name", ["tpu_flash_fwd", "triton_attention_fwd", "mgpu_reduce_scatter"])
+def test_a_shifted_slice_is_refuted(name, monkeypatch, retraced):
+    real = pl.ds
+
+    def shifted(start, *rest):
+        return real(start + 1 if isinstance(start, jax.Array) else start, *rest)
+
+    for spelling in ("ds", "dslice"):
+        monkeypatch.setattr(pl, spelling, shifted)
+    findings = [each["counterexample"] for each in having("refuted", report_on(name)) if each["rule"] == "ref-bounds"]
+    assert any(each["steps"] and each.get("loops") for each in findings)
