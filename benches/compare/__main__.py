@@ -18,7 +18,8 @@ def machine() -> str:
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     versions = ", ".join(f"{package} {version(package)}" for package in ("z3-solver", "islpy", "jax"))
-    return f"{found[1] if found else platform.machine()}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
+    processor = found[1] if found else platform.machine()
+    return f"{processor}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
 
 
 def main() -> None:

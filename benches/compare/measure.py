@@ -15,6 +15,9 @@ ROOT = Path(__file__).parents[2]
 REPEATS = 5
 SHORT = 0.05
 
+# Reads a map, and returns the work to time. That says whether the map is safe, if it can tell.
+Peer = Callable[[IndexMap], Callable[[], bool | None]]
+
 
 class Result(NamedTuple):
     verdict: str  # "safe", "unsafe", "unknown", "timeout" or "inexpressible"
@@ -49,7 +52,7 @@ class Stopwatch:
         return best(lambda: Result(**self.ask({engine: index_map.to_toml()})))
 
 
-def time_peer(prepare: Callable[[IndexMap], Callable[[], bool | None]], index_map: IndexMap, limit: float) -> Result:
+def time_peer(prepare: Peer, index_map: IndexMap, limit: float) -> Result:
     """Runs in a child, which is killed at the limit. Reading the map is not timed; building the query is."""
 
     def once(decide: Callable[[], bool | None]) -> Result:

@@ -6,12 +6,12 @@ import sys
 
 from . import maps
 from .index_map import IndexMap
-from .measure import Result, Stopwatch, time_peer
+from .measure import Peer, Result, Stopwatch, time_peer
 from .peers import isl, plain_z3, python_loop, tpu_interpreter
 
 GENERATED = 24
 LIMIT = 3.0
-PEERS = {
+PEERS: dict[str, tuple[Peer, float]] = {
     "isl": (isl.prepare, LIMIT),
     "Z3 Int": (functools.partial(plain_z3.prepare, vectors=False), LIMIT),
     "Z3 BV32": (functools.partial(plain_z3.prepare, vectors=True), LIMIT),

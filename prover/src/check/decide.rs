@@ -26,6 +26,7 @@ pub enum Engine {
 const PROBE: u64 = 1 << 15;
 const SHORT_WALK: u64 = 1 << 21;
 const LONGEST_WALK: u64 = 1 << 32;
+const MOST_SHARES: u64 = 10;
 
 pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
     let task = Task { spec, rule, subject, options };
@@ -122,7 +123,12 @@ impl Task<'_> {
             Verdict::Refuted(found) if !found.earliest => {
                 self.walk(&found.instance, long_walk).unwrap_or(Verdict::Refuted(found))
             }
-            unknown @ Verdict::Unknown(_) => self.each_instance(long_walk).unwrap_or(unknown),
+            unknown @ Verdict::Unknown(_) => {
+                // No walk gets far through the values of a table.
+                let has_unknown_table = self.spec.tables.iter().any(|table| table.values.is_none());
+                self.each_instance(if has_unknown_table { SHORT_WALK.min(long_walk) } else { long_walk })
+                    .unwrap_or(unknown)
+            }
             verdict => verdict,
         }
     }
@@ -141,12 +147,12 @@ impl Task<'_> {
     fn solve(&self, encoding: Option<Encoding>, shortcut: smt::Shortcut) -> Verdict {
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
-        self.verdict(smt::decide(
-            &mut symbolic,
-            &obligation,
-            smt::Settings { encoding, ..self.options.solver() },
-            shortcut,
-        ))
+        let mut settings = smt::Settings { encoding, ..self.options.solver() };
+        if matches!(self.subject, Subject::Site(_)) {
+            // A body tends to repeat one hard expression at many sites, so they share the budget.
+            settings.budget /= (self.spec.sites.len() as u64).min(if settings.tidy { MOST_SHARES } else { 1 });
+        }
+        self.verdict(smt::decide(&mut symbolic, &obligation, settings, shortcut))
     }
 
     fn verdict(&self, answer: Answer) -> Verdict {

@@ -6,12 +6,11 @@ import re
 from .asking import OLD, interpret
 from .programs import sizes
 
-
 LONGEST_RUN = 64
 
 
 def can_ask(trial):
-    """The interpreter is slow, and takes no `BoundedSlice` and no empty array. Older XLA dies on a constant `1 // 0`."""
+    """The interpreter is slow, and takes no `BoundedSlice` or empty array. Older XLA dies on a constant `1 // 0`."""
     if trial.way[0] is not interpret:
         return True
     [operand] = trial.spec.get("outputs") or trial.spec["inputs"]

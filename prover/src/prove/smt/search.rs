@@ -70,7 +70,7 @@ fn least(
     // Small parameters are a courtesy, so they get only part of the budget.
     let params: Vec<Term> =
         facts.params.iter().copied().filter(|&param| matches!(t.node(param), Node::Var(_))).collect();
-    let reserved = if settings.tidy { settings.budget - settings.budget.min(4_000_000) } else { settings.budget };
+    let reserved = if settings.tidy { settings.budget - (settings.budget / 2).min(4_000_000) } else { settings.budget };
     settings.budget -= reserved;
     for &param in params.iter().filter(|param| present(param)) {
         let size = t.abs(param);
