@@ -1,5 +1,6 @@
 //! `gridproof._native`: the little that the Python package needs from Rust.
 
+mod claims;
 mod interruptible;
 mod report;
 
@@ -29,6 +30,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("SpecError", module.py().get_type::<report::SpecError>())?;
     module.add_class::<report::Report>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(claims::in_bounds, module)?)?;
     module.add_function(wrap_pyfunction!(to_toml, module)?)?;
     module.add_function(wrap_pyfunction!(report::check, module)?)
 }

@@ -214,6 +214,8 @@ def test_assumptions_name_arguments_or_operands():
     assert outcome(lambda ids: look_up(ids - 1), i32(4), assume=["1 <= ids <= 5"]) == OUT_OF_BOUNDS
     assert outcome(lambda t: look_up(jnp.sort(t)), i32(4), assume={"copy_block": ["0 <= table_0 < 4"]}) == PROVED
     assert outcome(lambda t: look_up(jnp.sort(t)), i32(4), assume=["0 <= table_0"]) == UNDECIDED
+    assert outcome(lambda t: look_up(jnp.sort(t) + 1), i32(4), assume=["-1 <= table_0_source < 3"]) == PROVED
+    assert outcome(lambda t: look_up(jnp.sort(t) + 1), i32(4), assume=["-1 <= table_0_source < 4"]) == UNDECIDED
 
 
 def scatter_blocks(ids):

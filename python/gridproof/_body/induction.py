@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridproof._body.scope import Unknown
 from gridproof._terms import build, linear
 from gridproof._terms.term import INT_MAX, Term, Variable, variables, walk
 
@@ -63,6 +64,8 @@ def _guess_cycles(carries: list[Carry], first_serial: int) -> None:
     periods = {carry: _period(carry) for carry in carries}
     used = {carry: variables(build.resolve(carry.update)) for carry in carries}
     for carry in carries:
+        if any(isinstance(variable, Unknown) and variable.serial > first_serial for variable in used[carry]):
+            continue
         lower = [other for other in carries if other is not carry and other.variable in used[carry]]
         start, stride = build.ZERO, 1
         for digit in sorted(lower, key=lambda other: len(used[other])):

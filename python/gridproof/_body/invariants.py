@@ -11,7 +11,7 @@ from gridproof._body.record import Claim, Record, Site
 from gridproof._body.scope import Fact, Origin, Source, Unknown, guards, lanes, scope_terms
 from gridproof._body.views import Buffer, Span
 from gridproof._terms import build
-from gridproof._terms.term import INT_MAX, INT_MIN, Term, variables, walk
+from gridproof._terms.term import Term, variables, walk
 
 Prover = Callable[[Sequence[Claim]], list[bool]]
 _MOST_LIMITS = 8
@@ -23,7 +23,7 @@ def establish(record: Record, prove: Prover) -> None:
     everything += [term for claim in record.no_overflow for term in (claim.condition, *scope_terms(claim.scope))]
     _close_forms(_unknowns(everything), prove)
     indexing = _unknowns([term for site in record.sites for term in _worth_bounding(site)])
-    origins = list(dict.fromkeys(unknown.origin for unknown in indexing if unknown.origin))
+    origins = list(dict.fromkeys(unknown.origin for unknown in indexing if unknown.origin and unknown.high != 1))
     for origin in origins:
         origin.facts = _guess_bounds(origin, record.sites)
     _keep_inductive(origins, prove)
@@ -128,6 +128,11 @@ def _growing_by_at_most(step: int, initial: Term) -> Fact:
     return Fact(lambda value, k: build.binary("<=", value, build.add(initial, build.mul(k, step))))
 
 
+def _is_useful_limit(limit: Term) -> bool:
+    """Huge constants come from tests for overflow."""
+    return limit.value is None or 0 < abs(limit.value) < 2**29
+
+
 def _guess_bounds(origin: Origin, sites: list[Site]) -> list[Fact]:
     """From the constants that flow into the value, the limits it is compared with, and the axes it indexes."""
     resolve = build.Substitution()
@@ -147,7 +152,7 @@ def _guess_bounds(origin: Origin, sites: list[Site]) -> list[Fact]:
         if term.op in build.COMPARISONS or term.op in ("min", "rem", "%"):
             limits += [b for a, b in (term.args, term.args[::-1]) if moves(a)]
     initial = [resolve(origin.initial)] if origin.initial else []
-    kept = [limit for limit in dict.fromkeys(limits) if is_fixed(limit) and limit.value not in (0, INT_MIN, INT_MAX)]
+    kept = [limit for limit in dict.fromkeys(limits) if is_fixed(limit) and _is_useful_limit(limit)]
 
     facts = [_compared(">=", limit) for limit in dict.fromkeys([build.ZERO, build.const(-1), *initial])]
     facts += [_compared(op, limit) for limit in kept[:_MOST_LIMITS] for op in ("<", "<=")]

@@ -67,6 +67,9 @@ class Translation:
         arrays = {name: array for name, array in found.items() if array is not None}
         named = {**{name: values[name] or array for name, array in arrays.items()}, **self.program.arguments}
         tables: dict[str, Table] = dict(self.sizes.parameters)
+        for name in (name for name in arrays if self.program.assumptions.mention(f"{name}_source")):
+            sources = self.setting.naming.sources(arrays[name], name).items()
+            named = {source: Array.of_table(table, "int32") for source, table in sources if table.unfollowed} | named
         for assumption in self.program.assumptions.about(self.setting.name, [*named, *tables]):
             for name in (name for name in assumption.names if name not in tables):
                 tables[name], array = self._table_for(name, named[name])

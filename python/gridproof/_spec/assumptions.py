@@ -57,6 +57,9 @@ class Assumptions:
         ]
         self._offered: dict[str, list[str]] = {}
 
+    def mention(self, prefix: str) -> bool:
+        return any(name.startswith(prefix) for each in self._all for name in each.names)
+
     def about(self, kernel: str, names: Collection[str]) -> list[Assumption]:
         """Those that a kernel has all the names for."""
         self._offered[kernel] = list(names)

@@ -37,13 +37,20 @@ class Naming:
 
         def element(index: Index) -> Term:
             term = contents.at(index)
-            for table in tables(contents.at(lanes(contents.shape))) if operand not in self._operands.values() else ():
-                self._operands.setdefault(table, operand)
-                is_operand = table is contents.table or table.values is not None
-                self.claim(table, table.name or (operand if is_operand else f"{operand}_source"))
+            if operand not in self._operands.values():
+                self.sources(contents, operand)
             return term
 
         return Array(contents.shape, contents.dtype, element, contents.depth)
+
+    def sources(self, contents: Array, operand: str) -> dict[str, Table]:
+        """The tables that an operand is computed from, by the names that this gives them."""
+        found = {}
+        for table in tables(contents.at(lanes(contents.shape))):
+            self._operands.setdefault(table, operand)
+            is_operand = table is contents.table or table.values is not None
+            found[self.claim(table, table.name or (operand if is_operand else f"{operand}_source"))] = table
+        return found
 
     def __getitem__(self, leaf: Table | Variable) -> str:
         return self.claim(leaf, leaf.hint if isinstance(leaf, Variable) else leaf.name or "table")

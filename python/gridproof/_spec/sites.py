@@ -110,11 +110,8 @@ class Prover:
         for number, question in enumerate(new):
             document.add("accesses", str(number), json.loads(question))
         if new:
-            report = _native.check([(f"{self._setting.name}.json", json.dumps(document.finish()))], quick=True)
-            checks = json.loads(report.json())["kernels"][0]["checks"]
-            failed = {check["subject"] for check in checks if check["verdict"] != "proved"}
-            proved = {check["subject"] for check in checks} - failed
-            self._answers |= {question: str(number) in proved for number, question in enumerate(new)}
+            answers = _native.in_bounds(self._setting.name, json.dumps(document.finish()))
+            self._answers.update(zip(new, answers, strict=True))
         self.wide |= document.wide
         return [self._answers.get(question, False) for question in questions]
 
