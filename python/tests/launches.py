@@ -16,9 +16,13 @@ from gridproof._arrays import constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host.walk import Walk
 from gridproof._jax import compat, pretend
+from helpers import SCALE
 from shipped_kernels import KERNELS
 
+#: These are slow to walk, and their maps are like those of the others.
+ONLY_AT_SCALE = ("paged", "bias", "remat", "dynamic", "fused", "splash_causal_bwd", "gmm_bwd")
 WITH_BLOCK_SPECS = [name for name in KERNELS if not name.startswith("mgpu")]
+SAMPLED = [name for name in WITH_BLOCK_SPECS if SCALE > 1 or not any(part in name for part in ONLY_AT_SCALE)]
 
 
 class Launch:

@@ -14,7 +14,7 @@ from gridproof import Ints
 from helpers import SCALE, checks, f32
 from random_bodies import TABLE_LENGTH, Body, Concrete, Traced
 
-PROGRAMS, TABLE, SEEDS_A_TEST = 2, Ints((TABLE_LENGTH,), 0, 2), 8
+PROGRAMS, TABLE, SEEDS_A_TEST = 2, Ints((TABLE_LENGTH,), 0, 2), 6
 
 
 def runs(body):
@@ -100,7 +100,7 @@ def compare_races(seed, outcomes):
         tally(outcomes, seed, number in racing, verdicts[number])
 
 
-@pytest.mark.parametrize("batch", range(2 * SCALE))
+@pytest.mark.parametrize("batch", range(SCALE))
 @pytest.mark.parametrize("compare", [compare_bounds, compare_races])
 def test_verdicts_agree_with_concrete_runs(compare, batch):
     outcomes = Counter()

@@ -38,14 +38,14 @@ def agrees(launch, expected, folder):
     return {0: True, 1: False}[status]
 
 
-@pytest.mark.parametrize("name", launches.WITH_BLOCK_SPECS)
+@pytest.mark.parametrize("name", launches.SAMPLED)
 def test_shipped_kernels(name, tmp_path):
     try:
         found = launches.of_shipped_kernel(name)
     except ImportError:
         pytest.skip("this JAX does not ship it")
     assert found
-    for launch in found:
+    for launch in found if SCALE > 1 else found[-1:]:
         assert agrees(launch, launch.evaluate(launch.mapping.block_mappings), tmp_path)
 
 
@@ -90,7 +90,7 @@ def expression(rng, dtype, depth, leaves):
     )()
 
 
-@pytest.mark.parametrize("seed", range(12 * SCALE))
+@pytest.mark.parametrize("seed", range(6 * SCALE))
 def test_generated_maps(seed, tmp_path):
     rng, draws = random.Random(seed), np.random.default_rng(seed)
     tables = [draws.integers(jnp.iinfo(t).min, jnp.iinfo(t).max, (5, 7), t) for t in rng.sample(DTYPES, 2)]

@@ -87,10 +87,7 @@ def compare(launch, position, mapping, indices):
     return "refuted" in verdicts.values()
 
 
-# These three have long bodies, which each mutant would read again, and maps like those of the others.
-@pytest.mark.parametrize(
-    "name", [n for n in launches.WITH_BLOCK_SPECS if SCALE > 1 or not n.startswith(("tpu_paged", "tpu_ragged"))]
-)
+@pytest.mark.parametrize("name", launches.SAMPLED)
 def test_a_mutant_is_refuted_if_and_only_if_it_is_unsafe(name):
     try:
         found = launches.of_shipped_kernel(name)

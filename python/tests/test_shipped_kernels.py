@@ -12,6 +12,7 @@ from shipped_kernels import KERNELS
 
 #: The rules that may stay unknown. `docs/real-kernels.md` says why.
 OPEN = {name: {"coverage"} for name in KERNELS if "gmm" in name}
+OPEN |= {name: {"ref-bounds", "parallel-race"} for name in ("mgpu_ragged_dot", "mgpu_blackwell_ragged_dot")}
 
 
 def report_on(name, **options):
@@ -21,9 +22,7 @@ def report_on(name, **options):
         pytest.skip("this JAX does not ship it")
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in KERNELS if not name.endswith(("mgpu_ragged_dot", "blackwell_ragged_dot"))]
-)
+@pytest.mark.parametrize("name", KERNELS)
 def test_it_is_proved(name):
     report = report_on(name)
     assert not having("refuted", report), str(report)

@@ -31,7 +31,7 @@ def kernel_of(body, rows):
 
 
 def clear(x, row):
-    x[row] = jnp.zeros(128)
+    x[row] = jnp.zeros(128, jnp.float32)
 
 
 def double(x, rows):
@@ -254,6 +254,23 @@ def test_a_sparsecore_loop():
         return pl.kernel(kernel, out_type=f32(8), mesh=mesh, scratch_types=[pltpu.VMEM((length,), jnp.float32)])()
 
     assert [outcome(functools.partial(fn, n), device="TPU v6e") for n in (64, 63)] == [PROVED, OUTSIDE]
+
+
+def test_a_loop_over_a_symbolic_size():
+    def fn(extra, x):
+        def kernel(x, out):
+            lax.fori_loop(0, x.shape[0] + extra, lambda k, _: copy_row(x.at[k], out.at[k]), None)
+
+        anywhere = pl.BlockSpec(memory_space=pl.ANY)
+        return pl.pallas_call(kernel, x, in_specs=[anywhere], out_specs=anywhere)(x)
+
+    x = f32(*jax.export.symbolic_shape("n", constraints=["n <= 1000000"]), 128)
+    assert [outcome(functools.partial(fn, extra), x) for extra in (0, 1)] == [PROVED, OUTSIDE]
+
+
+def test_loops_with_64_bit_counters():
+    with jax.enable_x64():
+        assert [outcome(kernel_of(strided_while, rows), TABLE) for rows in (10, 9)] == [PROVED, OUTSIDE]
 
 
 def test_random_keys():

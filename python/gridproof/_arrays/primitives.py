@@ -31,18 +31,27 @@ def passes_through(eqn: Any) -> bool:
     return eqn.primitive.name in _IDENTITIES and len(eqn.invars) == len(eqn.outvars)
 
 
-def follow(eqn: Any, args: Sequence[object], sizes: Sizes, require: Callable[[Term], None] | None) -> Array | None:
-    """The result of `eqn`, if it is known. `require` takes claims that it rests on; without it, none is made."""
+def follow(
+    eqn: Any, args: Sequence[object], sizes: Sizes, require: Callable[[Term], None] | None
+) -> list[Array] | None:
+    """The results of `eqn`, if they are known. `require` takes claims that they rest on; without it, none is made."""
     arrays = [arg for arg in args if isinstance(arg, Array) and is_followed(arg)]
-    if len(eqn.outvars) != 1 or len(arrays) != len(args) or not is_followed(aval := eqn.outvars[0].aval):
-        return None
     depth = 1 + max((array.depth for array in arrays), default=0)
-    name, shape = compat.operation(eqn), sizes.shape(aval.shape)
-    if name in elementwise.PRIMITIVES:
-        element = _elementwise(name, eqn.params, arrays, aval.dtype, require)
-    else:
-        element = _structural(name, eqn.params, arrays, shape, aval.dtype, sizes)
-    return Array(shape, aval.dtype, element, depth) if element and depth <= _DEEPEST else None
+    if len(arrays) != len(args) or depth > _DEEPEST or not all(is_followed(v.aval) for v in eqn.outvars):
+        return None
+    name, results = compat.operation(eqn), []
+    for position, aval in enumerate(variable.aval for variable in eqn.outvars):
+        shape = sizes.shape(aval.shape)
+        if name in elementwise.PRIMITIVES:
+            element = _elementwise(name, eqn.params, arrays, aval.dtype, require)
+        elif name in ("split", "unstack"):
+            element = _piece(name, eqn.params, arrays[0], position, sizes)
+        else:
+            element = _structural(name, eqn.params, arrays, shape, aval.dtype, sizes)
+        if element is None:
+            return None
+        results.append(Array(shape, aval.dtype, element, depth))
+    return results
 
 
 def broadcast(array: Array, index: Index) -> Term:
@@ -96,6 +105,12 @@ def _structural(
         return lambda index: x.at(tuple(build.sub(last[a], i) if a in last else i for a, i in enumerate(index)))
     if name == "concatenate" and len(arrays) <= _MOST_SUMMANDS:
         return functools.partial(_concatenated, arrays, params["dimension"])
+    if name == "stack" and len(arrays) <= _MOST_SUMMANDS:
+        return functools.partial(_stacked, arrays, params["axis"])
+    if name == "tile":
+        return lambda index: x.at(tuple(build.binary("%", i, size) for i, size in zip(index, x.shape, strict=True)))
+    if name == "pad" and not any(between for _, _, between in params["padding_config"]):
+        return functools.partial(_padded, x, arrays[1], sizes.shape(low for low, _, _ in params["padding_config"]))
     if name in _REDUCTIONS and dtype != np.int64 and dtype == x.dtype:
         return _reduction(_REDUCTIONS[name], x, params["axes"])
     if name == "cumsum" and dtype != np.int64 and not params["reverse"]:
@@ -119,6 +134,28 @@ def _concatenated(arrays: list[Array], axis: int, index: Index) -> Term:
         return first.at(index)
     later = _concatenated(rest, axis, _with(index, axis, build.sub(index[axis], first.shape[axis])))
     return build.choose(build.binary("<", index[axis], first.shape[axis]), first.at(index), later)
+
+
+def _stacked(arrays: list[Array], axis: int, index: Index) -> Term:
+    inner = (*index[:axis], *index[axis + 1 :])
+    chosen = arrays[0].at(inner)
+    for number, array in enumerate(arrays[1:], 1):
+        chosen = build.choose(build.binary("==", index[axis], number), array.at(inner), chosen)
+    return chosen
+
+
+def _padded(x: Array, padding: Array, lows: Index, index: Index) -> Term:
+    inner = tuple(map(build.sub, index, lows))
+    inside = build.every(build.between(0, i, build.sub(size, 1)) for i, size in zip(inner, x.shape, strict=True))
+    return build.choose(inside, x.at(inner), padding.at())
+
+
+def _piece(name: str, params: dict[str, Any], x: Array, position: int, sizes: Sizes) -> Element:
+    axis = params["axis"]
+    if name == "unstack":
+        return lambda index: x.at((*index[:axis], build.const(position), *index[axis:]))
+    start = sizes.term(sum(params["sizes"][:position]))
+    return lambda index: x.at(_with(index, axis, build.add(index[axis], start)))
 
 
 def _combine(name: str, terms: Sequence[Term], dtype: Any) -> Term:

@@ -62,8 +62,8 @@ def sites(use: Use, target: str) -> list[Site]:
     gathers = any(isinstance(step, Pick) and step.gather for step in steps)
     by_lane = use.mask is not None or gathers
     *earlier, main = indexed or [stretches[0] if use.section == "accesses" and not by_lane else stretches[-1]]
-    only_part = maybe(f"only part of this view of `{buffer.name}` is used, under another shape")
-    found = [_site(stretch, "accesses", (*use.scope, only_part), use.line) for stretch in earlier]
+    only_part = f"only part of this view of `{buffer.name}` is used, under another shape"
+    found = [_site(stretch, "accesses", (*use.scope, maybe(only_part)), use.line) for stretch in earlier]
 
     site = _site(main, use.section, use.scope, use.line)
     site.keys = dict(use.keys)

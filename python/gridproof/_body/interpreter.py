@@ -99,8 +99,7 @@ class Interpreter:
         if _touches_refs(eqn):
             self.give_up(eqn, args, f"gridproof does not know what `{name}` does with its refs")
             return None
-        result = primitives.follow(eqn, args, self.sizes, functools.partial(self._require, self.scope))
-        return None if result is None else [result]
+        return primitives.follow(eqn, args, self.sizes, functools.partial(self._require, self.scope))
 
     def _require(self, scope: Scope, condition: Term) -> None:
         if condition is not build.TRUE:

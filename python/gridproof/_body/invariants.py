@@ -128,6 +128,16 @@ def _growing_by_at_most(step: int, initial: Term) -> Fact:
     return Fact(lambda value, k: build.binary("<=", value, build.add(initial, build.mul(k, step))))
 
 
+def _origins_in(terms: Iterable[Term]) -> list[Origin]:
+    """Of the unknowns that the values are made from, as opposed to those that only choose between values."""
+    seen, pending = dict[Term, None](), list(terms)
+    while pending:
+        if (term := pending.pop()) not in seen and term.variables:
+            seen[term] = None
+            pending += term.args[1:] if term.op in ("where", "if") else () if term.op == "read" else term.args
+    return list(dict.fromkeys(t.leaf.origin for t in seen if isinstance(t.leaf, Unknown) and t.leaf.origin))
+
+
 def _is_useful_limit(limit: Term) -> bool:
     """Huge constants come from tests for overflow."""
     return limit.value is None or 0 < abs(limit.value) < 2**29
@@ -136,12 +146,13 @@ def _is_useful_limit(limit: Term) -> bool:
 def _guess_bounds(origin: Origin, sites: list[Site]) -> list[Fact]:
     """From the constants that flow into the value, the limits it is compared with, and the axes it indexes."""
     resolve = build.Substitution()
-    related = _unknowns(source.value for source in origin.sources)
-    flow = [origin, *(unknown.origin for unknown in related if unknown.origin)]
+    flow = [origin]
+    for each in flow:
+        flow += [o for o in _origins_in(resolve(source.value) for source in each.sources) if o not in flow]
     values = [resolve(source.value) for each in flow for source in each.sources]
 
     def moves(term: Term) -> bool:
-        return any(isinstance(v, Unknown) and v.origin in flow for v in variables(term))
+        return any(each in flow for each in _origins_in([term]))
 
     def is_fixed(term: Term) -> bool:
         return not term.boolean and all(v.serial < origin.fixed_below for v in variables(term))

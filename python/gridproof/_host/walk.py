@@ -93,17 +93,17 @@ class Walk:
         now = [Cell(arg.value) if isinstance(arg, Cell) else arg for arg in args]
         self.launches.append(Launch(eqn, now, read, self._named_axes, self._conditions))
 
-    def _follow(self, eqn: Any, args: list[HostValue]) -> list[HostValue] | None:
-        if len(eqn.outvars) != 1 or not is_followed(eqn.outvars[0].aval):
+    def _follow(self, eqn: Any, args: list[HostValue]) -> list[Array] | None:
+        if not all(is_followed(variable.aval) for variable in eqn.outvars):
             return None
         arrays = [as_array(arg, atom.aval, self._sizes) for arg, atom in zip(args, eqn.invars, strict=True)]
         murky = any(array in self._murky for array in arrays)
         if murky and compat.operation(eqn) not in _KEEP_A_RANGE:
             return None
-        result = primitives.follow(eqn, arrays, self._sizes, None)
-        if murky and result is not None:
-            self._murky.add(result)
-        return [result]
+        results = primitives.follow(eqn, arrays, self._sizes, None)
+        if murky:
+            self._murky.update(results or ())
+        return results
 
     @contextlib.contextmanager
     def _only_if(self, eqn: Any, test: Term | None) -> Iterator[None]:

@@ -155,15 +155,16 @@ def unobserved() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def observe(see: Callable[[Any, Sequence[Any]], bool]) -> Iterator[None]:
+def observe(see: Callable[[Any, Sequence[Any] | None], bool]) -> Iterator[None]:
     """Shows `see` each whole program and its arguments: after it is traced, and before it is lowered or run.
 
+    A program that is only traced has no arguments, since what is compiled from it may be called with any.
     Eager calls and transformations all end in a `jit`, so they are seen too. If `see` returns True, the program
     stays off JAX's C++ dispatch path, so that its later calls are seen as well.
     """
     run, trace, fast_path = pjit._pjit_call_impl_python, pjit.jit_trace, pjit._get_fastpath_data
 
-    def show(jaxpr: Any, args: Sequence[Any]) -> bool:
+    def show(jaxpr: Any, args: Sequence[Any] | None) -> bool:
         if getattr(_thread, "hidden", False):
             return False
         with unobserved():
@@ -182,8 +183,7 @@ def observe(see: Callable[[Any, Sequence[Any]], bool]) -> Iterator[None]:
         traced = trace(jitted, *args, **kwargs)
         # Under another trace, its kernels are seen when that one ends, with more known about their tables.
         if core.trace_state_clean():
-            program, flat = pjit._infer_params(jitted._fun, jitted._jit_info, args, kwargs)
-            show(program.params["jaxpr"], flat)
+            show(traced.jaxpr, None)
         return traced
 
     hooks: dict[str, Any] = {"_pjit_call_impl_python": observed_run, "_get_fastpath_data": observed_fast_path}
@@ -208,6 +208,15 @@ def monomials(size: Any) -> list[tuple[int, list[Any]]]:
 
 def size_constraints(size: Any) -> list[tuple[Any, str, Any]]:
     return [(c.e1, "==" if c.cmp.name == "EQ" else ">=", c.e2) for c in size.scope._explicit_constraints]
+
+
+def symbolic_blocks(args: Any) -> contextlib.AbstractContextManager[Any]:
+    """Lets a block have a symbolic size, as that of an operand in `pl.ANY` does, if any argument has one."""
+    sizes = (size for leaf in jax.tree.leaves(args) for size in getattr(leaf, "shape", ()))
+    if not any(map(is_symbolic, sizes)):
+        return contextlib.nullcontext()
+    context: contextlib.AbstractContextManager[Any] = _private("pallas.core").pallas_export_experimental(True)
+    return context
 
 
 # Pallas

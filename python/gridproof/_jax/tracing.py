@@ -13,6 +13,7 @@ from gridproof._arrays.array import is_followed, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host.launch import Cell, HostValue
+from gridproof._host.survey import Survey
 from gridproof._ints import Ints
 from gridproof._jax import compat, pretend, rejections
 from gridproof._jax.names import fresh, given_names, identifier
@@ -29,7 +30,7 @@ def extract(fn: Callable[..., Any], args: Sequence[Any], program: Program) -> li
     name = getattr(getattr(fn, "func", fn), "__name__", "the function")
     abstract = jax.tree.map(_abstract, args)
     try:
-        with compat.unobserved(), pretend.to_be(program.device):
+        with compat.unobserved(), pretend.to_be(program.device), compat.symbolic_blocks(abstract):
             jaxpr = _trace(fn, abstract)
     except Exception as error:
         if spec := of_rejection(error, name, program):
@@ -70,6 +71,8 @@ def _trace(fn: Callable[..., Any], args: Sequence[Any]) -> Any:
 def of_jaxpr(jaxpr: Any, leaves: Sequence[Any] | None, program: Program) -> list[Keys]:
     """Without `leaves`, nothing is known about the arguments."""
     jaxpr = compat.without_hijax(jaxpr)
+    if not Survey().has_kernel(jaxpr):
+        return []
     variables = compat.opened(jaxpr).invars
     first = len(compat.binders(jaxpr)) - len(variables)
     written = compat.opened(jaxpr).debug_info.arg_names or ()

@@ -20,7 +20,10 @@ from gridproof._spec.document import Document, Keys, Setting
 def of_program(program: Program, jaxpr: Any, args: Sequence[HostValue]) -> list[Keys]:
     """One spec for each distinct kernel, in the order of the program."""
     walk = Walk(program.sizes)
-    walk.run(jaxpr, args)
+    try:
+        walk.run(jaxpr, args)
+    except Exception as error:
+        return [_not_read(program, function_name(jaxpr), error, source.of_function(jaxpr))]
     specs: dict[str, Keys] = {}
     names: set[str] = set()
     for launch in {_identity(launch): launch for launch in walk.launches}.values():
@@ -63,9 +66,13 @@ def _translate(program: Program, launch: Launch, name: str, mesh: Any, jaxpr: An
     except SpecError:
         raise
     except Exception as error:
-        # JAX's internals change often, and one kernel that cannot be read must not hide the others.
-        reason = f"internal error: could not read this kernel with JAX {compat.VERSION}: {error!r}"
-        return [only_a_note(program, name, Note(name, "ref-bounds", reason, source.of_equation(launch.eqn)))]
+        return [_not_read(program, name, error, source.of_equation(launch.eqn))]
+
+
+def _not_read(program: Program, name: str, error: Exception, line: source.Line | None) -> Keys:
+    """JAX's internals change often. That must neither hide other kernels nor stop a program that is being watched."""
+    reason = f"internal error: could not read this with JAX {compat.VERSION}: {error!r}"
+    return only_a_note(program, name, Note(name, "ref-bounds", reason, line))
 
 
 def _allowing(spec: Keys, allow: Sequence[str]) -> Keys:

@@ -71,7 +71,9 @@ def node(op: str, args: tuple[Term, ...] = (), leaf: int | Table | Variable | No
         term = Term()
         term.op, term.args, term.leaf, term.boolean = op, args, leaf, boolean
         term.partial = _can_fault(op, args) or any(arg.partial for arg in args)
-        term.variables = frozenset([leaf] if isinstance(leaf, Variable) else []).union(*(a.variables for a in args))
+        term.variables = frozenset([leaf] if isinstance(leaf, Variable) else [])
+        for arg in args:
+            term.variables = arg.variables if term.variables <= arg.variables else term.variables | arg.variables
         _interned[key] = term
     return term
 

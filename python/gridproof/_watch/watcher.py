@@ -47,7 +47,7 @@ class Watcher:
         stack.enter_context(pretend.to_be(self._device))
         stack.enter_context(compat.observe(self._see))
 
-    def _see(self, jaxpr: Any, args: Sequence[Any]) -> bool:
+    def _see(self, jaxpr: Any, args: Sequence[Any] | None) -> bool:
         # Nothing that has not imported Pallas can hold a kernel, which keeps other programs fast.
         if "jax._src.pallas.core" not in sys.modules:
             return False
