@@ -38,8 +38,12 @@ pub fn examine(case: &Case) -> Examined {
 }
 
 fn examine_unguarded(case: &Case) -> Examined {
-    let spec =
-        case.spec().or_else(|error| disagree("invalid", format!("the spec does not parse: {}", error.message)))?;
+    let spec = match case.spec() {
+        Ok(spec) => spec,
+        // Constants at the edges of int32 are drawn on purpose, and sometimes meet.
+        Err(error) if error.message.contains("constant overflows") => return Ok(None),
+        Err(error) => return disagree("invalid", format!("the spec does not parse: {}", error.message)),
+    };
     round_trip::check(&spec).or_else(|message| disagree("round-trip", message))?;
     let options = case.options();
     match check::admit(&spec, &options) {

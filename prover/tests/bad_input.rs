@@ -54,6 +54,14 @@ fn errors_name_the_place_and_the_cause() {
         "[[accesses]]\nshape = [4]\nloops = ['a in range(b)', 'b in range(2)']".into(),
         "{\"grid\": [1], \"grid\": [2]}".into(),
         "grid = [4]".into(),
+        with_map("lambda i: (min(i, 65536 * 65536 // 1024),)"),
+        with_top("[params]\nB = { min = 0, max = 4 }\nN = '4 // B'"),
+        with_top("target = 'triton'\npipeline = true"),
+        with_top("target = 'mosaic_gpu'\ncluster = ['2**32', '2**32']"),
+        "[[tables]]\nname = 't'\nshape = [4]\n[[accesses]]\nshape = [4]\nindex = 't[0]'".into(),
+        "[[accesses]]\nshape = [4]\nloops = ['v in unknown(4, 4)']".into(),
+        with_top("assume = ['is_distinct(t)']\n[[tables]]\nname = 't'\nshape = ['2**64', '2**64']"),
+        "target = 'triton'\n[[outputs]]\nname = 'out'\nshape = [4]\n[[accesses]]\nshape = [4]\nwrites = 'otu'".into(),
     ];
     insta::assert_snapshot!(specs.map(|spec| error(&spec)).join("\n"));
 }

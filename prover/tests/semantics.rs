@@ -228,3 +228,86 @@ fn a_comparison_with_a_table_is_about_every_entry() {
     expect(&spec("0 <= t < 4"), &SOLVERS, "proved");
     expect(&spec("t >= 0 and t <= 4"), &SOLVERS, "block-bounds at [0, 0]");
 }
+
+#[test]
+fn no_proof_rests_on_an_assumption_that_reads_outside_a_table() {
+    let spec = |count| {
+        let top = format!(
+            "grid = ['n']\nassume = ['all(t[k] < t[k + 1] for k in range({count}))']\nparams.n = {{ min = 0, max = 8 }}"
+        );
+        input(&(top + &table("shape = ['n']")), "4", "i: (t[i]")
+    };
+    expect(&spec("n - 1"), &SOLVERS, "block-bounds at [0]");
+    expect(&spec("n"), &SOLVERS, "unknown block-bounds; unknown ref-bounds; unknown tpu-tiling");
+}
+
+#[test]
+fn an_assumption_counts_a_negative_parameter_from_the_end() {
+    let top = "grid = [1]\nassume = ['t[-K] == 0']\nparams.K = { min = 1, max = 2 }".to_owned()
+        + &table("shape = [3]; min = 0; max = 1");
+    expect(&input(&top, "1", "i: (t[0]"), &ENGINES, "block-bounds at [0]");
+    expect(&input(&top, "1", "i: (t[3 - K]"), &ENGINES, "proved");
+}
+
+#[test]
+fn sizes_are_worked_out_as_python_does() {
+    for (size, params) in [
+        ("N // K if K else 4", "N = 8\nK = 0"),
+        ("K and N // K or 4", "N = 8\nK = 0"),
+        ("int(2**32) >> 30", ""),
+        ("U", "S = { min = 1, max = 4294967296 }\nU = 'min(cdiv(S, 1024) + 3, 4)'"),
+    ] {
+        let top = format!("grid = ['{size}']\n[params]\n{params}");
+        expect(&input(&top, "3", "i: (i"), &SOLVERS, "block-bounds at [3]");
+    }
+    let derived = "grid = [1]\n[params]\nS = { min = 1, max = 4294967296 }\nU = 'cdiv(S, 1024)'";
+    expect(&input(derived, "4194304", "i: (U - 1"), &SOLVERS, "proved");
+    expect(&input("grid = [1]", "1", "i: (((1 << 31) - 1) // 2147483647 - 1"), &ENGINES, "proved");
+}
+
+fn stores(kind: &str, indices: [&str; 2], more: [&str; 2]) -> String {
+    let site = |(index, more)| format!("[[{kind}]]\nshape = [4, 128]\nindex = '[{index}]'\nwrites = 'out'\n{more}\n");
+    "target = 'mosaic_gpu'\ngrid = [2]\ngrid_names = ['i']\n".to_owned()
+        + &indices.into_iter().zip(more).map(site).collect::<String>()
+}
+
+#[test]
+fn a_waiver_excuses_only_its_own_store() {
+    let allow = "allow = ['parallel-race']";
+    expect(&stores("accesses", ["i", "3"], [allow, ""]), &ENGINES, "parallel-race at [1]");
+    expect(&stores("accesses", ["i", "3"], ["", allow]), &ENGINES, "proved");
+}
+
+#[test]
+fn copies_do_not_race_outside_the_array_or_when_they_reduce() {
+    expect(&stores("copies", ["i", "3 + i // 2"], ["", ""]), &ENGINES, "parallel-race at [1]");
+    expect(&stores("copies", ["i", "4 + i // 2"], ["", ""]), &ENGINES, "proved");
+    expect(&stores("copies", ["i", "3"], ["", "direction = 'store'\nreduction = true"]), &ENGINES, "proved");
+}
+
+#[test]
+fn a_copy_that_promises_to_stay_in_bounds_must() {
+    let copy = |mode| {
+        format!(
+            "target = 'mosaic_gpu'\ngrid = [3]\ngrid_names = ['i']\n[[copies]]\nshape = [256]\nindex = '[ds(i * 128, 128)]'\noob_mode = '{mode}'"
+        )
+    };
+    expect(&copy("undefined"), &ENGINES, "proved");
+    expect(&copy("promise_in_bounds"), &ENGINES, "ref-bounds at [2]");
+}
+
+#[test]
+fn triton_applies_a_block_shape_in_any_memory_space() {
+    let spec = output("target = 'triton'\ngrid = [2]", "1", "i: (0") + "\nmemory_space = 'any'";
+    expect(&spec, &ENGINES, "parallel-race at [1]");
+}
+
+#[test]
+fn copies_follow_their_version_of_jax() {
+    for (file, outcome) in
+        [("old_single_row_stride", "tma-stride"), ("old_partition_pair", "proved"), ("lone_prefetch_axis", "proved")]
+    {
+        let path = common::repository().join(format!("corpus/specs/{file}.toml"));
+        expect(&std::fs::read_to_string(path).unwrap(), &ENGINES, outcome);
+    }
+}

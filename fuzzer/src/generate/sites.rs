@@ -180,7 +180,8 @@ impl Kernel<'_, '_> {
             site["index"] = format!("[{}]", items.format(", ")).into();
             (site["shape"], site["writes"], site["atomic"]) =
                 (shape.clone().into(), "out".into(), self.dice.one_in(5).into());
-            self.push("accesses", site);
+            let by_tma = target == "mosaic_gpu" && self.dice.one_in(3);
+            self.push(if by_tma { "copies" } else { "accesses" }, site);
             let inner = self.scope.split_off(outer);
             self.scope.extend(inner.into_iter().filter(|name| name.chars().all(char::is_uppercase)));
         }

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::decide::decide;
-use super::{Engine, Options, Verdict};
+use super::decide::{decide, guarded};
+use super::{Engine, Options, Verdict, stray_reads};
 use crate::logic::Term;
 use crate::prove::{Answer, Obligation, Symbolic, smt};
 use crate::reference::judges::launch;
@@ -40,6 +40,11 @@ fn sensible_sizes(s: &mut Symbolic, subject: Subject) -> Obligation {
 
 /// An error if the spec is senseless, or the reason if that could not be ruled out.
 pub fn admit(spec: &Spec, options: &Options) -> Result<Option<String>> {
+    let admitted = guarded(|| Ok(is_possible(spec, options)?.or_else(|| stray_reads::find(spec, options))));
+    admitted.unwrap_or_else(|reason| Ok(Some(reason)))
+}
+
+fn is_possible(spec: &Spec, options: &Options) -> Result<Option<String>> {
     if !spec.sizes.is_empty() {
         match decide(spec, &SIZES, Subject::Grid, &Options { engine: Engine::Auto, ..options.clone() }) {
             Verdict::Refuted(found) => {

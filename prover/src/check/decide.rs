@@ -26,7 +26,7 @@ pub enum Engine {
 const PROBE: u64 = 1 << 15;
 const SHORT_WALK: u64 = 1 << 21;
 const LONGEST_WALK: u64 = 1 << 32;
-const MOST_SHARES: u64 = 10;
+const MOST_SHARES: u64 = 13;
 
 pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
     let task = Task { spec, rule, subject, options };
@@ -42,22 +42,26 @@ pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> 
     if options.cancel.requested() {
         return Verdict::Unknown("interrupted".into());
     }
-    let verdict = catch_unwind(AssertUnwindSafe(|| match decide_as_written(spec, rule, subject, options) {
+    let verdict = guarded(|| match decide_as_written(spec, rule, subject, options) {
         Verdict::Refuted(found) => super::inexact::settle(spec, rule, subject, found, options),
         verdict => verdict,
-    }));
+    });
     match verdict {
         Ok(Verdict::Unknown(_)) if options.cancel.requested() => Verdict::Unknown("interrupted".into()),
-        Ok(verdict) => verdict,
-        Err(panic) => {
-            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            internal_error(cause.unwrap_or("a panic"))
-        }
+        verdict => verdict.unwrap_or_else(Verdict::Unknown),
     }
 }
 
-fn internal_error(cause: &str) -> Verdict {
-    Verdict::Unknown(format!("{}: {cause}; please report it, with this spec", Verdict::INTERNAL_ERROR))
+/// Turns a panic into the reason for an unknown.
+pub(super) fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        internal_error(cause.unwrap_or("a panic"))
+    })
+}
+
+fn internal_error(cause: &str) -> String {
+    format!("{}: {cause}; please report it, with this spec", Verdict::INTERNAL_ERROR)
 }
 
 /// Replays a candidate on the reference engine. Only this and a walk can give a refutation.
@@ -71,7 +75,7 @@ pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate,
     });
     match fault {
         Ok(Some(fault)) => Verdict::Refuted(Box::new(Counterexample { instance, fault, earliest, method })),
-        Ok(None) => internal_error("the prover's counterexample did not happen when it was replayed"),
+        Ok(None) => Verdict::Unknown(internal_error("the prover's counterexample did not happen when it was replayed")),
         Err(Unfinished) => {
             Verdict::Unknown("the prover found a likely fault, but confirming it would take too long".into())
         }

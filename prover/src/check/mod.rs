@@ -3,6 +3,7 @@
 mod admit;
 mod decide;
 mod inexact;
+mod stray_reads;
 mod verdict;
 mod visits;
 

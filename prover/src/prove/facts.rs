@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Symbolic;
 use super::symbolic::Counter;
-use crate::logic::{Linear, Node, Range, TRUE, Term, Terms, ZERO};
+use crate::logic::{Linear, Node, ONE, Range, TRUE, Term, Terms, ZERO};
 use crate::spec::graph::TableId;
 use crate::spec::{self, Assumption, Fact, Instance};
 
@@ -164,7 +164,7 @@ impl Symbolic<'_> {
 
     fn stretch(&mut self, written: &spec::Stretch) -> Stretch {
         let table = &self.facts.tables[written.table.0];
-        let length = table.shape.iter().fold(crate::logic::ONE, |count, &size| self.terms.mul(count, size));
+        let length = table.shape.iter().copied().reduce(|a, b| self.terms.capped_mul(a, b)).unwrap_or(ONE);
         Stretch {
             table: written.table,
             start: self.slice_bound(written.start, ZERO, length),

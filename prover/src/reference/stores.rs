@@ -1,5 +1,7 @@
 //! Races between different programs' stores to one array, on a GPU.
 
+use num_integer::Integer;
+
 use super::eval::advance;
 use super::view::View;
 use super::{Budget, Eval, Fault, Walked, World, points, tuple};
@@ -81,6 +83,9 @@ impl Write {
         for ((axis, step), &count) in view.axes().into_iter().zip(&view.shape) {
             (stripes[axis].step, stripes[axis].count) = (step, count);
         }
+        if !written.must_stay_in_bounds(eval.spec().target) {
+            stripes.iter_mut().zip(&view.array).for_each(|(stripe, &length)| stripe.clip(length));
+        }
         let atomic = written.store.as_ref().is_some_and(|store| store.atomic);
         Write { point: Point { site: Some(site), ..eval.point().clone() }, atomic, stripes }
     }
@@ -93,6 +98,16 @@ impl Write {
 }
 
 impl Stripe {
+    /// TMA writes nothing outside the array.
+    fn clip(&mut self, length: i128) {
+        let before = |end: i128| match self.step {
+            0 => self.count.max(0) * i128::from(self.start < end),
+            step => Integer::div_ceil(&end.saturating_sub(self.start), &step).clamp(0, self.count.max(0)),
+        };
+        let (skipped, last) = (before(0), before(length));
+        (self.start, self.count) = (self.start.saturating_add(skipped.saturating_mul(self.step)), last - skipped);
+    }
+
     fn first_shared(self, other: Stripe) -> Option<i128> {
         let (coarse, fine) = if self.step >= other.step { (self, other) } else { (other, self) };
         let (step, fine_step) = (coarse.step.max(1), fine.step.max(1));

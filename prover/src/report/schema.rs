@@ -112,7 +112,7 @@ fn lists() -> Vec<Key> {
         ("swizzle", named("integer"), "In bytes: 32, 64 or 128."),
         ("smem_shape", named("sizes"), "The shape of the shared-memory side."),
         ("spaces", list(choice(&["gmem", "smem", "tmem", "regs"])), "The source's and the destination's memory."),
-        ("oob_mode", choice(&["zeros", "undefined", "promise_in_bounds", "other"]), "What a load past the end gives."),
+        ("oob_mode", choice(&["zeros", "undefined", "promise_in_bounds"]), "What a load past the end gives."),
         ("reduction", flag(), "It is a reducing store."),
         ordered.clone(),
     ];

@@ -9,3 +9,4 @@ pub const LOOPS: usize = 64;
 pub const EXACT_BITS: i32 = 90;
 /// The newest spec format that this release reads.
 pub const FORMAT: i128 = 1;
+pub const CLUSTER_BITS: u32 = 62;

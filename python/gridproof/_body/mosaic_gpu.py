@@ -131,7 +131,7 @@ def _copy_in(body: Interpreter, eqn: Any, args: list[Value]) -> None:
             memory.touch(body, eqn, gmem)
         for view in barrier:
             memory.touch(body, eqn, view)
-            keys = _collective(body, eqn.params) | ({} if mode == "ZEROS" else {"oob_mode": "other"})
+            keys = _collective(body, eqn.params) | ({} if mode == "ZEROS" else {"oob_mode": mode.lower()})
             keys |= {"orders_tensor_core": view.buffer.aval.dtype.orders_tensor_core}
             _transfer(body, eqn, gmem, smem, keys)
 

@@ -37,8 +37,14 @@ def reaches_always(spec):
 
 DIFFERENCES = {
     "the interpreter counts a negative block from the end, or hits a bare assertion": negative_block,
+    "a table read out of range has no defined value, and the interpreter gives another": lambda t: (
+        t.way[0] is interpret and "ref-bounds" in t.refuted
+    ),
     "the interpreter ignores an `Element`'s padding": lambda t: (
         t.way[0] is interpret and re.search(r"Element\(\w+, \((?!0, 0)", str(t.spec))
+    ),
+    "the interpreter refuses an `Element` window that overhangs its last whole block": lambda t: (
+        says(t, "Out-of-bounds") and "Element" in str(t.spec) and "block-bounds" not in t.refuted
     ),
     "the interpreter evaluates the map at step 0 of an empty grid": lambda t: (
         says(t, "Out-of-bounds") and math.prod(sizes(t.spec, t.spec["grid"])) == 0

@@ -14,6 +14,7 @@ const MOST_ROUNDS: usize = 48;
 const TIDY_READS: usize = 8;
 
 pub const OUT_OF_BUDGET: &str = "the solver's budget ran out";
+const TOO_LARGE: &str = "an example would need a table, or a range in `all`, of more than 2**24 entries";
 const TABLES_TOO_HARD: &str = "the solver could not build whole tables that meet the assumptions";
 
 /// The answer and, with a candidate, the values of the query's `order`.
@@ -31,7 +32,7 @@ pub fn find(t: &mut Terms, facts: &Facts, query: &Query, settings: &mut Settings
         let model = &mut least.model;
         let params = model.values(t, &facts.params);
         match complete(t, facts, params, &least.reads, model) {
-            Completion::TooLarge => return unknown("a counterexample would need a table of more than 2**24 entries"),
+            Completion::TooLarge => return unknown(TOO_LARGE),
             Completion::Needs { lemmas, mentions } => {
                 required.extend(lemmas);
                 mentioned.extend(mentions);

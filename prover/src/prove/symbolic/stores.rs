@@ -25,13 +25,17 @@ impl Symbolic<'_> {
             runs.extend(counters.iter().map(|counter| counter.inside).chain(when));
             domain.inner.extend(counters.iter().map(|counter| counter.var).chain(lanes.iter().copied()));
 
+            let element = view.trail(t, lanes).swap_remove(0);
+            if !sites[n].must_stay_in_bounds(self.spec.target) {
+                // The hardware drops what lies outside the array.
+                runs.extend(element.iter().zip(&view.array).map(|(&at, &size)| t.below(at, size)));
+            }
             let (choice, runs) = (t.int(choice), t.all(runs));
             let this_one = t.eq(which, choice);
             reached.push(t.implies(this_one, runs));
             atomic.extend(sites[n].store.as_ref().is_some_and(|store| store.atomic).then_some(this_one));
             let loops = (0..depth).map(|at| counters.get(at).map_or(ZERO, |counter| counter.var));
-            let own: Vec<Term> =
-                [t.int(n as i128)].into_iter().chain(loops).chain(view.trail(t, lanes).swap_remove(0)).collect();
+            let own: Vec<Term> = [t.int(n as i128)].into_iter().chain(loops).chain(element).collect();
             for (slot, value) in chosen.iter_mut().zip(own) {
                 *slot = if choice == ZERO { value } else { t.ite(this_one, value, *slot) };
             }

@@ -106,7 +106,8 @@ pub fn pair(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn axis(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    let (axis, span) = copy.transfer.partitioned_axis.filter(|_| copy.partitioned_axis().is_none())?;
+    let ignored = copy.transfer.direction == Direction::Prefetch && copy.blocks == 1;
+    let (axis, span) = copy.transfer.partitioned_axis.filter(|_| copy.partitioned_axis().is_none() && !ignored)?;
     let message = format!("copy `{}` is partitioned on axis {axis}, which its slice does not have", copy.name);
     Some(Fault::new(
         span,

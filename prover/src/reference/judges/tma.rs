@@ -27,13 +27,14 @@ fn share(copy: &Copy) -> Option<Vec<i128>> {
     Some(shape)
 }
 
+fn stride_of(array: &[i128], axis: usize) -> i128 {
+    array[axis + 1..].iter().fold(1i128, |stride, &extent| stride.wrapping_mul(extent))
+}
+
 /// The box that JAX hands to the hardware. There is none if splitting it has already failed.
 fn tma_box(copy: &Copy) -> Option<Vec<Axis>> {
     let (array, kept) = (&copy.view.array, copy.view.axes());
-    let plain = |at: usize, size, squeezed| {
-        let stride = array[at + 1..].iter().fold(1i128, |stride, &extent| stride.wrapping_mul(extent));
-        Axis { extent: array[at], stride, size, squeezed }
-    };
+    let plain = |at: usize, size, squeezed| Axis { extent: array[at], stride: stride_of(array, at), size, squeezed };
     let mut axes: Vec<Axis> =
         (0..array.len()).filter(|&at| kept.iter().all(|axis| axis.0 != at)).map(|at| plain(at, 1, true)).collect();
     axes.extend(kept.iter().zip(share(copy)?).map(|(axis, size)| plain(axis.0, size, false)));
@@ -107,9 +108,13 @@ pub fn rank(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn stride(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    let (axes, bits) = (tma_box(&copy)?, copy.site.dtype.bits);
-    let axis = axes.split_last()?.1.iter().find(|axis| axis.stride.wrapping_mul(bits) % 128 != 0)?;
-    let label = format!("{} elements of {} are not a multiple of 16 bytes", axis.stride, copy.site.dtype.name);
+    // Before JAX 0.11, the strides are checked before tiling, and before axes of length 1 are dropped.
+    let strides: Vec<i128> = match eval.spec().jax < (0, 11) {
+        true => (0..copy.view.array.len()).map(|at| stride_of(&copy.view.array, at)).collect(),
+        false => tma_box(&copy)?.iter().map(|axis| axis.stride).collect(),
+    };
+    let stride = strides.split_last()?.1.iter().find(|stride| stride.wrapping_mul(copy.site.dtype.bits) % 128 != 0)?;
+    let label = format!("{stride} elements of {} are not a multiple of 16 bytes", copy.site.dtype.name);
     Some(Fault { span: copy.site.shape_span, ..fault(&copy, "has an array whose rows are not aligned for TMA", label) })
 }
 

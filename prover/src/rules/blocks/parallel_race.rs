@@ -43,7 +43,14 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
         // One check covers all the stores to an array.
         return Applies::when(spec.writers(subject).first() == Some(&n));
     }
-    when_output(spec, subject, |operand| !operand.stores_checked && spec.grid.iter().any(|axis| axis.parallel))
+    let mut arrays = spec.sites.iter().filter_map(|site| site.store.as_ref()).map(|store| &store.array);
+    match when_output(spec, subject, |_| spec.grid.iter().any(|axis| axis.parallel)) {
+        Applies::Yes if !spec.operand(subject).stores_checked => Applies::Yes,
+        Applies::Yes if !arrays.any(|array| *array == spec.label(subject).name) => {
+            Applies::Waived("`stores_checked` is set, and no store `writes` it")
+        }
+        _ => Applies::No,
+    }
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {

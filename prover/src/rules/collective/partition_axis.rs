@@ -1,9 +1,9 @@
-use crate::logic::{FALSE, TRUE};
+use crate::logic::{FALSE, ONE, TRUE};
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{Direction, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "partition-axis",
@@ -46,5 +46,13 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let (site, transfer) = s.spec.copy(subject);
-    s.once(subject, |_| if transfer.valid_axis(site).is_some() { TRUE } else { FALSE })
+    s.once(subject, |s| match transfer.valid_axis(site) {
+        Some(_) => TRUE,
+        // JAX ignores the axis of a prefetch that one block makes alone.
+        None if transfer.direction == Direction::Prefetch => {
+            let blocks = s.collective_size(transfer);
+            s.terms.eq(blocks, ONE)
+        }
+        None => FALSE,
+    })
 }

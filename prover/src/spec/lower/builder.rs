@@ -1,6 +1,7 @@
 //! Adds nodes to the graph. Exact constants are folded, so that a size can be asked for as a number.
 
 use num_integer::Integer;
+use rustc_hash::FxHashMap;
 
 use crate::spec::graph::{Arithmetic, Binary, Expr, Graph, Op, Unary};
 use crate::spec::{Error, Result, Size, Span, limits};
@@ -11,6 +12,8 @@ pub struct Builder {
     pub sizes: Vec<Size>,
     /// A bound on each node's absolute value, which keeps both engines inside `i128`.
     magnitudes: Vec<f64>,
+    /// The value that Python would give each int32 node that is made of constants.
+    unwrapped: FxHashMap<Expr, i128>,
 }
 
 const INT32: f64 = (1u64 << 31) as f64;
@@ -37,15 +40,38 @@ impl Builder {
     pub fn node(&mut self, op: Op, arithmetic: Arithmetic, span: Span) -> Result<Expr> {
         let boolean = self.is_boolean(&op);
         if arithmetic == Arithmetic::Int32 {
-            return self.push(op, INT32, arithmetic, span, boolean);
+            let unwrapped = self.unwrapped(&op, span)?;
+            let expr = self.push(op, INT32, arithmetic, span, boolean)?;
+            self.unwrapped.extend(unwrapped.map(|value| (expr, value)));
+            return Ok(expr);
         }
         let magnitude = self.magnitude(&op);
         // A value past the limit is refused below, and might not fold within `i128`.
-        let folded = if fits(magnitude) { self.fold(&op, span)? } else { None };
+        let values: Option<Vec<i128>> = op.operands().into_iter().map(|operand| self.graph.constant(operand)).collect();
+        let folded = values.filter(|_| fits(magnitude)).map_or(Ok(None), |values| fold(&op, &values, span))?;
         match folded {
             Some(value) => self.push(Op::Const(value), value.unsigned_abs() as f64, arithmetic, span, boolean),
             None => self.push(op, magnitude, arithmetic, span, boolean),
         }
+    }
+
+    /// In a kernel, Python works out constants before JAX sees them. That agrees with int32 until a constant that
+    /// has overflowed is divided or compared, so such a spec has two meanings and is refused.
+    fn unwrapped(&self, op: &Op, span: Span) -> Result<Option<i128>> {
+        let operands = op.operands();
+        let value = |operand: &Expr| self.graph.constant(*operand).or_else(|| self.unwrapped.get(operand).copied());
+        let Some(values) = operands.iter().map(value).collect::<Option<Vec<_>>>() else { return Ok(None) };
+        use {Binary::*, Unary::*};
+        match (op, values.iter().position(|&value| i32::try_from(value).is_err())) {
+            (Op::Binary(Shl, ..), _) if !(0..32).contains(&values[1]) => return Ok(None),
+            (Op::Binary(Add | Sub | Mul | Shl | And | Or | Xor, ..) | Op::Unary(Neg | Invert | Cast { .. }, _), _) => {}
+            (Op::Read(..), _) | (_, None) => {}
+            (_, Some(at)) => {
+                return Err(Error::at(self.graph[operands[at]].span, "this constant overflows int32 on the way")
+                    .help("work it out under [params], which is exact; or write `int32(...)` if it is meant to wrap"));
+            }
+        }
+        Ok(fold(op, &values, span).ok().flatten().map(|value| value.clamp(-1 << 62, 1 << 62)))
     }
 
     /// Records that `value` must be at least `at_least`, and refuses a constant that is not.
@@ -125,49 +151,46 @@ impl Builder {
             },
         }
     }
+}
 
-    fn fold(&self, op: &Op, span: Span) -> Result<Option<i128>> {
-        use Binary::*;
-        let Some(values) = op.operands().into_iter().map(|e| self.graph.constant(e)).collect::<Option<Vec<_>>>() else {
-            return Ok(None);
-        };
-        Ok(Some(match (op, &values[..]) {
-            (Op::Unary(Unary::Neg, _), &[a]) => -a,
-            (Op::Unary(Unary::Invert, _), &[a]) => !a,
-            (Op::Unary(Unary::Abs, _), &[a]) => a.abs(),
-            (Op::Select { .. }, &[test, then, otherwise]) => {
-                if test != 0 {
-                    then
-                } else {
-                    otherwise
-                }
+fn fold(op: &Op, values: &[i128], span: Span) -> Result<Option<i128>> {
+    use Binary::*;
+    Ok(Some(match (op, values) {
+        (Op::Unary(Unary::Neg, _), &[a]) => -a,
+        (Op::Unary(Unary::Invert, _), &[a]) => !a,
+        (Op::Unary(Unary::Abs, _), &[a]) => a.abs(),
+        (Op::Select { .. }, &[test, then, otherwise]) => {
+            if test != 0 {
+                then
+            } else {
+                otherwise
             }
-            (Op::Binary(op, ..), &[_, 0]) if op.divides() => return Err(Error::at(span, "division by zero")),
-            (Op::Binary(op, ..), &[_, ..0]) if op.shifts() => return Err(Error::at(span, "negative shift count")),
-            (Op::Binary(op, ..), &[a, b]) => match op {
-                Add => a + b,
-                Sub => a - b,
-                Mul => a * b,
-                FloorDiv => Integer::div_floor(&a, &b),
-                FloorMod => a.mod_floor(&b),
-                TruncDiv => a / b,
-                TruncRem => a % b,
-                And => a & b,
-                Or => a | b,
-                Xor => a ^ b,
-                Shl => a << b,
-                Shr => a >> b.min(127),
-                Min => a.min(b),
-                Max => a.max(b),
-                Lt => (a < b).into(),
-                Le => (a <= b).into(),
-                Eq => (a == b).into(),
-                Ne => (a != b).into(),
-                UnsignedDiv | UnsignedRem | LogicalShr | MultipleOf => return Ok(None),
-            },
-            _ => return Ok(None),
-        }))
-    }
+        }
+        (Op::Binary(op, ..), &[_, 0]) if op.divides() => return Err(Error::at(span, "division by zero")),
+        (Op::Binary(op, ..), &[_, ..0]) if op.shifts() => return Err(Error::at(span, "negative shift count")),
+        (Op::Binary(op, ..), &[a, b]) => match op {
+            Add => a + b,
+            Sub => a - b,
+            Mul => a * b,
+            FloorDiv => Integer::div_floor(&a, &b),
+            FloorMod => a.mod_floor(&b),
+            TruncDiv => a / b,
+            TruncRem => a % b,
+            And => a & b,
+            Or => a | b,
+            Xor => a ^ b,
+            Shl => a << b,
+            Shr => a >> b.min(127),
+            Min => a.min(b),
+            Max => a.max(b),
+            Lt => (a < b).into(),
+            Le => (a <= b).into(),
+            Eq => (a == b).into(),
+            Ne => (a != b).into(),
+            UnsignedDiv | UnsignedRem | LogicalShr | MultipleOf => return Ok(None),
+        },
+        _ => return Ok(None),
+    }))
 }
 
 fn fits(magnitude: f64) -> bool {

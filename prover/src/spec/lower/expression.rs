@@ -25,7 +25,12 @@ impl Lowering<'_> {
             Kind::Prefix(op, operand) => self.prefix(*op, operand, span),
             Kind::Chain(first, rest) => self.chain(first, rest),
             Kind::Conditional { then, test, otherwise } => {
-                let (then, test, otherwise) = (self.integer(then)?, self.integer(test)?, self.integer(otherwise)?);
+                let test = self.integer(test)?;
+                // Exact constants are folded, and the other arm might divide by zero.
+                if let (Arithmetic::Exact, Some(truth)) = (self.arithmetic, self.builder.graph.constant(test)) {
+                    return self.integer(if truth != 0 { then } else { otherwise });
+                }
+                let (then, otherwise) = (self.integer(then)?, self.integer(otherwise)?);
                 self.node(Op::Select { test, then, otherwise, lazy: true }, span)
             }
             Kind::Call { function, .. } => self.call(ast, function),
@@ -96,6 +101,10 @@ impl Lowering<'_> {
             let span = first.span.to(right.span);
             if *op == Infix::Pow {
                 result = self.power(result, right, span)?;
+                continue;
+            }
+            let settled = self.builder.graph.constant(result).filter(|_| self.arithmetic == Arithmetic::Exact);
+            if settled.is_some_and(|truth| *op == if truth != 0 { Infix::Or } else { Infix::And }) {
                 continue;
             }
             let next = self.integer(right)?;
@@ -189,12 +198,19 @@ impl Lowering<'_> {
         let mut indices = Vec::new();
         for (item, &extent) in items.into_iter().zip(&self.tables[id.0].shape) {
             let index = self.integer(item)?;
-            // Sizes and assumptions are plain Python, where `t[-1]` is the last entry.
-            let from_end =
-                self.arithmetic == Arithmetic::Exact && self.builder.graph.constant(index).is_some_and(|n| n < 0);
-            indices.push(if from_end { self.binary(Binary::Add, extent, index, item.span)? } else { index });
+            let plain_python = self.arithmetic == Arithmetic::Exact && self.builder.graph[index].uses.is_static();
+            indices.push(if plain_python { self.counted_from_the_end(index, extent, item.span)? } else { index });
         }
         self.node(Op::Read(id, indices.into()), ast.span)
+    }
+
+    /// In sizes and assumptions, `t[-1]` is the last entry.
+    fn counted_from_the_end(&mut self, index: Expr, extent: Expr, span: Span) -> Result<Expr> {
+        let (test, then) = (self.with_zero(Binary::Lt, index, span)?, self.binary(Binary::Add, extent, index, span)?);
+        match self.builder.graph.constant(test) {
+            Some(negative) => Ok(if negative != 0 { then } else { index }),
+            None => self.node(Op::Select { test, then, otherwise: index, lazy: true }, span),
+        }
     }
 }
 

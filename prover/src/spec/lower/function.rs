@@ -10,6 +10,7 @@ enum Function {
     Operator(Infix),
     Binary(Binary),
     Unary(Unary),
+    Int,
     Extreme(Binary),
     Logical(Binary),
     LogicalNot,
@@ -69,7 +70,8 @@ const FUNCTIONS: &[(&[&str], Function)] = &[
     (&["jnp.logical_or"], Function::Logical(Binary::Or)),
     (&["jnp.logical_xor"], Function::Logical(Binary::Xor)),
     (&["jnp.logical_not"], Function::LogicalNot),
-    (&["int", "int32", "jnp.int32"], cast(32, true)),
+    (&["int"], Function::Int),
+    (&["int32", "jnp.int32"], cast(32, true)),
     (&["int16", "jnp.int16"], cast(16, true)),
     (&["int8", "jnp.int8"], cast(8, true)),
     (&["uint16", "jnp.uint16"], cast(16, false)),
@@ -144,6 +146,10 @@ impl Lowering<'_> {
             Function::Unary(op) => {
                 let [a] = self.integers(call, ["x"])?;
                 self.node(Op::Unary(op, a), span)
+            }
+            Function::Int => {
+                let ([a], zero) = (self.integers(call, ["x"])?, self.constant(0, span)?);
+                self.binary(Binary::Add, a, zero, span)
             }
             Function::Extreme(op) => {
                 let args = self.variadic(call)?;

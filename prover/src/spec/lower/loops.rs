@@ -54,6 +54,11 @@ impl Lowering<'_> {
             [start, stop] => (self.integer(start)?, self.integer(stop)?),
             _ => return Err(Error::at(span, "expected `unknown()` or `unknown(start, stop)`")),
         };
+        if let [Some(start), Some(stop)] = [start, stop].map(|end| self.builder.graph.constant(end))
+            && start >= stop
+        {
+            return Err(Error::at(span, "no value lies in this range").help("as in `range`, `stop` is left out"));
+        }
         Ok(Loop {
             name: name.text.clone(),
             start,

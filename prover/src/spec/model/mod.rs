@@ -211,12 +211,17 @@ impl Spec {
         std::iter::once(Subject::Grid).chain(operands).chain(sites).chain(notes)
     }
 
-    /// The sites that store to the same array as `subject`, itself included.
+    /// The sites that store to the same array as `subject`, itself included. One whose races are waived stands alone.
     pub fn writers(&self, subject: Subject) -> Vec<usize> {
-        let array = |site: &Site| site.store.as_ref().map(|store| store.array.clone());
-        let Subject::Site(own) = subject else { return vec![] };
-        let own = array(&self.sites[own]);
-        (0..self.sites.len()).filter(|&n| own.is_some() && array(&self.sites[n]) == own).collect()
+        let array = |n: usize| self.sites[n].store.as_ref().map(|store| &store.array);
+        let waived = |n: usize| self.sites[n].label.allow.iter().any(|(rule, _)| rule == "parallel-race");
+        match subject {
+            Subject::Site(own) if array(own).is_some() => {
+                let together = |&n: &usize| n == own || (array(n) == array(own) && !waived(n) && !waived(own));
+                (0..self.sites.len()).filter(together).collect()
+            }
+            _ => vec![],
+        }
     }
 
     /// The only instance, if no parameter is a range and every table is known.

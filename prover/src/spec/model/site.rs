@@ -36,6 +36,7 @@ pub enum SiteKind {
 #[derive(Clone, Debug)]
 pub struct Store {
     pub array: String,
+    pub span: Span,
     pub atomic: bool,
 }
 
@@ -78,6 +79,8 @@ pub struct Transfer {
     pub spaces: Option<([Space; 2], Span)>,
     /// Whether a load fills what lies outside the array with zeros.
     pub zero_fill: bool,
+    /// JAX then emits a copy that does not stop at the array's end.
+    pub promised_in_bounds: bool,
     pub reduction: bool,
     /// Of the copy's barrier.
     pub orders_tensor_core: bool,
@@ -143,11 +146,11 @@ impl Site {
         self.indices().any(|index| matches!(index.kind, IndexKind::Gather(_)))
     }
 
-    /// A GPU copy may run past its array, and a barrier has a rule of its own.
+    /// A GPU copy may run past its array unless it promises not to, and a barrier has a rule of its own.
     pub fn must_stay_in_bounds(&self, target: Target) -> bool {
         match self.kind {
             SiteKind::Access | SiteKind::Accumulator => true,
-            SiteKind::Copy(_) => target != Target::MosaicGpu,
+            SiteKind::Copy(ref transfer) => target != Target::MosaicGpu || transfer.promised_in_bounds,
             SiteKind::Barrier(_) | SiteKind::Value => false,
         }
     }

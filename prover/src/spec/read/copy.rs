@@ -19,7 +19,9 @@ const DIRECTIONS: &[(&str, Direction)] =
     &[("load", Direction::Load), ("store", Direction::Store), ("prefetch", Direction::Prefetch)];
 const SPACES: &[(&str, Space)] =
     &[("gmem", Space::Gmem), ("smem", Space::Smem), ("tmem", Space::Tmem), ("regs", Space::Regs)];
-const FILLS: &[(&str, bool)] = &[("zeros", true), ("undefined", false), ("promise_in_bounds", false), ("other", false)];
+/// Whether each mode fills with zeros, and whether it promises to stay in bounds.
+const MODES: &[(&str, (bool, bool))] =
+    &[("zeros", (true, false)), ("undefined", (false, false)), ("promise_in_bounds", (false, true))];
 
 impl Reader<'_> {
     pub(super) fn transfer(&mut self, fields: &Fields, site: &Site, scope: &Scope) -> Result<Transfer> {
@@ -63,6 +65,8 @@ impl Reader<'_> {
             }
             _ => Err(Error::at(value.span, "expected two memory spaces: the source's and the destination's")),
         });
+        let (zero_fill, promised_in_bounds) =
+            fields.get("oob_mode").map_or(Ok(MODES[0].1), |value| choice(value, "out-of-bounds mode", MODES))?;
         Ok(Transfer {
             collective,
             collective_span,
@@ -77,7 +81,8 @@ impl Reader<'_> {
                 .map(|value| Ok((self.shape(value, scope)?, value.span)))
                 .transpose()?,
             spaces: spaces.transpose()?,
-            zero_fill: fields.get("oob_mode").map_or(Ok(true), |value| choice(value, "out-of-bounds mode", FILLS))?,
+            zero_fill,
+            promised_in_bounds,
             reduction: fields.flag("reduction")?,
             orders_tensor_core: fields.flag("orders_tensor_core")?,
         })

@@ -3,7 +3,7 @@ use super::fields::{Fields, axes, choice, identifier};
 use crate::spec::document::Value;
 use crate::spec::graph::{Arithmetic, Var};
 use crate::spec::lower::{Meaning, Scope};
-use crate::spec::{Axis, Error, Launch, Result, Target};
+use crate::spec::{Axis, Error, Launch, Result, Target, limits};
 
 const SEMANTICS: &[(&str, bool)] = &[
     ("parallel", true),
@@ -27,8 +27,14 @@ impl Reader<'_> {
             axis.parallel |= choice(value, "dimension semantics", SEMANTICS)?;
             axis.span = value.span;
         }
+        let mut most_blocks = 1i128;
         for value in fields.get("cluster").map_or(Ok(&[][..]), axes)? {
             let size = self.size(value, scope, 1, "a cluster size")?;
+            most_blocks = most_blocks.saturating_mul(self.builder.outer_bounds(size).1);
+            if most_blocks > 1 << limits::CLUSTER_BITS {
+                let message = format!("the cluster can exceed the limit of 2**{} blocks", limits::CLUSTER_BITS);
+                return Err(Error::at(value.span, message));
+            }
             self.cluster.push(Axis { name: None, size, parallel: true, span: value.span });
         }
 

@@ -73,6 +73,7 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
     };
 
     reader.only_on(Target::MosaicGpu, &fields, MOSAIC_GPU_KEYS)?;
+    reader.only_on(Target::Tpu, &fields, &["pipeline"])?;
     reader.only_on(Target::Triton, &fields, &["values"])?;
 
     let mut scope = Scope::default();
@@ -103,6 +104,7 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
             |s| &s.label,
         )?);
     }
+    Reader::stores_name_outputs(&operands, &sites)?;
     reader.same_shape_for_each_array(&sites)?;
     let mut notes = Vec::new();
     for (key, text) in [("unchecked", "reason"), ("rejected", "message")] {

@@ -4,7 +4,7 @@ use crate::spec::document::{Kind, Value};
 use crate::spec::graph::{Arithmetic, Expr, TableId, Var};
 use crate::spec::lower::{Meaning, Scope, arguments, pallas_name};
 use crate::spec::syntax::{self, Ast, Name};
-use crate::spec::{Block, Dim, Error, IndexKind, MemorySpace, Operand, Result, Span};
+use crate::spec::{Block, Dim, Error, IndexKind, MemorySpace, Operand, Result, Span, Target};
 
 const INPUT_KEYS: &[&str] = &[
     "name",
@@ -91,6 +91,10 @@ impl Reader<'_> {
             block_span,
             map_span: body.map_or(block_span, |body| body.span),
         };
+        // Triton has one memory, and applies a block shape whatever the space is called.
+        if self.target == Target::Triton && block_shape.is_some() {
+            operand.memory_space = MemorySpace::Default;
+        }
         operand.unused = self.unused(lets, operand.map());
         Ok(operand)
     }

@@ -1,15 +1,16 @@
 use std::str::FromStr;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Reader;
 use super::fields::{Fields, identifier};
 use crate::deep;
 use crate::spec::document::{Entry, Kind, Value};
-use crate::spec::graph::{Arithmetic, Binary, Op, ParamId};
+use crate::spec::graph::{Arithmetic, Binary, Expr, Op, ParamId};
 use crate::spec::lower::{Lowering, Meaning, Scope};
 use crate::spec::syntax::{self, Ast, Parser, Text};
-use crate::spec::{Assumption, Error, Fact, Param, Result};
+use crate::spec::{Assumption, Error, Fact, Param, Result, limits};
 
 /// `NAME=VALUE` or `NAME=MIN..MAX`, from the command line.
 #[derive(Clone, Debug)]
@@ -117,7 +118,7 @@ impl Reader<'_> {
         }
         let low = self.integer(ends[0], scope, Arithmetic::Exact)?;
         let high = if std::ptr::eq(ends[0], ends[1]) { low } else { self.integer(ends[1], scope, Arithmetic::Exact)? };
-        let (min, max) = (self.builder.outer_bounds(low).0, self.builder.outer_bounds(high).1);
+        let (min, max) = (self.bounds(low, &pending.params).0, self.bounds(high, &pending.params).1);
         if min > max {
             return Err(Error::at(span, format!("the range of `{name}` is empty: min {min} is above max {max}")));
         }
@@ -129,12 +130,40 @@ impl Reader<'_> {
                 Arithmetic::Exact,
                 span,
             )?;
+            for end in [low, high].into_iter().filter(|&end| self.builder.graph[end].uses.partial).collect::<Vec<_>>() {
+                // This refuses a division by zero.
+                self.builder.require(end, -(1 << limits::EXACT_BITS), "a parameter")?;
+            }
             for (a, b) in [(low, own), (own, high)] {
                 let body = self.builder.node(Op::Binary(Binary::Le, a, b), Arithmetic::Exact, span)?;
                 self.assumptions.push(Assumption { fact: Fact::Holds { loops: vec![], body }, span });
             }
         }
         Ok(Param { name: name.to_owned(), min, max, span })
+    }
+
+    /// A range that holds `root` whatever the other parameters are.
+    fn bounds(&self, root: Expr, params: &[Param]) -> (i128, i128) {
+        let mut known: FxHashMap<Expr, (i128, i128)> = FxHashMap::default();
+        for expr in self.builder.graph.cone([root]) {
+            let corners = |a, b, apply: fn(i128, i128) -> i128| {
+                let ((a, b), (c, d)) = (known[&a], known[&b]);
+                [apply(a, c), apply(a, d), apply(b, c), apply(b, d)].into_iter().minmax().into_option()
+            };
+            let bounds = match self.builder.graph[expr].op {
+                Op::Param(id) => Some((params[id.0].min, params[id.0].max)),
+                Op::Binary(Binary::Add, a, b) => corners(a, b, i128::saturating_add),
+                Op::Binary(Binary::Sub, a, b) => corners(a, b, i128::saturating_sub),
+                Op::Binary(Binary::Mul, a, b) => corners(a, b, i128::saturating_mul),
+                Op::Binary(Binary::Min, a, b) => corners(a, b, i128::min),
+                Op::Binary(Binary::Max, a, b) => corners(a, b, i128::max),
+                Op::Binary(Binary::FloorDiv, a, b) if known[&b].0 > 0 => corners(a, b, i128::div_euclid),
+                Op::Binary(Binary::TruncDiv, a, b) if known[&b].0 > 0 => corners(a, b, i128::saturating_div),
+                _ => None,
+            };
+            known.insert(expr, bounds.unwrap_or_else(|| self.builder.outer_bounds(expr)));
+        }
+        known[&root]
     }
 }
 

@@ -5,7 +5,7 @@ use super::fields::Fields;
 use crate::spec::document::{Kind, Value};
 use crate::spec::graph::Arithmetic;
 use crate::spec::lower::Scope;
-use crate::spec::{Barrier, Error, Expr, Index, Loop, Result, Site, SiteKind, Store, Target, limits};
+use crate::spec::{Barrier, Error, Expr, Index, Loop, Operand, Result, Site, SiteKind, Store, Target, limits};
 
 const KEYS: &[&str] = &["name", "shape", "dtype", "index", "loops", "when", "let", "allow", "source"];
 impl Reader<'_> {
@@ -36,10 +36,12 @@ impl Reader<'_> {
             _ => self.integer(when, &inner, Arithmetic::Int32),
         });
         let chain = fields.get("index").map_or(Ok(vec![]), |index| self.parse(index, |parser| parser.indexers()))?;
+        let label = self.label(&fields, default_name)?;
+        fields.get("index").map_or(Ok(()), |index| refuse_bare_read(index, &label.name, &inner))?;
         let indexers = self.lowering(&inner, Arithmetic::Int32).indexers(&chain, shape.len(), barrier)?;
 
         let mut site = Site {
-            label: self.label(&fields, default_name)?,
+            label,
             kind: SiteKind::Access,
             shape,
             dtype: fields.dtype()?,
@@ -63,6 +65,16 @@ impl Reader<'_> {
             _ => SiteKind::Value,
         };
         Ok(site)
+    }
+
+    /// A misspelt name would keep two stores to one output from being compared.
+    pub(super) fn stores_name_outputs(operands: &[Operand], sites: &[Site]) -> Result<()> {
+        let outputs = || operands.iter().filter(|operand| operand.output).map(|output| output.label.name.as_str());
+        let mut stores = sites.iter().filter_map(|site| site.store.as_ref()).filter(|_| outputs().next().is_some());
+        match stores.find(|store| operands.iter().all(|operand| operand.label.name != store.array)) {
+            Some(store) => Err(Error::unknown(store.span, "output", &store.array, outputs())),
+            None => Ok(()),
+        }
     }
 
     /// Stores are compared position by position, which means nothing across different shapes.
@@ -89,7 +101,11 @@ impl Reader<'_> {
                 "`writes` is only for GPU targets, and not for an index that holds an array",
             ));
         }
-        Ok(Some(Store { array: array.text()?.to_owned(), atomic: fields.flag("atomic")? }))
+        Ok(Some(Store {
+            array: array.text()?.to_owned(),
+            span: array.span,
+            atomic: fields.flag("atomic")? || fields.flag("reduction")?,
+        }))
     }
 
     fn barrier(&mut self, fields: &Fields, scope: &Scope) -> Result<Barrier> {
@@ -102,4 +118,15 @@ impl Reader<'_> {
             orders_tensor_core: fields.flag("orders_tensor_core")?,
         })
     }
+}
+
+/// An index may start with its ref's name. So `t[i]`, meant as `[t[i]]`, would be read as `[i]`.
+fn refuse_bare_read(index: &Value, own_name: &str, scope: &Scope) -> Result<()> {
+    let text = index.text()?.trim();
+    let word = text.split(['[', '.']).next().unwrap_or_default().trim_end();
+    if word != own_name && scope.get(word).is_some() {
+        return Err(Error::at(index.span, format!("`{word}` is not the ref that is being indexed"))
+            .help(format!("to use this as the index, write `[{text}]`")));
+    }
+    Ok(())
 }

@@ -1,0 +1,69 @@
+//! Finds assumptions that read outside a table.
+//!
+//! Such a read gives the nearest entry, so the assumption says something that its author did not mean:
+//! `all(t[k] < t[k + 1] for k in range(n))` holds only for `n = 0`. No proof may rest on that.
+
+use super::decide::decide_as_written;
+use super::{Engine, Options, Verdict};
+use crate::rules;
+use crate::spec::{Assumption, Dtype, Expr, Fact, Label, Loop, Site, SiteKind, Spec, Subject};
+
+/// Why the assumptions cannot be trusted, if they cannot.
+pub fn find(spec: &Spec, options: &Options) -> Option<String> {
+    let reads = |assumption: &Assumption| spec.graph.uses(exprs(&assumption.fact)).tables;
+    spec.assumptions.iter().any(reads).then_some(())?;
+    // Each may rely on those before it, and plain conditions are the ones that bound a quantifier.
+    let mut ordered = spec.assumptions.clone();
+    ordered.sort_by_key(|each| (reads(each), !loops(&each.fact).is_empty()));
+    let mut bare = Spec { grid: vec![], cluster: vec![], operands: vec![], assumptions: vec![], ..spec.clone() };
+    let (rule, options) = (rules::find("ref-bounds")?, Options { engine: Engine::Auto, ..options.clone() });
+    for assumption in ordered {
+        if reads(&assumption) {
+            bare.sites = vec![as_site(&assumption)];
+            let text = spec.source.slice(assumption.span);
+            match decide_as_written(&bare, rule, Subject::Site(0), &options) {
+                Verdict::Refuted(found) => {
+                    return Some(format!("the assumption `{text}` can read outside a table: {}", found.fault.label));
+                }
+                Verdict::Unknown(why) => {
+                    return Some(format!("the assumption `{text}` might read outside a table: {why}"));
+                }
+                Verdict::Proved(_) | Verdict::Waived(_) => {}
+            }
+        }
+        bare.assumptions.push(assumption);
+    }
+    None
+}
+
+fn loops(fact: &Fact) -> &[Loop] {
+    if let Fact::Holds { loops, .. } = fact { loops } else { &[] }
+}
+
+fn computed(fact: &Fact) -> Vec<Expr> {
+    match fact {
+        Fact::Holds { body, .. } => vec![*body],
+        Fact::Sorted(stretch) | Fact::Distinct(stretch) => stretch.start.into_iter().chain(stretch.stop).collect(),
+    }
+}
+
+fn exprs(fact: &Fact) -> impl Iterator<Item = Expr> {
+    loops(fact).iter().flat_map(Loop::bounds).chain(computed(fact))
+}
+
+/// A site that touches nothing, and only computes the assumption.
+fn as_site(Assumption { fact, span }: &Assumption) -> Site {
+    Site {
+        label: Label::default(),
+        kind: SiteKind::Value,
+        shape: vec![],
+        dtype: Dtype::FLOAT32,
+        indexers: vec![],
+        loops: loops(fact).to_vec(),
+        when: None,
+        store: None,
+        unused: computed(fact),
+        shape_span: *span,
+        index_span: *span,
+    }
+}
