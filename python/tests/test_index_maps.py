@@ -21,8 +21,9 @@ def agrees(launch, expected, folder):
     """Turns each map into an access that is in bounds only where the map has its expected value."""
     spec = launch.spec()
     operands, step = spec.get("inputs", []) + spec.get("outputs", []), ", ".join([*spec.get("grid_names", []), ""])
-    probe = {key: spec[key] for key in ("name", "grid", "grid_names", "params") if key in spec}
-    probe |= {"tables": spec.get("tables", []), "accesses": []}
+    probe = {key: spec[key] for key in ("name", "grid", "grid_names") if key in spec}
+    # Any other table is read only by the body, and the walk would try all its values.
+    probe |= {"tables": [table for table in spec.get("tables", []) if "values" in table], "accesses": []}
     for number, (operand, values) in enumerate(zip(operands, expected, strict=True)):
         rank, table = values.shape[1], f"expected_{number}"
         if "index_map" not in operand:
