@@ -1,6 +1,7 @@
 """What the tests of replays, pages and other outputs share."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,11 @@ def command(*words, cwd=REPOSITORY):
 
 def kernels(*words):
     return json.loads(command("check", "--format", "json", *words).stdout)["kernels"]
+
+
+def bad_examples():
+    """Each rule's own example of a spec that breaks it."""
+    return dict(re.findall(r"## (\S+)\n.*?Bad:\n(.*?)\nGood:", (REPOSITORY / "docs/rules.md").read_text(), re.S))
 
 
 def spec_with_markup(folder):

@@ -7,12 +7,11 @@ import sys
 import textwrap
 import traceback
 
-import jax
 import pytest
 from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
-from answers import REPOSITORY, SPECS, command, kernels, reduce_outermost, spec_with_markup
+from answers import SPECS, bad_examples, command, kernels, reduce_outermost, spec_with_markup
 from helpers import f32
 from oracle.rules import RULES
 
@@ -30,7 +29,7 @@ WORDS = {rule: words for rule, (_, words) in RULES.items()} | {
     "multiple-of": "promised to be a multiple",
     "partition-shares": "different slices",
 }
-BAD_EXAMPLES = dict(re.findall(r"## (\S+)\n.*?Bad:\n(.*?)\nGood:", (REPOSITORY / "docs/rules.md").read_text(), re.S))
+BAD_EXAMPLES = bad_examples()
 
 
 def failure(script):
@@ -38,7 +37,7 @@ def failure(script):
     try:
         runpy.run_path(str(script))
     except Exception as error:
-        return "".join(traceback.format_exception_only(error))
+        return f"{error!r} {error} {traceback.extract_tb(error.__traceback__)[-1].line if not error.args else ''}"
     finally:
         pltpu.reset_tpu_interpret_mode_state()
     return ""
@@ -139,4 +138,4 @@ def test_a_python_kernels_replay_stands_alone_and_jax_names_the_same_step(tmp_pa
     assert "import gridproof" not in script.read_text()
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert done.returncode == 1
-    assert re.search(r"Revisited block .* iteration \(1, 0\)", done.stderr), jax.__version__
+    assert re.search(r"Revisited block .* iteration \(1, 0\)", done.stderr)

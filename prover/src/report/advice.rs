@@ -7,7 +7,7 @@ use super::snippet::{Style, printable};
 use crate::advice::{Failing, Fix};
 use crate::check::Kernel;
 use crate::reference::tuple;
-use crate::spec::Spec;
+use crate::spec::{Origin, Spec};
 
 /// A changed line longer than this is shown from just before its change.
 const LONGEST_LINE: usize = 200;
@@ -47,9 +47,10 @@ fn changed_lines(spec: &Spec, fix: &Fix, style: Style) -> String {
     for op in diff.ops().iter().filter(|op| op.tag() != similar::DiffTag::Equal) {
         let (old, new) = (&diff.old_slices()[op.old_range()], &diff.new_slices()[op.new_range()]);
         let same = old.iter().zip(new).map(|(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count()).min();
-        if spec.label.origin.is_none() {
-            text += &format!("  @@ {}:{}\n", printable(&spec.source.path), op.old_range().start + 1);
-        }
+        let before = diff.old_slices()[..op.old_range().start].iter().map(|line| line.len()).sum();
+        let (file, line) =
+            origin_at(spec, before).map_or((&spec.source.path, op.old_range().start + 1), |it| (&it.file, it.line));
+        text += &format!("  @@ {}:{line}\n", printable(file));
         for (sign, colour, lines) in [('-', 1, old), ('+', 2, new)] {
             for line in lines.iter().map(|line| line.trim_end().replace('\t', " ")) {
                 let skipped = if line.len() > LONGEST_LINE { same.unwrap_or(0).saturating_sub(40) } else { 0 };
@@ -60,6 +61,12 @@ fn changed_lines(spec: &Spec, fix: &Fix, style: Style) -> String {
         }
     }
     text
+}
+
+/// The line of Python that an extracted spec's text at this offset came from.
+fn origin_at(spec: &Spec, offset: usize) -> Option<&Origin> {
+    let labels = spec.subjects().map(|subject| spec.label(subject)).filter(|label| label.span.start as usize <= offset);
+    labels.max_by_key(|label| label.span.start).and_then(|label| label.origin.as_ref()).or(spec.label.origin.as_ref())
 }
 
 /// "the first 3 failing steps: (1, 0), (1, 1), (1, 2)".

@@ -77,7 +77,8 @@ fn failing_values(quantity: Quantity, samples: &Samples) -> (Vec<i128>, Vec<i128
         let sorted = values.iter().map(|value| sign * value).sorted().dedup();
         let ends = safe.iter().map(|value| sign * value).minmax().into_option().map_or(vec![], |(a, b)| vec![b, a]);
         let nearest = ends.into_iter().flat_map(|end| sorted.clone().filter(move |&v| v > end).take(NEAREST_FAILURES));
-        nearest.unique().map(|value| sign * value).collect()
+        // A sliver at the far end of int32 is safe only because it wraps.
+        nearest.unique().filter(|&value| value > -(1 << 30)).map(|value| sign * value).collect()
     };
     (beyond(&highs, &safe_highs, 1), beyond(&lows, &safe_lows, -1))
 }

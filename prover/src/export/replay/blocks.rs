@@ -105,9 +105,12 @@ impl Replay<'_> {
 
     /// The same on a small array, which has one element for each distinct block.
     fn run_on_stand_ins(&self, options: &[&str]) -> String {
-        "# One element stands in for each block.\nstarts = [(starts.index(start),) for start in starts]\n\n\n"
-            .to_owned()
-            + &self.run_the_steps("(len(starts),)", "(1,)", options)
+        let rank = self.layout.dims.len();
+        let lengths = self.layout.operand.map().len() > rank;
+        let trim = if lengths { format!("starts = [start[:{rank}] for start in starts]\n") } else { String::new() };
+        format!(
+            "# One element stands in for each block.\n{trim}starts = [(starts.index(start),) for start in starts]\n\n\n"
+        ) + &self.run_the_steps("(len(starts),)", "(1,)", options)
     }
 
     fn out_of_bounds(&self) -> Option<String> {

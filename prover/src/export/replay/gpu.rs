@@ -7,20 +7,24 @@ use super::Finding;
 use super::lowering::{array, indexers, lower};
 use crate::reference::tuple;
 use crate::reference::view::View;
-use crate::spec::{Barrier, Direction, Site, SiteKind, Space, Subject, Target, Transfer};
+use crate::spec::{Barrier, Direction, Dtype, Site, SiteKind, Space, Subject, Target, Transfer};
 
 /// A larger buffer would be refused for its size, before the copy itself is looked at.
 const ROOMY_BITS: i128 = 8 * 200_000;
+const ROOM: &str = "
+# The buffer's size is not the point here, so the device is given room for it.
+with mock.patch(\"jax.local_devices\", return_value=[mock.Mock(shared_memory_per_block_optin=2**60)]):
+";
 /// JAX must not know it while tracing, but must see that it is aligned to any tile.
 const ZERO: &str = "lax.axis_index(\"step\") * 1024";
 
 /// What a kernel needs to do one thing.
 #[derive(Default)]
 struct Parts {
-    /// Lines before the kernel.
-    setup: String,
-    /// The shape of `gmem`, its input.
-    input: Option<String>,
+    /// Whether it takes more shared memory than a device has, though that is not the finding.
+    needs_room: bool,
+    /// The type of `gmem`, a second output that a copy reads or writes.
+    gmem: Option<String>,
     /// The name and the type of each scratch ref.
     scratch: Vec<(&'static str, String)>,
     statement: String,
@@ -28,7 +32,7 @@ struct Parts {
 }
 
 pub fn kernel(finding: &Finding) -> String {
-    let (spec, rule, cluster) = (finding.spec, finding.check.rule.id, &finding.world.cluster);
+    let (spec, rule) = (finding.spec, finding.check.rule.id);
     let parts = match finding.subject {
         Subject::Site(n) => {
             let (site, view) = (&spec.sites[n], View::new(&mut finding.eval(), &spec.sites[n]));
@@ -46,14 +50,19 @@ pub fn kernel(finding: &Finding) -> String {
         }
         _ => resources(finding),
     };
-    let Parts { setup, input, scratch, statement, options } = parts;
-    let refs = input.iter().map(|_| "gmem").chain(["out"]).chain(scratch.iter().map(|each| each.0)).join(", ");
+    let Parts { needs_room, gmem, scratch, statement, options } = parts;
+    let refs =
+        ["out"].into_iter().chain(gmem.iter().map(|_| "gmem")).chain(scratch.iter().map(|each| each.0)).join(", ");
+    let outputs = std::iter::once(array([128], Dtype::FLOAT32)).chain(gmem).join(", ");
     let scratch = scratch.iter().map(|each| &each.1).join(", ");
-    // Warpgroup lowering drops a slice's step with no error, and so copies the wrong elements.
-    let lowering = if spec.lane_lowering || rule == "tma-step" { "Lane" } else { "Warpgroup" };
+    // Warpgroup lowering drops a slice's step, and a prefetch's collective axes, with no error.
+    let lane = spec.lane_lowering || rule == "tma-step" || statement.contains("async_prefetch");
+    let lowering = if lane { "Lane" } else { "Warpgroup" };
+    let cluster =
+        if rule == "cluster-rank" || statement.contains("collective_axes") { &finding.world.cluster[..] } else { &[] };
     let (names, cluster) = (tuple((0..cluster.len()).map(axis_name)), tuple(cluster));
     let kernel = formatdoc! {r#"
-        {setup}
+
         def kernel({refs}):
             {statement}
             out[...] = jnp.zeros(128)  # JAX would drop a kernel that has no result.
@@ -61,7 +70,7 @@ pub fn kernel(finding: &Finding) -> String {
 
         call = plgpu.kernel(
             kernel,
-            out_type=jax.ShapeDtypeStruct((128,), jnp.float32),
+            out_type=[{outputs}],
             scratch_types=[{scratch}],
             grid=(1,),
             grid_names=("step",),
@@ -70,7 +79,8 @@ pub fn kernel(finding: &Finding) -> String {
             compiler_params=plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.{lowering}),
         {options})
     "#};
-    kernel.replace("\n    \n", "\n") + &lower(Target::MosaicGpu, &input.unwrap_or_default())
+    let (kernel, compile) = (kernel.replace("\n    \n", "\n"), lower(Target::MosaicGpu, ""));
+    if needs_room { kernel + ROOM + &textwrap::indent(compile.trim_start(), "    ") } else { kernel + &compile }
 }
 
 fn axis_name(n: usize) -> String {
@@ -108,15 +118,19 @@ fn use_barrier(finding: &Finding, barrier: &Barrier, view: &View, path: &str) ->
 }
 
 fn copy(finding: &Finding, site: &Site, transfer: &Transfer, view: &View, path: &str) -> Parts {
-    let mut shape = view.shape.clone();
+    let (rule, mut shape) = (finding.check.rule.id, view.shape.clone());
     match (&transfer.smem_shape, transfer.valid_axis(site)) {
-        (Some((written, _)), _) if finding.check.rule.id == "partition-shape" => shape = finding.eval().values(written),
+        (Some((written, _)), _) if rule == "partition-shape" => shape = finding.eval().values(written),
         (_, Some(axis)) => transfer.collective.iter().for_each(|&at| shape[axis] /= finding.world.cluster[at]),
         _ => {}
     }
     let tiling = (!transfer.tiling.is_empty()).then(|| format!("plgpu.TilingTransform({})", tuple(&transfer.tiling)));
-    let transforms =
-        tuple(tiling.into_iter().chain(transfer.swizzle.map(|bytes| format!("plgpu.SwizzleTransform({bytes})"))));
+    let swizzle = transfer.swizzle.map(|bytes| format!("plgpu.SwizzleTransform({bytes})"));
+    // JAX looks at these first, so they are left out where they cannot matter.
+    let unaffected = rule.starts_with("partition") || matches!(rule, "copy-space" | "tma-step" | "tma-bytes");
+    let transforms = tiling.into_iter().chain(swizzle).filter(|_| !unaffected).collect_vec();
+    let needs_buffer = !transforms.is_empty() || matches!(rule, "copy-space" | "partition-shape");
+    let transforms = tuple(transforms);
     let smem = format!("plgpu.SMEM({}, jnp.dtype({:?}), transforms={transforms})", tuple(&shape), site.dtype.name);
     let barrier =
         format!("plgpu.Barrier(orders_tensor_core={})", if transfer.orders_tensor_core { "True" } else { "False" });
@@ -130,19 +144,19 @@ fn copy(finding: &Finding, site: &Site, transfer: &Transfer, view: &View, path: 
     );
     let usual =
         if transfer.direction == Direction::Store { [Space::Smem, Space::Gmem] } else { [Space::Gmem, Space::Smem] };
-    let spaces = transfer.spaces.filter(|_| finding.check.rule.id == "copy-space").map_or(usual, |given| given.0);
+    let spaces = transfer.spaces.filter(|_| rule == "copy-space").map_or(usual, |given| given.0);
     // A memory that no copy takes is refused just as the other of these two is.
     let end = |at: usize| {
         if (spaces[at] == usual[at]) == (usual[at] == Space::Gmem) { format!("gmem{path}") } else { "smem".into() }
     };
     let route = format!("{}, {}", end(0), end(1));
     let (statement, scratch) = match transfer.direction {
-        Direction::Prefetch => (format!("plgpu.async_prefetch(gmem{path}{shared})"), vec![]),
+        Direction::Prefetch if !needs_buffer => (format!("plgpu.async_prefetch(gmem{path}{shared})"), vec![]),
         Direction::Store => {
             let reduction = if transfer.reduction { ", reduction_op=\"add\"" } else { "" };
             (format!("plgpu.copy_smem_to_gmem({route}{reduction})"), vec![("smem", smem)])
         }
-        Direction::Load => {
+        Direction::Load | Direction::Prefetch => {
             let fill = if transfer.zero_fill { "" } else { ", oob_mode=plgpu.OOBFillMode.UNDEFINED" };
             (
                 format!("plgpu.copy_gmem_to_smem({route}, barrier{shared}{fill})"),
@@ -150,9 +164,7 @@ fn copy(finding: &Finding, site: &Site, transfer: &Transfer, view: &View, path: 
             )
         }
     };
-    let room = "# The buffer's size is not the point here, so the device is given room for it.\n\
-                jax.local_devices = lambda: [mock.Mock(shared_memory_per_block_optin=2**60)]\n\n";
-    let large = shape.iter().fold(site.dtype.bits, |bits, &size| bits.saturating_mul(size)) > ROOMY_BITS;
-    let input = Some(array(view.array.iter().copied(), site.dtype));
-    Parts { setup: if large { room.into() } else { String::new() }, input, scratch, statement, ..Parts::default() }
+    let needs_room = shape.iter().fold(site.dtype.bits, |bits, &size| bits.saturating_mul(size)) > ROOMY_BITS;
+    let gmem = Some(array(view.array.iter().copied(), site.dtype));
+    Parts { needs_room, gmem, scratch, statement, ..Parts::default() }
 }

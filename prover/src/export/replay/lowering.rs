@@ -42,13 +42,20 @@ pub fn array(shape: impl IntoIterator<Item = i128>, dtype: Dtype) -> String {
 /// Each indexer in brackets. No rule that is judged while compiling depends on a run-time offset, so those are 0.
 pub fn indexers(finding: &Finding, view: &View, zero: &str) -> Vec<String> {
     let item = |pick: &Pick| {
-        let fixed = finding.spec.graph.uses(pick.index.exprs()).is_static();
-        let (start, Pick { size, step, .. }) = (if fixed { pick.start.to_string() } else { zero.into() }, pick);
+        let Pick { start, size, step, extent, .. } = pick;
+        // A copy may overrun its array, but JAX refuses one that it sees doing so.
+        let fixed =
+            finding.spec.graph.uses(pick.index.exprs()).is_static() && start + (size - 1).max(0) * step < *extent;
+        let start = if fixed { start.to_string() } else { zero.into() };
         match pick.index.kind {
             IndexKind::At(_) => start,
             IndexKind::Float(_) => format!("{}.0", pick.start),
             IndexKind::Gather(_) => format!("jnp.arange({size})"),
-            _ if fixed && (pick.start, *size, *step) == (0, pick.extent, 1) => ":".into(),
+            IndexKind::Clipped { start, stop, .. } => {
+                let ends =
+                    [start, stop].map(|end| end.map_or(String::new(), |end| finding.eval().value(end).to_string()));
+                ends.into_iter().chain((*step != 1).then(|| step.to_string())).join(":")
+            }
             _ if *step == 1 => format!("pl.ds({start}, {size})"),
             _ => format!("pl.ds({start}, {size}, {step})"),
         }
@@ -114,10 +121,16 @@ pub fn launch(finding: &Finding) -> String {
     let (grid, array, body) = match finding.subject {
         Subject::Site(n) => {
             let view = View::new(&mut eval, &spec.sites[n]);
-            let path: String =
-                indexers(finding, &view, "pl.program_id(0)").iter().map(|each| format!(".at{each}")).collect();
+            // Triton takes no chain of indexers, and its rule is about the shape alone.
+            let (shape, path) = match spec.target {
+                Target::Triton => (view.shape.clone(), String::new()),
+                _ => (
+                    view.array.clone(),
+                    indexers(finding, &view, "pl.program_id(0)").iter().map(|each| format!(".at{each}")).collect(),
+                ),
+            };
             let body = format!("part = ref{path}\n    part[...] = jnp.zeros(part.shape, part.dtype)");
-            ("(1,)".into(), array(view.array, spec.sites[n].dtype), body)
+            ("(1,)".into(), array(shape, spec.sites[n].dtype), body)
         }
         _ => {
             let dynamic = |size| finding.check.rule.id == "triton-features" && spec.graph[size].uses.tables;

@@ -14,6 +14,8 @@ use crate::spec::Subject;
 
 const ROWS: usize = 8;
 const COLUMNS: usize = 8;
+/// Room for a hole or an overrun, beside the blocks of a full row of steps.
+const SPARE: usize = 1;
 /// For showing that no step writes one block, in the reference engine's units.
 const HOLE_SEARCH: u64 = 1 << 17;
 
@@ -142,7 +144,7 @@ impl Scene {
             .chain(wanted)
             .chain(visits.iter().map(|visit| first_cell(&visit.window)));
         let sizes = cell_at(&units);
-        let array = Window::around(&sizes, &wanted.collect_vec(), ROWS, COLUMNS);
+        let array = Window::around(&sizes, &wanted.collect_vec(), ROWS + SPARE, COLUMNS + SPARE);
 
         let mut covered = vec![Vec::new(); shown.len()];
         let cells = array.cells().enumerate().map(|(n, (cell, row, column))| {
