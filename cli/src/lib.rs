@@ -78,6 +78,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
             return error.exit_code() as u8;
         }
     };
+    keep_freed_memory();
     let outcome = match cli.command {
         Command::Check(args) => commands::check::run(args),
         Command::Trace(args) => commands::trace::run(args),
@@ -100,6 +101,18 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
         Exit::BadInput => 2,
         Exit::Unknown => 3,
         Exit::Interrupted => 130,
+    }
+}
+
+/// Each Z3 context takes some megabytes. By default glibc hands them back, and the next one faults them in again,
+/// which costs more than most queries do.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    for setting in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        #[expect(unsafe_code, reason = "mallopt only sets a number, and takes no pointer")]
+        unsafe {
+            libc::mallopt(setting, 32 << 20);
+        }
     }
 }
 
