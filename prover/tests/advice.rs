@@ -35,6 +35,7 @@ fn each_usual_repair_is_found() {
     for (spec, repaired, changes_result) in [
         (rows("grid = [3, 4]", 32, "k, i: (i, 0)"), "lambda i, k: (i, 0)", false),
         (rows("grid = [3, 4]", 96, "i, j: (j, 0)"), "(i * 4 + j, 0)", true),
+        (rows("grid = [3, 4]", 96, "i, j: (i * 3 + j, 0)"), "(i * 4 + j, 0)", true),
         (rows("grid = [4]", 32, "i: (i * 8, 0)"), "lambda i: (i, 0)", true),
         (output("grid = [2, 3]", "[16, 384]", "[8, 128]", "i, j: (j, i)"), "lambda i, j: (i, j)", true),
         (rows("grid = ['36 // 8']", 36, "i: (i, 0)"), "cdiv(36, 8)", true),
@@ -80,9 +81,10 @@ fn conditions_are_simple_and_sufficient() {
         (output(&ranged("N"), "[8000, 128]", "[8, 128]", "i: (i, 0)").replace("outputs", "inputs"), &["N < 1001"]),
         (by_table("min = 0, max = 8", "i: (t[i] - 1, 0)").replace("outputs", "inputs"), &["t >= 1"]),
         (by_table("min = 0, max = 7", "i: (t[i], 0)"), &["is_sorted(t)"]),
-        (loose, &["t >= 0", "t < 8"]),
+        (loose, &["0 <= t < 8"]),
+        (by_table("min = 0, max = 99", "i: (t[i] - 16, 0)").replace("outputs", "inputs"), &["16 <= t < 24"]),
     ] {
-        assert_eq!(advised(&spec, None).advice.condition.unwrap_or_default(), wanted, "{spec}");
+        assert_eq!(advised(&spec, None).advice.condition.map(|it| it.statements).unwrap_or_default(), wanted, "{spec}");
         assert_eq!(
             outcome(&try_check(&format!("assume = {wanted:?}\n{spec}"), &Options::default()).unwrap()),
             "proved"
@@ -91,10 +93,25 @@ fn conditions_are_simple_and_sufficient() {
 }
 
 #[test]
+fn a_range_is_offered_even_if_other_checks_stay_open() {
+    let head = "grid = [4]\ntables = [{ name = 't', shape = [4], inexact = 'computed' }]";
+    let kernel = advised(&output(head, "[64, 128]", "[8, 128]", "i: (t[i], 0)"), None);
+    let report = text::kernel(&kernel, Style::Plain);
+    assert!(
+        report.contains("2 more checks (block-bounds, revisit) are")
+            && report.contains(r#"["0 <= t < 8", "is_sorted(t)"]"#),
+        "{report}"
+    );
+    let json = gridproof::report::json::kernel(&kernel);
+    let json: serde_json::Value = serde_json::from_str(json.get()).unwrap();
+    assert_eq!((json.get("safe_when"), &json["checks"][0]["safe_when"][0]), (None, &"0 <= t < 8".into()));
+}
+
+#[test]
 fn a_condition_never_just_stops_the_kernel_from_running() {
     let head = "grid = ['N']\nparams.N = { min = 0, max = 64 }";
     let always_wrong = output(head, "[64, 128]", "[8, 128]", "i: (-1, 0)").replace("outputs", "inputs");
-    assert_eq!(advised(&always_wrong, None).advice.condition, None);
+    assert!(advised(&always_wrong, None).advice.condition.is_none());
 }
 
 #[test]

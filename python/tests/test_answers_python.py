@@ -28,9 +28,9 @@ def test_a_fix_points_at_the_lines_to_change():
 @pytest.mark.parametrize(
     ("fn", "argument", "verdict", "condition"),
     [
-        (look_up, i32(4), "unknown", ["table >= 0", "table < 4"]),
+        (look_up, i32(4), "unknown", ["0 <= table < 4"]),
         (look_up, gridproof.Ints((4,), min=-1, max=3), "refuted", ["table >= 0"]),
-        (lambda t: look_up(jnp.sort(t)), i32(4), "unknown", ["table_0 >= 0", "table_0 < 4"]),
+        (lambda t: look_up(jnp.sort(t)), i32(4), "unknown", ["0 <= table_0 < 4"]),
         (lambda t: gather_blocks(lambda i, t: t[i] - 1, t), gridproof.Ints((4,), min=0, max=4), "refuted", ["t >= 1"]),
     ],
 )

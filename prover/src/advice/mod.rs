@@ -12,6 +12,7 @@ mod glance;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use condition::Condition;
 pub use failing::Failing;
 pub use fix::{Fix, Repair};
 
@@ -24,10 +25,16 @@ pub const MOST_COUNTEREXAMPLES: u32 = 100_000;
 #[derive(Default)]
 pub struct Advice {
     pub fix: Option<Fix>,
-    /// Further entries for `assume`, with which every check is proved.
-    pub condition: Option<Vec<String>>,
+    pub condition: Option<Condition>,
     /// By the position of the check.
     pub failing: BTreeMap<usize, Failing>,
+}
+
+impl Advice {
+    /// The statements with which the check at this position is proved.
+    pub fn condition_for(&self, at: usize) -> Option<&[String]> {
+        self.condition.as_ref().filter(|it| it.checks.binary_search(&at).is_ok()).map(|it| &it.statements[..])
+    }
 }
 
 /// Fills in a kernel's advice. `settings` and `options` are those that it was checked with.
@@ -45,7 +52,7 @@ pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, coun
             listed.filter_map(|(at, check)| Some((at, failing::list(spec, check, counterexamples?, options)?)));
         Advice {
             fix: curable.then(|| fix::find(spec, &open, settings, quick)).flatten(),
-            condition: curable.then(|| condition::find(spec, &open, settings, quick)).flatten(),
+            condition: condition::find(kernel, settings, quick),
             failing: failing.collect(),
         }
     };

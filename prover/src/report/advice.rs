@@ -33,10 +33,16 @@ pub fn text(kernel: &Kernel, style: Style) -> String {
         text += &(changed_lines(spec, fix, style) + "\n");
     }
     if let Some(condition) = &advice.condition {
-        let list = condition.iter().map(|each| serde_json::Value::from(each.as_str())).join(", ");
+        let rules = condition.checks.iter().map(|&at| kernel.checks[at].rule.id).unique().join(", ");
+        let proved = match condition.checks.len() {
+            _ if condition.complete => "every check is".to_owned(),
+            1 => format!("1 more check ({rules}) is"),
+            count => format!("{count} more checks ({rules}) are"),
+        };
+        let list = condition.statements.iter().map(|each| serde_json::Value::from(each.as_str())).join(", ");
         let place = if extracted { "pass it to `gridproof.check`" } else { "add it to `assume`" };
         let heading = style.paint(2, "safe when");
-        text += &format!("{heading}: every check is proved with this condition; if it always holds, {place}\n");
+        text += &format!("{heading}: {proved} proved with this condition; if it always holds, {place}\n");
         text += &format!("  assume = [{}]\n\n", printable(&list));
     }
     text

@@ -73,6 +73,8 @@ struct Check<'a> {
     counterexample: Option<Counterexample<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     counterexamples: Option<Failing<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    safe_when: Option<&'a [String]>,
 }
 
 #[derive(Serialize)]
@@ -175,6 +177,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
                 blocks: failing.blocks.then_some(&failing.places),
                 more: failing.more,
             }),
+            safe_when: kernel.advice.condition_for(at),
         }
     });
     fragment(&Kernel {
@@ -187,7 +190,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
             changes_result: fix.repairs.iter().any(|each| each.change.is_some()),
             diff: super::advice::patch(spec, fix),
         }),
-        safe_when: kernel.advice.condition.as_deref(),
+        safe_when: kernel.advice.condition.as_ref().filter(|it| it.complete).map(|it| &it.statements[..]),
     })
 }
 

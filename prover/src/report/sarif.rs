@@ -69,7 +69,7 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
         };
         lines.extend(advice.failing.get(&at).map(advice::failing));
         lines.extend(advice.fix.iter().map(|fix| format!("proved fix: {}", actions(fix))));
-        lines.extend(advice.condition.iter().map(|condition| format!("safe when: {}", condition.join(" and "))));
+        lines.extend(advice.condition_for(at).map(|condition| format!("safe when: {}", condition.join(" and "))));
         let mut result = json!({
             "ruleId": check.rule.id,
             "ruleIndex": rules::ids().position(|id| id == check.rule.id),

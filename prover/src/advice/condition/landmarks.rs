@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::advice::draft::Draft;
 use crate::check::Check;
 use crate::reference::{Eval, World};
-use crate::spec::graph::Op;
+use crate::spec::graph::{Binary, Op};
 use crate::spec::{Block, Expr, Subject};
 
 const MOST_OF_A_KIND: usize = 8;
@@ -23,6 +23,8 @@ pub struct Landmarks {
     pub divisors: Vec<Amount>,
     /// Lengths of axes, in blocks and in elements.
     pub limits: Vec<Amount>,
+    /// The numbers that are added to something, or taken from it, with both signs.
+    pub offsets: Vec<i128>,
     /// The parameters that something divides.
     pub divided: Vec<usize>,
 }
@@ -41,7 +43,7 @@ impl Landmarks {
         let plain = |size: Expr| Amount { text: draft.size(size), size, per: None };
         let (mut divisors, mut limits) = (spec.cluster.iter().map(|axis| axis.size).collect_vec(), Vec::new());
         let mut computed = spec.grid.iter().map(|axis| axis.size).collect_vec();
-        let mut dividends = Vec::new();
+        let (mut dividends, mut offsets) = (Vec::new(), Vec::new());
         for subject in open.iter().map(|check| check.subject).dedup() {
             computed.extend(spec.exprs(subject));
             match subject {
@@ -65,6 +67,9 @@ impl Landmarks {
                     divisors.push(divisor);
                     dividends.push(dividend);
                 }
+                Op::Binary(Binary::Add | Binary::Sub, a, b) => {
+                    offsets.extend([a, b].into_iter().filter_map(|side| graph.constant(side)).flat_map(|n| [n, -n]));
+                }
                 // The shape of a known table has no text of its own.
                 Op::Read(table, _) if spec.tables[table.0].values.is_none() => {
                     limits.extend(spec.tables[table.0].shape.iter().copied().map(plain));
@@ -77,6 +82,7 @@ impl Landmarks {
         };
         let param = |expr| if let Op::Param(id) = graph[expr].op { Some(id.0) } else { None };
         let divided = graph.cone(dividends).into_iter().filter_map(param).collect();
-        Landmarks { divided, divisors: few(divisors.into_iter().map(plain).collect()), limits: few(limits) }
+        let offsets = offsets.into_iter().unique().take(MOST_OF_A_KIND).collect();
+        Landmarks { offsets, divided, divisors: few(divisors.into_iter().map(plain).collect()), limits: few(limits) }
     }
 }

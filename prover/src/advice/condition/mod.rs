@@ -9,21 +9,51 @@ mod landmarks;
 mod samples;
 mod statements;
 
+use itertools::Itertools;
+
 use self::landmarks::Landmarks;
 use self::samples::{Outcome, Sample, Samples};
 use self::statements::Statement;
 use super::draft::Draft;
-use crate::check::{self, Check, Options, Status, Verdict};
+use crate::check::{self, Check, Kernel, Options, Status, Verdict};
 use crate::reference::{self, Budget, World};
-use crate::spec::{Instance, Setting, Spec};
+use crate::spec::{Instance, Setting, Spec, Subject};
 
 const ROUNDS: usize = 3;
 const MOST_STATEMENTS: usize = 6;
 /// For checking the assumptions on one instance, in the reference engine's units.
 const ADMISSION: u64 = 1 << 22;
 
-pub fn find(spec: &Spec, open: &[&Check], settings: &[Setting], options: &Options) -> Option<Vec<String>> {
-    spec.only_instance().is_none().then_some(())?;
+pub struct Condition {
+    /// Further entries for `assume`.
+    pub statements: Vec<String>,
+    /// The positions of the checks that are proved only with them.
+    pub checks: Vec<usize>,
+    /// Whether no other check is refuted or unknown.
+    pub complete: bool,
+}
+
+/// For every check that is not proved or, failing that, for those that want to know more about a table.
+pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<Condition> {
+    kernel.spec.only_instance().is_none().then_some(())?;
+    let open = kernel.checks.iter().positions(|check| check.verdict.status() > Status::Proved).collect_vec();
+    let among =
+        |wanted: &dyn Fn(&Check) -> bool| open.iter().copied().filter(|&at| wanted(&kernel.checks[at])).collect_vec();
+    let loose = |check: &Check| check.verdict.status() == Status::Unknown && kernel.spec.doubt(check.subject).is_some();
+    let choices = [
+        among(&|check| !matches!(check.subject, Subject::Note(_))),
+        // No simple statement says that a table reaches every block.
+        among(&|check| loose(check) && check.rule.id != "coverage"),
+        among(&|check| loose(check) && check.rule.id.ends_with("-bounds")),
+    ];
+    choices.into_iter().dedup().filter(|checks| !checks.is_empty()).find_map(|checks| {
+        let statements =
+            search(&kernel.spec, &checks.iter().map(|&at| &kernel.checks[at]).collect_vec(), settings, options)?;
+        Some(Condition { statements, complete: checks == open, checks })
+    })
+}
+
+fn search(spec: &Spec, open: &[&Check], settings: &[Setting], options: &Options) -> Option<Vec<String>> {
     let mut seeds: Vec<Instance> =
         open.iter().filter_map(|check| Some(check.verdict.counterexample()?.instance.clone())).collect();
     let mut samples = Samples::new(spec, open, &options.cancel);
@@ -81,6 +111,14 @@ fn choose<'s>(statements: &[Statement], spec: &Spec, samples: &'s [Sample]) -> O
     }
     chosen.sort_unstable();
     let witness = &samples[*left(&chosen, Outcome::Safe).first()?].instance;
-    let condition: Vec<String> = chosen.iter().map(|&at| statements[at].text.clone()).collect();
+    let condition: Vec<String> = chosen.iter().map(|&at| statements[at].text.clone()).coalesce(as_range).collect();
     (1..=MOST_STATEMENTS).contains(&condition.len()).then_some((condition, witness))
+}
+
+/// `0 <= t < 8` for `t >= 0` and `t < 8`.
+fn as_range(lower: String, upper: String) -> Result<String, (String, String)> {
+    match lower.split_once(" >= ") {
+        Some((name, low)) if upper.starts_with(&format!("{name} <")) => Ok(format!("{low} <= {upper}")),
+        _ => Err((lower, upper)),
+    }
 }

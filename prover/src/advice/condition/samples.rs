@@ -95,34 +95,13 @@ impl<'a> Samples<'a> {
 
     /// Looks for safe instances near `seed`, and then for the edges of the region around them.
     pub fn survey(&mut self, seed: &Instance, landmarks: &Landmarks) {
-        let world = World::new(self.spec, seed);
-        let divisors =
-            landmarks.divisors.iter().map(|divisor| divisor.value(&world)).filter(|d| (1..1 << 24).contains(d));
-        let round = divisors
-            .fold(1, |round: i128, divisor| Some(round.lcm(&divisor)).filter(|&n| n < 1 << 40).unwrap_or(round));
-        let rounded = |unit: i128, extra: i128| {
-            let values = self.spec.params.iter().enumerate().map(|(n, param)| {
-                let wanted = landmarks.divided.is_empty() || landmarks.divided.contains(&n);
-                let unit = self.stride(n).lcm(if wanted { &unit } else { &1 });
-                let first = Integer::next_multiple_of(&param.min.max(1), &unit);
-                [first + if wanted { extra * unit } else { extra.min(1) * unit }, first, seed.params[n]]
-                    .into_iter()
-                    .find(|&v| v <= param.max)
-                    .unwrap_or(param.max)
-            });
-            values.collect_vec()
-        };
-        let choices =
-            [rounded(round, 3), rounded(round, 0), rounded(round.lcm(&128), 0), rounded(1, 3), seed.params.clone()];
         let mut anchors = Vec::new();
-        for params in choices.into_iter().unique() {
+        for params in self.round_sizes(seed, landmarks).into_iter().unique() {
             let Some(start) = self.with_params(seed, params) else { continue };
-            let tables =
-                self.quantities.iter().filter_map(|each| if let Quantity::Table(n) = each { Some(*n) } else { None });
-            let filled =
-                PATTERNS.map(|pattern| tables.clone().fold(start.clone(), |all, n| self.with_table(all, n, pattern)));
-            anchors
-                .extend(filled.into_iter().chain([start]).dedup().find(|each| self.run(each.clone()) == Outcome::Safe));
+            let patterned = PATTERNS.map(|pattern| self.with_tables(&start, pattern));
+            let shifted = landmarks.offsets.iter().map(|&offset| self.with_tables(&start, |_, _| offset)).collect_vec();
+            let mut tries = patterned.into_iter().chain([start]).chain(shifted).dedup();
+            anchors.extend(tries.find(|each| self.run(each.clone()) == Outcome::Safe));
         }
         anchors.truncate(2);
         if anchors.len() < 2 {
@@ -131,6 +110,24 @@ impl<'a> Samples<'a> {
             anchors.extend(safe.map(|sample| sample.instance.clone()));
         }
         anchors.iter().dedup().for_each(|anchor| self.explore(anchor, landmarks));
+    }
+
+    /// Choices of the parameters that are likely to be safe: small multiples of whatever divides them.
+    fn round_sizes(&self, seed: &Instance, landmarks: &Landmarks) -> [Vec<i128>; 5] {
+        let world = World::new(self.spec, seed);
+        let divisors = landmarks.divisors.iter().map(|each| each.value(&world)).filter(|d| (1..1 << 24).contains(d));
+        let round = divisors.fold(1, |round: i128, d| Some(round.lcm(&d)).filter(|&n| n < 1 << 40).unwrap_or(round));
+        let rounded = |unit: i128, extra: i128| {
+            let values = self.spec.params.iter().enumerate().map(|(n, param)| {
+                let divided = landmarks.divided.is_empty() || landmarks.divided.contains(&n);
+                let (unit, extra) =
+                    if divided { (self.stride(n).lcm(&unit), extra) } else { (self.stride(n), extra.min(1)) };
+                let first = Integer::next_multiple_of(&param.min.max(1), &unit);
+                [first + extra * unit, first, seed.params[n]].into_iter().find(|&v| v <= param.max).unwrap_or(param.max)
+            });
+            values.collect_vec()
+        };
+        [rounded(round, 3), rounded(round, 0), rounded(round.lcm(&128), 0), rounded(1, 3), seed.params.clone()]
     }
 
     /// Varies one quantity at a time, and finds the nearest value on each side at which the outcome flips.
@@ -216,6 +213,13 @@ impl<'a> Samples<'a> {
             (self.table_range(&World::new(self.spec, &instance), n), instance.tables[n].len() as i128);
         instance.tables[n] = (0..length).map(|at| pattern(at, length).min(max).max(min) as i32).collect();
         instance
+    }
+
+    fn with_tables(&self, instance: &Instance, pattern: impl Fn(i128, i128) -> i128) -> Instance {
+        self.quantities.iter().fold(instance.clone(), |all, quantity| match *quantity {
+            Quantity::Table(n) => self.with_table(all, n, &pattern),
+            Quantity::Param(_) => all,
+        })
     }
 
     /// Tables are stretched or cut to their new shapes, and a table that counts up goes on counting.

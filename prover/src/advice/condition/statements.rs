@@ -51,6 +51,18 @@ pub fn all(draft: &Draft, landmarks: &Landmarks, samples: &Samples) -> Vec<State
             let text = format!("{name} <= {}", other.name(spec));
             add(text, Box::new(move |world| within(world, i128::MIN, world.instance.params[n])));
         }
+        // A quantity that is divided may be as many times greater.
+        for (limit, divisor) in landmarks.limits.iter().cloned().cartesian_product(landmarks.divisors.iter().cloned()) {
+            if limit.text.parse::<i128>().is_err() && limit.text != name && divisor.text != "1" {
+                let text = format!("{name} <= {} * {}", enclosed(&limit.text), enclosed(&divisor.text));
+                add(
+                    text,
+                    Box::new(move |world| {
+                        within(world, i128::MIN, limit.value(world).saturating_mul(divisor.value(world)))
+                    }),
+                );
+            }
+        }
         let Quantity::Table(n) = quantity else { continue };
         if spec.tables[n].shape.len() == 1 {
             // Entries past a dynamic grid bound often mean nothing.
@@ -62,6 +74,10 @@ pub fn all(draft: &Draft, landmarks: &Landmarks, samples: &Samples) -> Vec<State
             add(format!("is_sorted({name})"), Box::new(move |world| world.instance.tables[n].is_sorted()));
         }
         add(format!("is_distinct({name})"), Box::new(move |world| world.instance.tables[n].iter().all_unique()));
+    }
+    // Past this, an index wraps.
+    for limit in landmarks.limits.iter().filter(|limit| limit.text.parse::<i128>().is_err()).cloned() {
+        add(format!("{} <= 2**31", limit.text), Box::new(move |world| limit.value(world) <= 1 << 31));
     }
     all
 }

@@ -121,6 +121,24 @@ pub fn flatten(scene: &Scene) -> Option<Vec<Repair>> {
     Some([fitting, growing].concat())
 }
 
+/// `i * num_j + j` for a mixture of the two axes that has another stride.
+pub fn correct_stride(scene: &Scene) -> Option<Vec<Repair>> {
+    let (draft, spec, results) = (scene.draft, scene.draft.spec, scene.results()?);
+    let Kind::Lambda { params, .. } = draft.index_map(scene.subject)?.kind else { return None };
+    let repairs = results.iter().zip(scene.dims()).filter_map(|(result, dim)| {
+        let uses = spec.graph[dim.index].uses;
+        let (outer, inner) = (0..spec.grid.len()).filter(|axis| uses.axes >> axis & 1 == 1).collect_tuple()?;
+        let size = spec.grid[inner].size;
+        (dim.block.is_tile() && !uses.tables && !uses.partial && spec.graph[size].uses.is_static()).then_some(())?;
+        let flat =
+            format!("{} * {} + {}", params.get(outer)?.text, enclosed(draft.size(size)), params.get(inner)?.text);
+        let action =
+            format!("flatten {} in row-major order in the map of `{}`", Scene::named(&[outer, inner]), scene.name());
+        Some(Repair::new(action, OTHER_BLOCKS, vec![Edit::new(result.span, flat)]))
+    });
+    Some(repairs.collect())
+}
+
 pub fn wrap_blocks(scene: &Scene) -> Option<Vec<Repair>> {
     let action = format!("take the remainder last in the map of `{}`", scene.name());
     let results = scene.resolved_results()?;

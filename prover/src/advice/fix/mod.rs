@@ -66,17 +66,36 @@ type Idea = fn(&Scene) -> Option<Vec<Repair>>;
 fn ideas(rule: &str, subject: Subject) -> &'static [Idea] {
     use {blocks::*, grid::*, sites::*};
     match (rule, subject) {
-        ("revisit", _) => &[move_innermost, flatten, swap_results, resize, drop_special_case, clamp_blocks],
-        ("injective", _) => &[flatten, resize, drop_special_case],
-        ("parallel-race", Subject::Operand(_)) => &[mark_arbitrary, flatten, multiply, drop_special_case],
+        ("revisit", _) => {
+            &[move_innermost, flatten, correct_stride, swap_results, resize, drop_special_case, clamp_blocks]
+        }
+        ("injective", _) => &[flatten, correct_stride, resize, drop_special_case],
+        ("parallel-race", Subject::Operand(_)) => {
+            &[mark_arbitrary, flatten, correct_stride, multiply, drop_special_case]
+        }
         ("parallel-prefix", _) => &[parallel_first, mark_arbitrary],
         ("window-overlap", _) => &[multiply],
-        ("block-bounds", _) => {
-            &[drop_multiplication, swap_results, swap_sizes, resize, wrap_blocks, clamp_blocks, drop_special_case]
-        }
-        ("coverage", _) => {
-            &[round_up, swap_results, swap_sizes, drop_multiplication, multiply, resize, flatten, drop_special_case]
-        }
+        ("block-bounds", _) => &[
+            drop_multiplication,
+            swap_results,
+            swap_sizes,
+            resize,
+            correct_stride,
+            wrap_blocks,
+            clamp_blocks,
+            drop_special_case,
+        ],
+        ("coverage", _) => &[
+            round_up,
+            swap_results,
+            swap_sizes,
+            drop_multiplication,
+            multiply,
+            resize,
+            flatten,
+            correct_stride,
+            drop_special_case,
+        ],
         ("ref-bounds", _) => &[clamp_table_read, wrap_index, clamp_index],
         ("barrier-bounds", _) => &[wrap_index, clamp_index],
         ("barrier-stride", _) => &[loop_over_barriers],
