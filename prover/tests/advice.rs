@@ -81,6 +81,16 @@ fn conditions_are_simple_and_sufficient() {
         (output(&ranged("N"), "[8000, 128]", "[8, 128]", "i: (i, 0)").replace("outputs", "inputs"), &["N < 1001"]),
         (by_table("min = 0, max = 8", "i: (t[i] - 1, 0)").replace("outputs", "inputs"), &["t >= 1"]),
         (by_table("min = 0, max = 7", "i: (t[i], 0)"), &["is_sorted(t)"]),
+        (
+            output(
+                &(ranged("N") + "\nparams.G = { min = 1, max = 64 }"),
+                "['G * 8', 128]",
+                "[8, 128]",
+                "i: (i // 4, 0)",
+            )
+            .replace("outputs", "inputs"),
+            &["N <= cdiv(G * 8, 8) * 4"],
+        ),
         (loose, &["0 <= t < 8"]),
         (by_table("min = 0, max = 99", "i: (t[i] - 16, 0)").replace("outputs", "inputs"), &["16 <= t < 24"]),
     ] {

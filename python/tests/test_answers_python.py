@@ -9,6 +9,7 @@ import pytest
 import gridproof
 from answers import command, reduce_outermost
 from helpers import f32, gather_blocks, having, i32, look_up
+from shipped_kernels import gmm
 
 
 def only_kernel(report):
@@ -38,6 +39,13 @@ def test_a_condition_can_be_pasted_into_assume(fn, argument, verdict, condition)
     kernel = only_kernel(gridproof.check(fn, argument))
     assert (kernel["verdict"], kernel["safe_when"]) == (verdict, condition)
     gridproof.assert_safe(fn, argument, assume=condition)
+
+
+def test_jaxs_grouped_matmul_is_told_the_ranges_of_its_tables():
+    fn, args = gmm()
+    [condition] = {tuple(check.get("safe_when", ())) for check in having("unknown", gridproof.check(fn, *args))} - {()}
+    assert "0 <= group_metadata_1 < 64" in condition
+    assert gridproof.check(fn, *args, assume=condition, allow=["coverage"]).verdict == "proved"
 
 
 def test_counterexamples_are_listed_on_request():

@@ -19,7 +19,7 @@ use crate::check::{self, Check, Kernel, Options, Status, Verdict};
 use crate::reference::{self, Budget, World};
 use crate::spec::{Instance, Setting, Spec, Subject};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 4;
 const MOST_STATEMENTS: usize = 6;
 /// For checking the assumptions on one instance, in the reference engine's units.
 const ADMISSION: u64 = 1 << 22;
@@ -101,7 +101,9 @@ fn choose<'s>(statements: &[Statement], spec: &Spec, samples: &'s [Sample]) -> O
     while let (safe, failing @ [first, ..]) = (left(&chosen, Outcome::Safe), &left(&chosen, Outcome::Failing)[..]) {
         let kept = |at: usize, among: &[usize]| among.iter().filter(|&&n| meets[at][n]).count();
         let useful = (0..statements.len()).filter(|&at| !meets[at][*first] && kept(at, &safe) > 0);
-        chosen.push(useful.min_by_key(|&at| (safe.len() - kept(at, &safe), kept(at, failing)))?);
+        // A grid that is too long to walk is likely safe too, and to ignore it would favour tiny ones.
+        let hopeful = [&safe[..], &left(&chosen, Outcome::Unclear)].concat();
+        chosen.push(useful.min_by_key(|&at| (hopeful.len() - kept(at, &hopeful), kept(at, failing)))?);
     }
     for at in chosen.clone() {
         let others: Vec<usize> = chosen.iter().copied().filter(|&other| other != at).collect();

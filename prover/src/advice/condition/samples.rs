@@ -17,7 +17,7 @@ use crate::spec::{Fact, Instance, Spec};
 pub const ALIGNMENTS: [i128; 7] = [2, 4, 8, 16, 32, 64, 128];
 const MOST_QUANTITIES: usize = 16;
 /// For all samples together, in the reference engine's units. A table costs a unit for each entry.
-const BUDGET: u64 = 1 << 21;
+const BUDGET: u64 = 1 << 22;
 const GLANCE: u64 = 1024;
 const LARGEST_TABLE: i128 = 1 << 17;
 
@@ -51,10 +51,11 @@ pub struct Samples<'a> {
 
 /// A table's entries, from their position and the table's length.
 type Pattern = fn(i128, i128) -> i128;
-const PATTERNS: [Pattern; 7] = [
+const PATTERNS: [Pattern; 8] = [
     |at, _| at,
     |_, _| 0,
     |_, _| 1,
+    |at, _| (at + 1).min(3),
     |at, _| at / 2,
     |at, _| at % 2,
     |at, length| length - 1 - at,
