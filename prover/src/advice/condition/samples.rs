@@ -111,6 +111,12 @@ impl<'a> Samples<'a> {
             anchors.extend(safe.map(|sample| sample.instance.clone()));
         }
         anchors.iter().dedup().for_each(|anchor| self.explore(anchor, landmarks));
+        // A limit on one parameter may grow with another, which shows only where that one is large.
+        if self.quantities.iter().filter(|each| matches!(each, Quantity::Param(_))).count() > 1 {
+            let safe = self.list.iter().filter(|sample| sample.outcome == Outcome::Safe).map(|sample| &sample.instance);
+            let largest = safe.max_by_key(|instance| instance.params.iter().sum::<i128>()).cloned();
+            largest.iter().for_each(|largest| self.explore(largest, landmarks));
+        }
     }
 
     /// Choices of the parameters that are likely to be safe: small multiples of whatever divides them.
