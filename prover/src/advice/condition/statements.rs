@@ -29,9 +29,6 @@ pub fn all(draft: &Draft, landmarks: &Landmarks, samples: &Samples) -> Vec<State
                 let text = format!("{name} % {} == 0", enclosed(&divisor.text));
                 add(text, Box::new(move |world| world.instance.params[n].checked_rem(divisor.value(world)) == Some(0)));
             }
-            for by in ALIGNMENTS {
-                add(format!("{name} % {by} == 0"), Box::new(move |world| world.instance.params[n] % by == 0));
-            }
         }
         let (above, below) = failing_values(quantity, samples);
         for low in below.into_iter().map(|value| value + 1) {
@@ -63,7 +60,15 @@ pub fn all(draft: &Draft, landmarks: &Landmarks, samples: &Samples) -> Vec<State
                 );
             }
         }
-        let Quantity::Table(n) = quantity else { continue };
+        let n = match quantity {
+            Quantity::Table(n) => n,
+            Quantity::Param(n) => {
+                for by in ALIGNMENTS {
+                    add(format!("{name} % {by} == 0"), Box::new(move |world| world.instance.params[n] % by == 0));
+                }
+                continue;
+            }
+        };
         if spec.tables[n].shape.len() == 1 {
             // Entries past a dynamic grid bound often mean nothing.
             for bound in spec.grid.iter().map(|axis| axis.size).filter(|&size| spec.graph[size].uses.tables) {
@@ -82,19 +87,21 @@ pub fn all(draft: &Draft, landmarks: &Landmarks, samples: &Samples) -> Vec<State
     all
 }
 
-/// Values of a quantity in failing samples: the least of those above a safe one, and the greatest of those below.
+/// Values of a quantity in failing samples that make good bounds: first upper ones, then lower ones.
 fn failing_values(quantity: Quantity, samples: &Samples) -> (Vec<i128>, Vec<i128>) {
     let extremes = |outcome| -> (Vec<i128>, Vec<i128>) {
         let own = samples.list.iter().filter(|sample| sample.outcome == outcome);
         own.filter_map(|sample| quantity.extremes(&sample.instance)).unzip()
     };
-    let ((safe_lows, safe_highs), (lows, highs)) = (extremes(Outcome::Safe), extremes(Outcome::Failing));
-    let beyond = |values: &[i128], safe: &[i128], sign: i128| {
+    let [safe, unclear, failing] = [Outcome::Safe, Outcome::Unclear, Outcome::Failing].map(extremes);
+    let beyond = |values: &[i128], safe: &[i128], unclear: &[i128], sign: i128| {
         let sorted = values.iter().map(|value| sign * value).sorted().dedup();
         let ends = safe.iter().map(|value| sign * value).minmax().into_option().map_or(vec![], |(a, b)| vec![b, a]);
         let nearest = ends.into_iter().flat_map(|end| sorted.clone().filter(move |&v| v > end).take(NEAREST_FAILURES));
+        let edges = sorted.clone().filter(|value| safe.iter().chain(unclear).contains(&(sign * (value - 1))));
         // A sliver at the far end of int32 is safe only because it wraps.
-        nearest.unique().filter(|&value| value > -(1 << 30)).map(|value| sign * value).collect()
+        let bounds = nearest.chain(edges).filter(|&value| value > -(1 << 30));
+        bounds.sorted().rev().dedup().map(|value| sign * value).collect()
     };
-    (beyond(&highs, &safe_highs, 1), beyond(&lows, &safe_lows, -1))
+    (beyond(&failing.1, &safe.1, &unclear.1, 1), beyond(&failing.0, &safe.0, &unclear.0, -1))
 }
