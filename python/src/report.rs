@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gridproof::advice;
-use gridproof::check::{Effort, Kernel, Options, Status};
+use gridproof::check::{Kernel, Options, Status};
 use gridproof::export::{self, File, Folder};
 use gridproof::report::{Style, html, json, sarif, text};
 use gridproof::spec::Source;
@@ -77,25 +77,21 @@ impl Report {
     }
 }
 
-/// Each spec is a file name and a text. `quick` is for callers that ask many small questions, and want no advice.
+/// Each spec is a file name and a text.
 #[pyfunction]
-#[pyo3(signature = (specs, *, strict = false, quick = false, counterexamples = None))]
+#[pyo3(signature = (specs, *, strict = false, counterexamples = None))]
 pub fn check(
     py: Python,
     specs: Vec<(String, String)>,
     strict: bool,
-    quick: bool,
     counterexamples: Option<NonZeroUsize>,
 ) -> PyResult<Report> {
-    let effort = if quick { Effort::Quick } else { Effort::Full };
-    let options = Options { strict, effort, ..Options::default() };
+    let options = Options { strict, ..Options::default() };
     let check_one = |(path, text): &(String, String)| {
         let source = Arc::new(Source::new(path, text));
         let checked = gridproof::check::load(source.clone(), &[]).and_then(|s| gridproof::check::check(s, &options));
         let mut kernel = checked.map_err(|error| text::input_error(path, Some(&source), &error, Style::Plain))?;
-        if !quick {
-            advice::advise(&mut kernel, &[], &options, counterexamples.map(NonZeroUsize::get));
-        }
+        advice::advise(&mut kernel, &[], &options, counterexamples.map(NonZeroUsize::get));
         Ok(Arc::new(kernel))
     };
     let outcomes: Vec<_> = interruptible::run(py, &options.cancel, || specs.par_iter().map(check_one).collect())?;

@@ -32,6 +32,7 @@ def test_a_fix_points_at_the_lines_to_change():
         (look_up, i32(4), "unknown", ["0 <= table < 4"]),
         (look_up, gridproof.Ints((4,), min=-1, max=3), "refuted", ["table >= 0"]),
         (lambda t: look_up(jnp.sort(t)), i32(4), "unknown", ["0 <= table_0 < 4"]),
+        (lambda t: look_up(jnp.sort(t) + 1), i32(4), "unknown", ["-1 <= table_0_source < 3"]),
         (lambda t: gather_blocks(lambda i, t: t[i] - 1, t), gridproof.Ints((4,), min=0, max=4), "refuted", ["t >= 1"]),
     ],
 )

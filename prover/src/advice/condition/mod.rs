@@ -47,13 +47,13 @@ pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<
         among(&|check| loose(check) && check.rule.id.ends_with("-bounds")),
     ];
     choices.into_iter().dedup().filter(|checks| !checks.is_empty()).find_map(|checks| {
-        let statements =
-            search(&kernel.spec, &checks.iter().map(|&at| &kernel.checks[at]).collect_vec(), settings, options)?;
+        let statements = search(kernel, &checks.iter().map(|&at| &kernel.checks[at]).collect_vec(), settings, options)?;
         Some(Condition { statements, complete: checks == open, checks })
     })
 }
 
-fn search(spec: &Spec, open: &[&Check], settings: &[Setting], options: &Options) -> Option<Vec<String>> {
+fn search(kernel: &Kernel, open: &[&Check], settings: &[Setting], options: &Options) -> Option<Vec<String>> {
+    let spec = &kernel.spec;
     let mut seeds: Vec<Instance> =
         open.iter().filter_map(|check| Some(check.verdict.counterexample()?.instance.clone())).collect();
     let mut samples = Samples::new(spec, open, &options.cancel);
@@ -81,8 +81,8 @@ fn search(spec: &Spec, open: &[&Check], settings: &[Setting], options: &Options)
             }
             Some(_) => return None,
             None => {
-                // An unknown check may have been unknown because the spec's own sizes were in doubt.
-                let admitted = open.iter().all(|check| check.verdict.status() == Status::Refuted);
+                // A proof is given only once the spec's own sizes and assumptions are known to make sense.
+                let admitted = kernel.checks.iter().any(|check| check.verdict.status() == Status::Proved);
                 return (admitted || matches!(check::admit(&narrowed, options), Ok(None))).then_some(condition);
             }
         }
