@@ -54,7 +54,7 @@ fn errors_name_the_place_and_the_cause() {
         "[[accesses]]\nshape = [4]\nloops = ['a in range(b)', 'b in range(2)']".into(),
         "{\"grid\": [1], \"grid\": [2]}".into(),
         "grid = [4]".into(),
-        with_map("lambda i: (min(i, 65536 * 65536 // 1024),)"),
+        with_map("lambda i: (min(i, N * N // 1024),)") + "\n[params]\nN = 65536",
         with_top("[params]\nB = { min = 0, max = 4 }\nN = '4 // B'"),
         with_top("target = 'triton'\npipeline = true"),
         with_top("target = 'mosaic_gpu'\ncluster = ['2**32', '2**32']"),

@@ -1,6 +1,7 @@
 //! Hands chunks to workers, restarts those that die, and keeps the campaign's state on disk.
 
 use std::io::{BufRead, BufReader, Write};
+use std::panic::catch_unwind;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -11,6 +12,7 @@ use gridproof::Cancel;
 use super::state::{self, State};
 use super::worker::Message;
 use super::{Plan, Report, Resources, Tally};
+use crate::Case;
 
 const TICK: Duration = Duration::from_millis(50);
 const SAVE_EVERY: Duration = Duration::from_secs(1);
@@ -109,7 +111,9 @@ impl Campaign<'_> {
                     Err(_) if self.cancel.requested() => continue,
                     Err(death) => {
                         (worker, asked, false_starts) = (None, false, false_starts + 1);
-                        tally.record(state::save_finding(self.plan, number, &self.plan.case(number), &death)?);
+                        // It may be the generator that died, and then there is no spec to save.
+                        let case = catch_unwind(|| self.plan.case(number)).unwrap_or_else(|_| Case::from_file(""));
+                        tally.record(state::save_finding(self.plan, number, &case, &death)?);
                         if false_starts == FALSE_STARTS {
                             return Err(format!(
                                 "{FALSE_STARTS} workers in a row gave no result; in the last, {death}"

@@ -129,7 +129,7 @@ impl Kernel<'_, '_> {
         let input = |kernel: &mut Self, result: String| json!([{"shape": [1], "block_shape": [1], "index_map": kernel.lambda(&[result])}]);
         let plain = input(self, expression.clone());
         self.set("inputs", plain);
-        let spec = case::load("probe.toml", &to_toml(&self.keys)).expect("generated specs parse");
+        let Ok(spec) = case::load("probe.toml", &to_toml(&self.keys)) else { return };
         let instance = spec.only_instance().expect("the spec is not symbolic");
         let world = World::new(&spec, &instance);
         let steps = world.grid.iter().map(|&size| 0..size).multi_cartesian_product();

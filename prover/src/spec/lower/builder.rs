@@ -1,7 +1,7 @@
 //! Adds nodes to the graph. Exact constants are folded, so that a size can be asked for as a number.
 
 use num_integer::Integer;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::spec::graph::{Arithmetic, Binary, Expr, Graph, Op, Unary};
 use crate::spec::{Error, Result, Size, Span, limits};
@@ -14,6 +14,8 @@ pub struct Builder {
     magnitudes: Vec<f64>,
     /// The value that Python would give each int32 node that is made of constants.
     unwrapped: FxHashMap<Expr, i128>,
+    /// Those of them that use a fixed parameter.
+    named: FxHashSet<Expr>,
 }
 
 const INT32: f64 = (1u64 << 31) as f64;
@@ -29,6 +31,12 @@ impl Builder {
         self.leaf(Op::Const(value), value.unsigned_abs() as f64, arithmetic, span)
     }
 
+    pub fn fixed_parameter(&mut self, value: i128, arithmetic: Arithmetic, span: Span) -> Result<Expr> {
+        let expr = self.constant(value, arithmetic, span)?;
+        self.named.insert(expr);
+        Ok(expr)
+    }
+
     pub fn leaf(&mut self, op: Op, magnitude: f64, arithmetic: Arithmetic, span: Span) -> Result<Expr> {
         self.push(op, magnitude, arithmetic, span, false)
     }
@@ -41,7 +49,9 @@ impl Builder {
         let boolean = self.is_boolean(&op);
         if arithmetic == Arithmetic::Int32 {
             let unwrapped = self.unwrapped(&op, span)?;
+            let named = unwrapped.is_some() && op.operands().iter().any(|operand| self.named.contains(operand));
             let expr = self.push(op, INT32, arithmetic, span, boolean)?;
+            self.named.extend(named.then_some(expr));
             self.unwrapped.extend(unwrapped.map(|value| (expr, value)));
             return Ok(expr);
         }
@@ -55,14 +65,15 @@ impl Builder {
         }
     }
 
-    /// In a kernel, Python works out constants before JAX sees them. That agrees with int32 until a constant that
-    /// has overflowed is divided or compared, so such a spec has two meanings and is refused.
+    /// In a kernel, Python multiplies sizes before JAX sees them. That agrees with int32 until a result that has
+    /// overflowed is divided or compared, so such a spec has two meanings and is refused.
     fn unwrapped(&self, op: &Op, span: Span) -> Result<Option<i128>> {
         let operands = op.operands();
         let value = |operand: &Expr| self.graph.constant(*operand).or_else(|| self.unwrapped.get(operand).copied());
         let Some(values) = operands.iter().map(value).collect::<Option<Vec<_>>>() else { return Ok(None) };
         use {Binary::*, Unary::*};
-        match (op, values.iter().position(|&value| i32::try_from(value).is_err())) {
+        let overflowed = |&at: &usize| i32::try_from(values[at]).is_err() && self.named.contains(&operands[at]);
+        match (op, (0..values.len()).find(overflowed)) {
             (Op::Binary(Shl, ..), _) if !(0..32).contains(&values[1]) => return Ok(None),
             (Op::Binary(Add | Sub | Mul | Shl | And | Or | Xor, ..) | Op::Unary(Neg | Invert | Cast { .. }, _), _) => {}
             (Op::Read(..), _) | (_, None) => {}

@@ -68,7 +68,7 @@ impl Lowering<'_> {
     fn name(&mut self, name: &str, span: Span) -> Result<Expr> {
         match self.scope.get(name) {
             Some(Meaning::Value(expr)) => Ok(expr),
-            Some(Meaning::Fixed(value)) => self.constant(value, span),
+            Some(Meaning::Fixed(value)) => self.builder.fixed_parameter(value, self.arithmetic, span),
             Some(Meaning::Range { id, min, max }) => {
                 let outside = [min, max].into_iter().find(|&end| i32::try_from(end).is_err());
                 if let (Arithmetic::Int32, Some(end)) = (self.arithmetic, outside) {
