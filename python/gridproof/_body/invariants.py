@@ -102,9 +102,15 @@ def _equals(form: Callable[[Term], Term], value: Term, iterations: Term) -> Term
     return build.binary("==", value, form(iterations))
 
 
+def _may_close(origin: Origin) -> bool:
+    """A counter that starts from a value with no closed form is left to the search for bounds."""
+    start = variables(build.resolve(origin.initial)) if origin.initial else []
+    return bool(origin.guesses) and all(v.origin and v.origin.guesses for v in start if isinstance(v, Unknown))
+
+
 def _close_forms(unknowns: list[Unknown], prove: Prover) -> None:
     """Tries each origin's guesses in turn, and defines the unknowns whose guess is proved."""
-    pending = [(unknown, unknown.origin) for unknown in unknowns if unknown.origin and unknown.origin.guesses]
+    pending = [(unknown, unknown.origin) for unknown in unknowns if unknown.origin and _may_close(unknown.origin)]
     for attempt in range(max((len(origin.guesses) for _, origin in pending), default=0)):
         for _, origin in pending:
             origin.facts = [Fact(functools.partial(_equals, origin.guesses[attempt]))]
