@@ -242,6 +242,16 @@ def test_symbolic_sizes_are_parameters():
     assert outcome(lambda t, x: look_up(t, x.shape[0]), Ints((4,), 0, n - 1), f32(n)) == PROVED
 
 
+def test_a_symbolic_grid_with_a_table_and_a_symbolic_block():
+    def fn(ids, whole):
+        pl.pallas_call(lambda _: None, [], in_specs=[pl.BlockSpec(memory_space=pl.ANY)])(whole)
+        return look_up(ids)
+
+    [n] = jax.export.symbolic_shape("n", constraints=["n <= 1000"])
+    for whole in (f32(8), f32(n)):
+        assert [outcome(fn, Ints((n,), 0, most), whole) for most in (3, 4)] == [PROVED, OUT_OF_BOUNDS]
+
+
 def test_a_dynamic_grid():
     def fn(steps, x):
         return shifted(x, 0, grid=(steps,), input_output_aliases={0: 0})

@@ -210,13 +210,15 @@ def size_constraints(size: Any) -> list[tuple[Any, str, Any]]:
     return [(c.e1, "==" if c.cmp.name == "EQ" else ">=", c.e2) for c in size.scope._explicit_constraints]
 
 
-def symbolic_blocks(args: Any) -> contextlib.AbstractContextManager[Any]:
-    """Lets a block have a symbolic size, as that of an operand in `pl.ANY` does, if any argument has one."""
-    sizes = (size for leaf in jax.tree.leaves(args) for size in getattr(leaf, "shape", ()))
-    if not any(map(is_symbolic, sizes)):
-        return contextlib.nullcontext()
-    context: contextlib.AbstractContextManager[Any] = _private("pallas.core").pallas_export_experimental(True)
-    return context
+def with_symbolic_blocks(trace: Callable[[], Any]) -> Any:
+    """Lets a block have a symbolic size, as in `pl.ANY`. That rules out other dynamic grids, so it is a last resort."""
+    try:
+        return trace()
+    except ValueError as error:
+        if "dynamically-shaped blocks" not in str(error):
+            raise
+    with _private("pallas.core").pallas_export_experimental(True):
+        return trace()
 
 
 # Pallas
@@ -233,7 +235,8 @@ def grid_names(mapping: Any) -> list[Any]:
 
 
 def is_dynamic_bound(size: Any) -> bool:
-    return not isinstance(size, int | np.integer) and not is_symbolic(size)
+    """Whether the launch takes this size of its grid as an operand. It takes symbolic ones too."""
+    return not isinstance(size, int | np.integer)
 
 
 def mesh_programs(eqn: Any) -> list[tuple[Any, Any]]:

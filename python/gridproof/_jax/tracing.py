@@ -30,8 +30,8 @@ def extract(fn: Callable[..., Any], args: Sequence[Any], program: Program) -> li
     name = getattr(getattr(fn, "func", fn), "__name__", "the function")
     abstract = jax.tree.map(_abstract, args)
     try:
-        with compat.unobserved(), pretend.to_be(program.device), compat.symbolic_blocks(abstract):
-            jaxpr = _trace(fn, abstract)
+        with compat.unobserved(), pretend.to_be(program.device):
+            jaxpr = compat.with_symbolic_blocks(lambda: _trace(fn, abstract))
     except Exception as error:
         if spec := of_rejection(error, name, program):
             return [spec]
