@@ -54,7 +54,7 @@ impl Case {
     }
 
     pub fn options(&self) -> Options {
-        Options { only: self.focus.into_iter().collect(), strict: true, effort: Effort::Quick, ..Options::default() }
+        Options { only: self.focus.into_iter().collect(), strict: true, effort: Effort::Hasty, ..Options::default() }
     }
 }
 

@@ -41,6 +41,8 @@ pub enum Effort {
     Full,
     /// A small budget and no tidying of counterexamples, for callers that ask many questions.
     Quick,
+    /// A fraction of that, for the fuzzer: a few hard queries would otherwise take most of its time.
+    Hasty,
 }
 
 impl Effort {
@@ -53,7 +55,9 @@ impl Effort {
 impl Options {
     pub(crate) fn solver(&self) -> smt::Settings<'_> {
         let tidy = self.effort == Effort::Full;
-        smt::Settings { encoding: None, budget: if tidy { 40_000_000 } else { 2_000_000 }, tidy, cancel: &self.cancel }
+        let haste = if self.effort == Effort::Hasty { 10 } else { 1 };
+        let budget = if tidy { 40_000_000 } else { 2_000_000 / u64::from(haste) };
+        smt::Settings { encoding: None, budget, haste, tidy, cancel: &self.cancel }
     }
 }
 

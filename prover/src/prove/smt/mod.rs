@@ -26,6 +26,8 @@ pub struct Settings<'a> {
     pub encoding: Option<Encoding>,
     /// In Z3's resource units, which count the same on every machine.
     pub budget: u64,
+    /// Divides the limit of each single query.
+    pub haste: u32,
     /// Whether to make more than the failing step small.
     pub tidy: bool,
     pub cancel: &'a Cancel,

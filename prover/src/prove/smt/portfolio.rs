@@ -80,12 +80,11 @@ impl Portfolio {
         extra: Term,
         settings: &mut Settings,
     ) -> Result<Option<Model>, Undecided> {
-        let (encoding, limit) = ATTEMPTS[at];
+        let (encoding, limit) = (ATTEMPTS[at].0, ATTEMPTS[at].1 / settings.haste);
         if settings.budget < limit.into() || settings.cancel.requested() {
             return Err(Undecided);
         }
-        let (session, given) =
-            self.sessions[at].get_or_insert_with(|| (Session::new(encoding, at as u32, limit, at < 2), 0));
+        let (session, given) = self.sessions[at].get_or_insert_with(|| (Session::new(encoding, at as u32, limit), 0));
         for &assertion in self.assertions[*given..].iter().filter(|&&assertion| assertion != TRUE) {
             session.assert(t, assertion);
         }

@@ -34,7 +34,8 @@ pub enum Outcome {
 
 thread_local! {
     static SHARING: Cell<bool> = const { Cell::new(false) };
-    static SPARE: RefCell<Vec<(Encoding, Rc<Solver>)>> = const { RefCell::new(Vec::new()) };
+    /// By seed, which fixes the other settings too.
+    static SPARE: RefCell<Vec<(u32, Rc<Solver>)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Runs `work` in a context of its own, so that resource counts do not depend on what ran before.
@@ -80,6 +81,7 @@ pub fn with_shared_solver<T: Send + Sync>(work: impl FnOnce() -> T + Send + Sync
 pub struct Session {
     solver: Rc<Solver>,
     encoding: Encoding,
+    seed: u32,
     reusable: bool,
     formulas: FxHashMap<Term, Bool>,
     integers: FxHashMap<Term, Int>,
@@ -88,10 +90,10 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(encoding: Encoding, seed: u32, limit: u32, reusable: bool) -> Self {
-        let reusable = reusable && SHARING.get();
+    pub fn new(encoding: Encoding, seed: u32, limit: u32) -> Self {
+        let reusable = SHARING.get();
         let spare = SPARE.with_borrow_mut(|spare| {
-            Some(spare.swap_remove(spare.iter().position(|each| reusable && each.0 == encoding)?).1)
+            Some(spare.swap_remove(spare.iter().position(|each| reusable && each.0 == seed)?).1)
         });
         let solver = spare.unwrap_or_else(|| {
             let solver = match encoding {
@@ -114,7 +116,7 @@ impl Session {
         });
         solver.push();
         let (formulas, integers, vectors) = Default::default();
-        Session { solver, encoding, reusable, formulas, integers, vectors, leaves: vec![] }
+        Session { solver, encoding, seed, reusable, formulas, integers, vectors, leaves: vec![] }
     }
 
     pub fn assert(&mut self, t: &Terms, formula: Term) {
@@ -295,7 +297,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         if self.reusable && !std::thread::panicking() {
             self.solver.pop(1);
-            SPARE.with_borrow_mut(|spare| spare.push((self.encoding, self.solver.clone())));
+            SPARE.with_borrow_mut(|spare| spare.push((self.seed, self.solver.clone())));
         }
     }
 }
