@@ -127,6 +127,17 @@ def test_other_kinds_of_fault_are_shown(rule, spec, shown, tmp_path):
     assert shown in failure(replay(tmp_path, rule, spec))
 
 
+@pytest.mark.parametrize("index", ["[:32][:]", "[:][:, :64]", "[1][:8]", "[:][ds(i, 32)]"])
+def test_a_chained_store_to_an_accumulator_gets_jaxs_error(index, tmp_path):
+    spec = f"""
+        target = "mosaic_gpu"
+        grid = [2]
+        grid_names = ["i"]
+        accesses = [{{ shape = [64, 128], index = "{index}", accumulator = true }}]
+        """
+    assert re.search(WORDS["acc-store"], failure(replay(tmp_path, "acc-store", spec)))
+
+
 def test_users_text_stays_in_comments(tmp_path):
     [script] = replays(tmp_path, spec_with_markup(tmp_path))
     assert "Revisited block" in failure(script)

@@ -41,11 +41,7 @@ pub fn kernel(finding: &Finding) -> String {
             match &site.kind {
                 SiteKind::Copy(transfer) => copy(finding, site, transfer, &view, &path),
                 SiteKind::Barrier(barrier) => use_barrier(finding, barrier, &view, &path),
-                _ => Parts {
-                    scratch: vec![("acc", format!("plgpu.ACC({}, jnp.float32)", tuple(&view.array)))],
-                    statement: format!("acc{} = jnp.zeros({})", indexers.concat(), tuple(&view.shape)),
-                    ..Parts::default()
-                },
+                _ => store_to_accumulator(&view, &indexers),
             }
         }
         _ => resources(finding),
@@ -101,6 +97,19 @@ fn resources(finding: &Finding) -> Parts {
         _ => {}
     }
     parts
+}
+
+/// JAX judges the index of a plain store, so each link of a chain gets one. Those before the fault take everything.
+fn store_to_accumulator(view: &View, indexers: &[String]) -> Parts {
+    let store = |(n, indexer)| {
+        let shape = if n + 1 == indexers.len() { &view.shape } else { &view.array };
+        format!("acc{indexer} = jnp.zeros({})", tuple(shape))
+    };
+    Parts {
+        scratch: vec![("acc", format!("plgpu.ACC({}, jnp.float32)", tuple(&view.array)))],
+        statement: indexers.iter().enumerate().map(store).join("\n    "),
+        ..Parts::default()
+    }
 }
 
 fn use_barrier(finding: &Finding, barrier: &Barrier, view: &View, path: &str) -> Parts {
