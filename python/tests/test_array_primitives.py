@@ -20,6 +20,12 @@ OPERATIONS = {
     "slice": lambda t: t[1, ::2, 1:],
     "flip": lambda t: jnp.flip(t, (0, 2)),
     "dynamic slice": lambda t: lax.dynamic_slice(t, (t[0, 0, 0], t[0, 0, 1], t[1, 0, 0] % 3), (1, 2, 2)),
+    "vmapped dynamic slice": lambda t: jax.vmap(lambda x, i: lax.dynamic_slice(x, (1, i), (1, 2)), (1, 0))(
+        t, t[0, :, 0]
+    ),
+    "take": lambda t: jnp.take(t, t[0, :2] // 2, 1, mode="clip"),
+    "column-major reshape": lambda t: lax.reshape(t, (6, 4), (2, 0, 1)),
+    "bitcast": lambda t: lax.bitcast_convert_type(t.astype(jnp.int8), jnp.uint8),
     "concatenate": lambda t: jnp.concatenate([t, -t[:, :1], t[:, 1:]], 1),
     "stack": lambda t: jnp.stack([t[0], t[1], -t[0]], 1),
     "split": lambda t: jnp.split(t, [1, 3], 2)[1],

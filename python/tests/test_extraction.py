@@ -269,6 +269,44 @@ def test_64_bit_indices():
         # In 32 bits the product wraps to 0, which is in bounds.
         assert outcome(wide(2**16)) != PROVED
         assert outcome(look_up, np.array([0, 1, 2, 2**32])) != PROVED
+        # Here it would wrap to a block that is out of bounds.
+        assert outcome(lambda: gather_blocks(lambda i: i.astype(jnp.int64) * 2**30 // 2**30)) == UNDECIDED
+
+
+def test_64_bit_arithmetic_on_tables():
+    def scaled(by):
+        return lambda t: look_up((t.astype(jnp.int64) * by * by + jnp.arange(2)).astype(jnp.int32))
+
+    def in_a_loop(t):
+        return lax.fori_loop(0, 2, lambda i, _: look_up((t + i).astype(jnp.int32)), jnp.zeros((16, 128), "float32"))
+
+    with jax.enable_x64():
+        for fn in (scaled(1), in_a_loop):
+            assert [outcome(fn, Ints((2,), 0, top)) for top in (2, 3)] == [PROVED, OUT_OF_BOUNDS]
+        assert outcome(scaled(2**16), Ints((2,), 0, 2)).startswith("unknown")
+
+
+def test_tables_under_nested_vmaps():
+    fn = jax.vmap(jax.vmap(look_up))
+    assert [outcome(fn, Ints((2, 3, 4), 0, top)) for top in (3, 4)] == [PROVED, OUT_OF_BOUNDS]
+
+
+def test_assumptions_are_about_the_values_of_an_unsigned_table():
+    def fn(t):
+        return look_up(jnp.minimum(t.astype(jnp.int32).ravel(), 3))
+
+    table, scalar = (jax.ShapeDtypeStruct(shape, jnp.uint32) for shape in ((2,), ()))
+    assert outcome(fn, table, assume=["t < 9", "is_distinct(t)"]) == PROVED
+    assert outcome(fn, table, assume=["t[0] < 9", "t[1] < t[0]"]) == PROVED
+    assert outcome(fn, scalar, assume=["t < 9"]) == PROVED
+    assert outcome(fn, table, assume=["t >= 0"]) == OUT_OF_BOUNDS
+    with pytest.raises(ValueError, match="compare neighbours"):
+        outcome(fn, table, assume=["is_sorted(t)"])
+
+
+def test_a_symbolic_bound_stays_within_a_narrow_type():
+    [n] = jax.export.symbolic_shape("n")
+    assert outcome(lambda t: look_up(t.astype(jnp.int32), 128), Ints((4,), 0, n, dtype="int8")) == PROVED
 
 
 def test_an_index_map_that_is_not_followed_is_unknown():

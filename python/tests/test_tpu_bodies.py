@@ -273,6 +273,18 @@ def test_loops_with_64_bit_counters():
         assert [outcome(kernel_of(strided_while, rows), TABLE) for rows in (10, 9)] == [PROVED, OUTSIDE]
 
 
+def test_64_bit_carries_with_no_closed_form():
+    def carrying(update, row=lambda k, carry: carry):
+        return lambda t, x: lax.fori_loop(0, 9, lambda k, carry: (clear(x, row(k, carry)), update(carry))[1], 1)
+
+    with jax.enable_x64():
+        assert outcome(kernel_of(carrying(lambda slot: 1 - slot), 2), TABLE) == PROVED
+        assert outcome(kernel_of(carrying(lambda n: n * 2**20, lambda k, _: k), 9), TABLE) == PROVED
+        # In 32 bits it would wrap to 0, and never get past the first row.
+        grows = carrying(lambda n: n * 2**16, lambda _, n: jnp.where(n > 2**16, 1, 0))
+        assert outcome(kernel_of(grows, 1), TABLE).startswith("unknown")
+
+
 def test_random_keys():
     def kernel(key, out):
         out[...] = jax.random.uniform(key[...], TILE)

@@ -67,7 +67,8 @@ def unknown_table(shape: Index, dtype: Any, **facts: Any) -> Array:
     """A table that holds any values of its type, unless `facts` say more."""
     ends = dict(zip(("min", "max"), map(build.const, narrow_range(dtype) or ()), strict=False))
     stated = {key: fact for key, fact in facts.items() if fact is not None}
-    return Array.of_table(Table(shape, **{**ends, "wide": np.dtype(dtype).itemsize > 4, **stated}), dtype)
+    kind = {"wide": np.dtype(dtype).itemsize > 4, "unsigned": dtype == np.uint32}
+    return Array.of_table(Table(shape, **{**ends, **kind, **stated}), dtype)
 
 
 def flatten(index: Sequence[Term], shape: Sequence[Term]) -> Term:

@@ -48,7 +48,7 @@ class Constant:
         if not 0 < values.size <= _MOST_ENTRIES:
             ends = {"min": build.const(low), "max": build.const(high), "wide": False}
             return unknown_table(shape, dtype, unfollowed="is too large to list, so only its range is known", **ends)
-        return Array.of_table(Table(shape, values=values.astype(np.int32)), dtype)
+        return Array.of_table(Table(shape, values=values.astype(np.int32), unsigned=dtype == np.uint32), dtype)
 
 
 def compute(wanted: Iterable[Constant]) -> None:

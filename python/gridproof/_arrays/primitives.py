@@ -16,6 +16,8 @@ from gridproof._terms import build
 from gridproof._terms.term import Term
 
 Element = Callable[[Index], Term]
+#: Takes a claim that a 64-bit result rests on.
+Require = Callable[[Term], None]
 _IDENTITIES = frozenset(
     {"copy", "copy_p", "stop_gradient", "pvary", "reshard", "sharding_constraint", "device_put", "name"}
     | {"optimization_barrier", "with_memory_space_constraint", "layout_cast", "max_contiguous", "mesh_cast"}
@@ -31,10 +33,8 @@ def passes_through(eqn: Any) -> bool:
     return eqn.primitive.name in _IDENTITIES and len(eqn.invars) == len(eqn.outvars)
 
 
-def follow(
-    eqn: Any, args: Sequence[object], sizes: Sizes, require: Callable[[Term], None] | None
-) -> list[Array] | None:
-    """The results of `eqn`, if they are known. `require` takes claims that they rest on; without it, none is made."""
+def follow(eqn: Any, args: Sequence[object], sizes: Sizes, require: Require) -> list[Array] | None:
+    """The results of `eqn`, if they are known."""
     arrays = [arg for arg in args if isinstance(arg, Array) and is_followed(arg)]
     depth = 1 + max((array.depth for array in arrays), default=0)
     if len(arrays) != len(args) or depth > _DEEPEST or not all(is_followed(v.aval) for v in eqn.outvars):
@@ -47,7 +47,7 @@ def follow(
         elif name in ("split", "unstack"):
             element = _piece(name, eqn.params, arrays[0], position, sizes)
         else:
-            element = _structural(name, eqn.params, arrays, shape, aval.dtype, sizes)
+            element = _structural(name, eqn.params, arrays, shape, aval.dtype, sizes, require)
         if element is None:
             return None
         results.append(Array(shape, aval.dtype, element, depth))
@@ -61,16 +61,16 @@ def broadcast(array: Array, index: Index) -> Term:
 
 
 def _elementwise(
-    name: str, params: dict[str, Any], arrays: list[Array], dtype: Any, require: Callable[[Term], None] | None
+    name: str, params: dict[str, Any], arrays: list[Array], dtype: Any, require: Require
 ) -> Element | None:
     source = arrays[-1].dtype
     fits = elementwise.stays_in_int32(name, source) if dtype == np.int64 else None
-    if dtype == np.int64 and (fits is None or require is None):
+    if dtype == np.int64 and fits is None:
         return None
 
     def element(index: Index) -> Term:
         args = [broadcast(array, index) for array in arrays]
-        if fits and require:
+        if fits:
             require(fits(*args))
         return elementwise.apply(name, args, source, np.dtype(dtype), params)
 
@@ -78,7 +78,7 @@ def _elementwise(
 
 
 def _structural(
-    name: str, params: dict[str, Any], arrays: list[Array], shape: Index, dtype: Any, sizes: Sizes
+    name: str, params: dict[str, Any], arrays: list[Array], shape: Index, dtype: Any, sizes: Sizes, require: Require
 ) -> Element | None:
     if name == "iota" and dtype != np.bool_:
         return lambda index: elementwise.convert(index[params["dimension"]], np.dtype("int32"), np.dtype(dtype))
@@ -91,15 +91,22 @@ def _structural(
         return lambda index: broadcast(x, tuple(index[axis] for axis in params["broadcast_dimensions"]))
     if name == "broadcast_to":
         return functools.partial(broadcast, x)
-    if name == "squeeze" or (name == "reshape" and params["dimensions"] is None):
-        return lambda index: x.at(reshaped(index, shape, x.shape))
+    if name in ("squeeze", "reshape"):
+        ordered = x if name == "squeeze" or params["dimensions"] is None else _transposed(x, params["dimensions"])
+        return lambda index: ordered.at(reshaped(index, shape, ordered.shape))
     if name == "transpose":
-        return lambda index: x.at(tuple(index[axis] for axis in np.argsort(params["permutation"])))
+        return _transposed(x, params["permutation"]).at
+    if name == "bitcast_convert_type" and x.dtype.itemsize == dtype.itemsize:
+        return lambda index: elementwise.convert(x.at(index), x.dtype, dtype)
     if name == "slice":
         starts, strides = sizes.shape(params["start_indices"]), sizes.shape(params["strides"] or [1] * len(shape))
         return lambda index: x.at(tuple(map(build.add, map(build.mul, index, strides), starts)))
     if name == "dynamic_slice" and all(start.dtype.kind == "i" for start in arrays[1:]):
         return functools.partial(_dynamic_slice, x, arrays[1:], shape)
+    if name == "gather" and params["mode"].name == "CLIP" and arrays[1].dtype.kind == "i":
+        return functools.partial(
+            _gathered, x, arrays[1], params["dimension_numbers"], sizes.shape(params["slice_sizes"])
+        )
     if name == "rev":
         last = {axis: build.sub(shape[axis], 1) for axis in params["dimensions"]}
         return lambda index: x.at(tuple(build.sub(last[a], i) if a in last else i for a, i in enumerate(index)))
@@ -111,17 +118,34 @@ def _structural(
         return lambda index: x.at(tuple(build.binary("%", i, size) for i, size in zip(index, x.shape, strict=True)))
     if name == "pad" and not any(between for _, _, between in params["padding_config"]):
         return functools.partial(_padded, x, arrays[1], sizes.shape(low for low, _, _ in params["padding_config"]))
-    if name in _REDUCTIONS and dtype != np.int64 and dtype == x.dtype:
-        return _reduction(_REDUCTIONS[name], x, params["axes"])
-    if name == "cumsum" and dtype != np.int64 and not params["reverse"]:
-        return _running_sum(x, params["axis"])
+    if name in _REDUCTIONS and dtype == x.dtype:
+        return _reduction(_REDUCTIONS[name], x, params["axes"], require)
+    if name == "cumsum" and not params["reverse"]:
+        return _running_sum(x, params["axis"], require)
     return None
+
+
+def _transposed(x: Array, order: Sequence[int]) -> Array:
+    shape = tuple(x.shape[axis] for axis in order)
+    return Array(shape, x.dtype, lambda index: x.at(tuple(index[axis] for axis in np.argsort(order))))
 
 
 def _dynamic_slice(x: Array, starts: list[Array], shape: Index, index: Index) -> Term:
     lasts = map(build.sub, x.shape, shape)
     clamped = (build.binary("min", build.binary("max", s.at(), 0), last) for s, last in zip(starts, lasts, strict=True))
     return x.at(tuple(map(build.add, index, clamped)))
+
+
+def _gathered(x: Array, starts: Array, axes: Any, window: Index, index: Index) -> Term:
+    """A slice for each start, which is what `vmap` makes of `dynamic_slice`."""
+    batch = tuple(i for axis, i in enumerate(index) if axis not in axes.offset_dims)
+    dropped, offsets = (*axes.collapsed_slice_dims, *axes.operand_batching_dims), iter(axes.offset_dims)
+    within = tuple(build.ZERO if axis in dropped else index[next(offsets)] for axis in range(len(window)))
+    first = {axis: starts.at((*batch, build.const(n))) for n, axis in enumerate(axes.start_index_map)}
+    first |= {
+        axis: batch[n] for axis, n in zip(axes.operand_batching_dims, axes.start_indices_batching_dims, strict=True)
+    }
+    return _dynamic_slice(x, [Array.scalar(first.get(axis, build.ZERO)) for axis in range(len(window))], window, within)
 
 
 def _with(index: Index, axis: int, value: Term) -> Index:
@@ -158,11 +182,16 @@ def _piece(name: str, params: dict[str, Any], x: Array, position: int, sizes: Si
     return lambda index: x.at(_with(index, axis, build.add(index[axis], start)))
 
 
-def _combine(name: str, terms: Sequence[Term], dtype: Any) -> Term:
-    return functools.reduce(lambda a, b: elementwise.apply(name, [a, b], dtype, dtype, {}), terms)
+def _combine(name: str, terms: Sequence[Term], dtype: Any, require: Require) -> Term:
+    def step(a: Term, b: Term) -> Term:
+        if dtype == np.int64 and (fits := elementwise.stays_in_int32(name, dtype)):
+            require(fits(a, b))
+        return elementwise.apply(name, [a, b], dtype, dtype, {})
+
+    return functools.reduce(step, terms)
 
 
-def _reduction(name: str, x: Array, axes: Sequence[int]) -> Element | None:
+def _reduction(name: str, x: Array, axes: Sequence[int], require: Require) -> Element | None:
     counts = [x.shape[axis].value or 0 for axis in axes]
     if not 0 < math.prod(counts) <= _MOST_SUMMANDS:
         return None
@@ -171,10 +200,11 @@ def _reduction(name: str, x: Array, axes: Sequence[int]) -> Element | None:
         reduced, kept = dict(zip(axes, map(build.const, position), strict=True)), iter(index)
         return x.at(tuple(reduced.get(axis) or next(kept) for axis in range(len(x.shape))))
 
-    return lambda index: _combine(name, [summand(index, at) for at in itertools.product(*map(range, counts))], x.dtype)
+    positions = list(itertools.product(*map(range, counts)))
+    return lambda index: _combine(name, [summand(index, at) for at in positions], x.dtype, require)
 
 
-def _running_sum(x: Array, axis: int) -> Element | None:
+def _running_sum(x: Array, axis: int, require: Require) -> Element | None:
     count = x.shape[axis].value or 0
     if not 0 < count <= _MOST_SUMMANDS:
         return None
@@ -182,4 +212,4 @@ def _running_sum(x: Array, axis: int) -> Element | None:
     def summand(index: Index, k: int) -> Term:
         return build.choose(build.binary(">=", index[axis], k), x.at(_with(index, axis, build.const(k))), build.ZERO)
 
-    return lambda index: _combine("add", [summand(index, k) for k in range(count)], x.dtype)
+    return lambda index: _combine("add", [summand(index, k) for k in range(count)], x.dtype, require)

@@ -99,11 +99,14 @@ class Interpreter:
         if _touches_refs(eqn):
             self.give_up(eqn, args, f"gridproof does not know what `{name}` does with its refs")
             return None
-        return primitives.follow(eqn, args, self.sizes, functools.partial(self._require, self.scope))
+        if eqn in self.record.overflowing:
+            reason = f"the 64-bit result of `{name}`{at(eqn)} may not fit int32"
+            return [self.unknown(variable.aval, reason) for variable in eqn.outvars]
+        return primitives.follow(eqn, args, self.sizes, functools.partial(self._require, eqn, self.scope))
 
-    def _require(self, scope: Scope, condition: Term) -> None:
+    def _require(self, eqn: Any, scope: Scope, condition: Term) -> None:
         if condition is not build.TRUE:
-            self.record.no_overflow.append(Claim(scope, condition))
+            self.record.no_overflow.append((eqn, Claim(scope, condition)))
 
     def give_up(self, eqn: Any, args: Sequence[object], reason: str) -> None:
         """Reports that `eqn` is not checked, and forgets what its refs hold."""

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 
 from gridproof._body.record import Claim, Record, Site
-from gridproof._body.scope import Fact, Origin, Source, Unknown, guards, lanes, scope_terms
+from gridproof._body.scope import Fact, Origin, Source, Unknown, guards, is_wide, lanes, scope_terms
 from gridproof._body.views import Buffer, Span
 from gridproof._terms import build
 from gridproof._terms.term import Term, variables, walk
@@ -20,13 +20,27 @@ _MOST_LIMITS = 8
 def establish(record: Record, prove: Prover) -> None:
     _trace_loads(record)
     everything = [term for site in record.sites for term in site.terms()]
-    everything += [term for claim in record.no_overflow for term in (claim.condition, *scope_terms(claim.scope))]
+    everything += [term for _, claim in record.no_overflow for term in (claim.condition, *scope_terms(claim.scope))]
+    _narrow(_unknowns(everything))
     _close_forms(_unknowns(everything), prove)
-    indexing = _unknowns([term for site in record.sites for term in _worth_bounding(site)])
+    indexing = _unknowns(
+        [term for site in record.sites for term in _worth_bounding(site)]
+        + [claim.condition for _, claim in record.no_overflow]
+    )
     origins = list(dict.fromkeys(unknown.origin for unknown in indexing if unknown.origin and unknown.high != 1))
     for origin in origins:
         origin.facts = _guess_bounds(origin, record.sites)
     _keep_inductive(origins, prove)
+
+
+def _narrow(unknowns: list[Unknown]) -> None:
+    """A 64-bit value fits int32 if all that it is made from does, since every operation is claimed to stay there."""
+    values = {u: [source.value for source in u.origin.sources] for u in unknowns if u.wide and u.origin}
+    for unknown in values:
+        unknown.wide = False
+    while spoilt := [unknown for unknown, own in values.items() if not unknown.wide and any(map(is_wide, own))]:
+        for unknown in spoilt:
+            unknown.wide = True
 
 
 def _worth_bounding(site: Site) -> list[Term]:

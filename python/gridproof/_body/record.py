@@ -112,8 +112,10 @@ class Record:
     sites: list[Site] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     pipelines: list[Pipeline] = field(default_factory=list)
-    #: Under these, 64-bit arithmetic is the same as 32-bit.
-    no_overflow: list[Claim] = field(default_factory=list)
+    #: The 64-bit equations whose results may not fit int32, from an earlier reading.
+    overflowing: frozenset[object] = frozenset()
+    #: Under each claim, its 64-bit equation gives the same as a 32-bit one.
+    no_overflow: list[tuple[object, Claim]] = field(default_factory=list)
     stores: dict[Buffer, list[Store]] = field(default_factory=dict)
     #: Reads of changing buffers, with the place read.
     loads: list[tuple[Buffer, Index, Unknown]] = field(default_factory=list)

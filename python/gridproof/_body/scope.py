@@ -8,7 +8,7 @@ from typing import Any
 
 from gridproof._arrays.array import narrow_range, typed
 from gridproof._terms import build
-from gridproof._terms.term import Term, Variable
+from gridproof._terms.term import Term, Variable, walk
 
 
 @dataclass(eq=False)
@@ -95,6 +95,11 @@ def unknown(reason: str, dtype: Any, hint: str = "unknown", origin: Origin | Non
     low, high = narrow_range(dtype) or (None, None)
     variable = Unknown(hint, reason=reason, low=low, high=high, wide=dtype.itemsize > 4, origin=origin)
     return typed(build.var(variable), dtype)
+
+
+def is_wide(term: Term) -> bool:
+    """Whether it uses a value that may not fit int32."""
+    return any(getattr(part.leaf, "wide", False) for part in walk([build.resolve(term)]))
 
 
 def maybe(reason: str) -> Term:

@@ -5,16 +5,22 @@ import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from gridproof._arrays import elementwise, primitives
 from gridproof._arrays.array import Array, Index, is_followed, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._body.interpreter import Axis, at, axis_index
+from gridproof._body.record import Claim
+from gridproof._body.scope import is_wide, lanes
 from gridproof._host.launch import Cell, Condition, HostValue, Launch, as_array
 from gridproof._host.survey import Survey, live_variables
 from gridproof._jax import compat
+from gridproof._spec.document import Setting
+from gridproof._spec.sites import Prover
 from gridproof._terms import build
-from gridproof._terms.term import Table, Term
+from gridproof._terms.term import INT_MAX, Table, Term
 
 _KEEP_A_RANGE = elementwise.PRIMITIVES | {"reshape", "squeeze", "broadcast_in_dim", "transpose", "slice"}
 
@@ -98,12 +104,25 @@ class Walk:
             return None
         arrays = [as_array(arg, atom.aval, self._sizes) for arg, atom in zip(args, eqn.invars, strict=True)]
         murky = any(array in self._murky for array in arrays)
-        if murky and compat.operation(eqn) not in _KEEP_A_RANGE:
+        # Wherever a slice starts, it has the range of its array.
+        sliced = eqn.primitive.name == "dynamic_slice" and arrays[0] not in self._murky
+        if murky and not sliced and compat.operation(eqn) not in _KEEP_A_RANGE:
             return None
-        results = primitives.follow(eqn, arrays, self._sizes, None)
+        claims: list[Term] = []
+        results = primitives.follow(eqn, arrays, self._sizes, claims.append)
+        if results and results[0].dtype == np.int64:
+            # One element stands for all, so the claims that later ones add are not needed.
+            results[0].at(lanes(results[0].shape))
+            if not self._surely(build.every(claims)):
+                return None
         if murky:
             self._murky.update(results or ())
         return results
+
+    def _surely(self, condition: Term) -> bool:
+        if condition.value is not None or is_wide(condition):
+            return condition is build.TRUE
+        return Prover(Setting("int64", "tpu", None, self._sizes))([Claim((), condition)])[0]
 
     @contextlib.contextmanager
     def _only_if(self, eqn: Any, test: Term | None) -> Iterator[None]:
@@ -165,7 +184,8 @@ class Walk:
             elif (result := inner.outvars[position - fixed]) is variable:
                 values[position] = args[position]
             elif array is not None and not compat.is_literal(result) and _counts_up(makers.get(result), variable):
-                values[position] = Array.scalar(build.add(array.at(), k))
+                fits = array.dtype == np.int32 or self._surely(build.binary("<=", array.at(), build.sub(INT_MAX, last)))
+                values[position] = Array.scalar(build.add(array.at(), k), array.dtype) if fits else values[position]
         self.run(eqn.params["jaxpr"], values)
 
     def _shard_map(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
@@ -203,8 +223,13 @@ def _device_index(name: Hashable, count: int) -> Term:
 
 
 def _counts_up(eqn: Any, variable: Any) -> bool:
-    """Whether `eqn` adds one to an int32 scalar, as the counter of `fori_loop` does."""
-    if eqn is None or eqn.primitive.name != "add" or variable.aval.shape or variable.aval.dtype != "int32":
+    """Whether `eqn` adds one to an int32 or int64 scalar, as the counter of `fori_loop` does."""
+    if (
+        eqn is None
+        or eqn.primitive.name != "add"
+        or variable.aval.shape
+        or variable.aval.dtype not in ("int32", "int64")
+    ):
         return False
     return eqn.invars[0] is variable and compat.is_literal(eqn.invars[1]) and bool(eqn.invars[1].val == 1)
 

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gridproof._arrays.array import is_followed, unknown_table
+from gridproof._arrays.array import is_followed, narrow_range, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host.launch import Cell, HostValue
@@ -20,6 +20,7 @@ from gridproof._jax.names import fresh, given_names, identifier
 from gridproof._kernel import specs
 from gridproof._kernel.translation import Program
 from gridproof._spec.document import Keys
+from gridproof._terms import build
 
 _DEVICE_QUERIES = ("device kind", "device_kind", "core_count", "num_cores", "compute_capability", "cuda_versions")
 
@@ -98,5 +99,8 @@ def _argument(leaf: Any, aval: Any, name: str | None, sizes: Sizes) -> HostValue
     if not isinstance(leaf, Ints):
         return unknown_table(shape, aval.dtype, name=name, unstated=True)
     low, high = (None if end is None else sizes.term(end) for end in (leaf.min, leaf.max))
+    if room := narrow_range(aval.dtype):
+        # A symbolic bound can lie beyond what the type holds.
+        low, high = low and build.binary("max", low, room[0]), high and build.binary("min", high, room[1])
     facts = {"min": low, "max": high, "sorted": leaf.sorted, "distinct": leaf.distinct}
     return unknown_table(shape, np.dtype(leaf.dtype), name=name, **facts)

@@ -11,7 +11,7 @@ from gridproof._arrays.sizes import Sizes
 from gridproof._body import control, invariants, loops, memory, mosaic_gpu, pipeline, unrolled
 from gridproof._body.interpreter import Axis, Interpreter, at
 from gridproof._body.record import Claim, Note, Record, Site, Value
-from gridproof._body.scope import maybe
+from gridproof._body.scope import is_wide, maybe
 from gridproof._body.views import Buffer
 from gridproof._devices import Device
 from gridproof._host.launch import Cell, HostValue, Launch, as_array
@@ -58,6 +58,7 @@ class Translation:
         #: The axes that `program_id` counts.
         self.visible_grid: list[Axis] = []
         self.record = Record(frozenset())
+        self._prove = Prover(self.setting)
 
     def integers(self, operands: Mapping[str, tuple[HostValue, Any]], needed: Sequence[str]) -> dict[str, Array]:
         """The contents of the integer operands, each given with its type. Those in `needed` will surely be read."""
@@ -96,8 +97,8 @@ class Translation:
         if array.table is not None:
             return array.table, array
         if isinstance(value, Constant):
-            number = build.const(int(value.value))
-            return Table((), name, number, number), array
+            number = build.const(build.wrap(int(value.value)))
+            return Table((), name, number, number, unsigned=array.dtype == "uint32"), array
         own = unknown_table(array.shape, array.dtype, unfollowed="is computed from other values")
         return self._table_for(name, own)
 
@@ -117,22 +118,33 @@ class Translation:
         return build.var(variable), size
 
     def read_body(self, jaxpr: Any, run: Callable[[Interpreter], None]) -> None:
-        """Reads it again if it turns out to write a table that was taken as fixed."""
-        self.record = Record(compat.written_refs(jaxpr))
+        """Reads it again if it turns out to write a table that was taken as fixed, or to need all of 64 bits."""
+        changing, overflowing = compat.written_refs(jaxpr), frozenset[object]()
         while True:
+            self.record = record = Record(changing, overflowing=overflowing)
             target, axes = self.setting.target, self.named_axes
-            run(Interpreter(target, self.sizes, self.record, _HANDLERS, self.visible_grid, axes, self.cluster_names))
-            stale = self.record.trusted & self.record.written()
-            self.record.changing |= self.record.written()
-            if not stale:
+            run(Interpreter(target, self.sizes, record, _HANDLERS, self.visible_grid, axes, self.cluster_names))
+            record.changing = changing = changing | record.written()
+            if record.trusted & record.written():
+                continue
+            self._prove = Prover(self.setting)
+            record.sites = unrolled.rolled_up(record.sites)
+            invariants.establish(record, self._prove)
+            if not (failed := self._overflowing()):
                 return
-            self.record = Record(self.record.changing)
+            overflowing |= failed
+
+    def _overflowing(self) -> set[object]:
+        # Whether a result fits is open if an argument may not, but that matters only if an index uses the result.
+        claims = self.record.no_overflow
+        wide = {eqn for eqn, claim in claims if is_wide(claim.condition)}
+        rest = [(eqn, claim) for eqn, claim in claims if eqn not in wide]
+        answers = self._prove([claim for _, claim in rest])
+        return wide | {eqn for (eqn, _), holds in zip(rest, answers, strict=True) if not holds}
 
     def finish(self, keys: Keys, *, compared: Callable[[Buffer], bool] = lambda _: True) -> list[Keys]:
         """The kernel's spec, then one for each pipeline. The stores to `compared` buffers are checked for races."""
-        record, document, prove = self.record, self.document, Prover(self.setting)
-        record.sites = unrolled.rolled_up(record.sites)
-        invariants.establish(record, prove)
+        record, document, prove = self.record, self.document, self._prove
         others = [spec for each in record.pipelines if (spec := pipeline_spec(self.setting, record, each, prove))]
         stores = self._comparable([site for site in record.sites if site.writes and compared(site.writes)])
         needed = [site for site in record.sites if not site.trivial]
@@ -143,7 +155,7 @@ class Translation:
             document.add("values", f"value {sizes}", {"shape": sizes, **source_keys(line)})
         for note in record.notes:
             document.note(note)
-        if document.wide or not all(prove(record.no_overflow)) or prove.wide:
+        if document.wide or prove.wide or self._overflowing():
             reason = "gridproof computes indices in 32 bits, and could not show that this kernel's 64-bit ones fit"
             document.note(Note("int64", "arithmetic", reason, self.setting.line))
         if not any(document.sections.values()):

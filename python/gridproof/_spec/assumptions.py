@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from gridproof._native import SpecError
 from gridproof._terms.term import Table
 
 
@@ -15,7 +16,9 @@ class Assumption:
     names: list[str]
     applied: bool = False
 
-    def rendered(self, tables: Mapping[str, Table], leaf_text: Callable[[Table], str]) -> str:
+    def rendered(
+        self, tables: Mapping[str, Table], leaf_text: Callable[[Table], str], sizes: Callable[[Table], list[int | str]]
+    ) -> str:
         """With the spec's own name for each table."""
 
         class Rename(ast.NodeTransformer):
@@ -30,9 +33,54 @@ class Assumption:
                 )
 
             def visit_Name(self, node: ast.Name) -> ast.AST:
-                return ast.parse(leaf_text(tables[node.id]), mode="eval").body if node.id in tables else node
+                return _expression(leaf_text(tables[node.id])) if node.id in tables else node
 
-        return ast.unparse(Rename().visit(ast.parse(self.text, mode="eval")))
+        unsigned = {name: sizes(table) for name, table in tables.items() if table.unsigned}
+        return ast.unparse(Rename().visit(_Unsigned(unsigned).visit(ast.parse(self.text, mode="eval"))))
+
+
+class _Unsigned(ast.NodeTransformer):
+    """A spec holds the bit patterns of a uint32 table, and an assumption is about its values."""
+
+    def __init__(self, shapes: Mapping[str, Sequence[int | str]]) -> None:
+        self._shapes = shapes
+        #: The index of the entry that a whole table stands for, in a comparison.
+        self._entry = ""
+
+    def _is_table(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Name) and node.id in self._shapes
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if not self._is_table(node):
+            return node
+        return _expression(f"{node.id}{self._entry if self._shapes[node.id] else ''} % {2**32}")
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        node.slice = self.visit(node.slice)
+        return _expression(f"{ast.unparse(node)} % {2**32}") if self._is_table(node.value) else node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        sides = (side.id for side in (node.left, *node.comparators) if isinstance(side, ast.Name))
+        shape = next(filter(None, map(self._shapes.get, sides)), ())
+        if not shape:
+            return self.generic_visit(node)
+        self._entry = f"[{', '.join(f'_{axis}' for axis in range(len(shape)))}]"
+        loops = "".join(f" for _{axis} in range({size})" for axis, size in enumerate(shape))
+        each, self._entry = ast.unparse(self.generic_visit(node)), ""
+        return _expression(f"all({each}{loops})")
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = ast.unparse(node.func)
+        if name == "is_sorted" and any(self._is_table(getattr(arg, "value", arg)) for arg in node.args):
+            raise SpecError(
+                f"{ast.unparse(node)!r} cannot be assumed of a uint32 table; "
+                "compare neighbours, as in all(t[k] <= t[k + 1] for k in range(n - 1))"
+            )
+        return node if name in ("is_sorted", "is_distinct") else self.generic_visit(node)
+
+
+def _expression(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
 
 
 def _parse(text: object, kernel: str | None) -> Assumption:

@@ -123,7 +123,7 @@ class Document:
         while True:
             for assumption, named in setting.assumptions:
                 if not named or any(table in self._tables for table in named.values()):
-                    assume[assumption.rendered(named, self._leaf_text)] = None
+                    assume[assumption.rendered(named, self._leaf_text, lambda table: self.shape(table.shape))] = None
             for fact in (*setting.sizes.facts, *setting.facts):
                 if any(table in self._tables for table in tables(fact)):
                     assume[str(self.size(fact))] = None

@@ -31,6 +31,8 @@ class Table:
     unfollowed: str | None = None
     #: Its entries may not fit int32.
     wide: bool = False
+    #: It holds uint32 values, as their int32 bit patterns.
+    unsigned: bool = False
     #: A variable of a symbolic shape.
     is_size: bool = False
 
