@@ -183,3 +183,16 @@ REFUSED = {
 def test_what_jax_refuses_is_a_finding_at_the_users_line(rule):
     [finding] = having("refuted", gridproof.check(*mosaic(*REFUSED[rule])))
     assert (finding["rule"], finding["location"]["line"]) == (rule, REFUSED[rule][0].__code__.co_firstlineno)
+
+
+@pytest.mark.parametrize(("sharing", "expected"), [(1, PROVED), (2, RACE)])
+def test_the_stores_of_a_gpu_pipeline(sharing, expected):
+    def kernel(out):
+        row = lax.axis_index("row") // sharing
+        blocks = [plgpu.BlockSpec((64, 64), lambda j: (row, j))]
+        plgpu.emit_pipeline(lambda _, block: block.set(jnp.zeros((64, 64))), grid=(4,), out_specs=blocks)(out)
+
+    def fn():
+        return plgpu.kernel(kernel, out_type=f32(256, 256), grid=(4,), grid_names=("row",))()
+
+    assert outcome(fn, device="H100") == expected

@@ -268,6 +268,21 @@ def test_a_loop_over_a_symbolic_size():
     assert [outcome(functools.partial(fn, extra), x) for extra in (0, 1)] == [PROVED, OUTSIDE]
 
 
+@pytest.mark.parametrize(("inside", "rows"), [(True, 2), (False, 3)])
+def test_a_carry_that_remembers_a_cycling_one(inside, rows):
+    def body(t, x):
+        def step(_, carried):
+            slot, previous = carried
+            if inside:
+                clear(x, previous)
+            return (slot + 1) % 5, slot
+
+        _, previous = lax.fori_loop(1, t[0] + 1, step, (0, 0))
+        clear(x, 0 if inside else previous)
+
+    assert [outcome(kernel_of(body, n), TABLE) for n in (rows, rows - 1)] == [PROVED, OUTSIDE]
+
+
 def test_loops_with_64_bit_counters():
     with jax.enable_x64():
         assert [outcome(kernel_of(strided_while, rows), TABLE) for rows in (10, 9)] == [PROVED, OUTSIDE]

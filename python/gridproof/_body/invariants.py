@@ -7,6 +7,7 @@ Those that fail are dropped, until the rest all hold: by induction over the run,
 import functools
 from collections.abc import Callable, Iterable, Sequence
 
+from gridproof._arrays.array import as_number
 from gridproof._body.record import Claim, Record, Site
 from gridproof._body.scope import Fact, Origin, Source, Unknown, guards, is_wide, lanes, scope_terms
 from gridproof._body.views import Buffer, Span
@@ -23,6 +24,7 @@ def establish(record: Record, prove: Prover) -> None:
     everything += [term for _, claim in record.no_overflow for term in (claim.condition, *scope_terms(claim.scope))]
     _narrow(_unknowns(everything))
     _close_forms(_unknowns(everything), prove)
+    _close_followers(_unknowns(everything))
     indexing = _unknowns(
         [term for site in record.sites for term in _worth_bounding(site)]
         + [claim.condition for _, claim in record.no_overflow]
@@ -133,6 +135,15 @@ def _close_forms(unknowns: list[Unknown], prove: Prover) -> None:
             if origin.facts:
                 unknown.definition = origin.guesses[attempt](origin.iterations)
         pending = [(unknown, origin) for unknown, origin in pending if not origin.facts]
+
+
+def _close_followers(unknowns: list[Unknown]) -> None:
+    """Defines each carry that only remembers a value which now has a closed form, as a pipeline's last block does."""
+    for unknown in unknowns:
+        if (origin := unknown.origin) and origin.set_at:
+            (counter, then), update = origin.set_at, build.resolve(origin.sources[0].value)
+            if all(v is counter or v.serial < origin.fixed_below for v in variables(update)):
+                unknown.definition = as_number(build.Substitution({counter: then})(update))
 
 
 def _compared(op: str, limit: Term) -> Fact:

@@ -73,6 +73,8 @@ class _Reading:
                 running = origin([Source((*inner, continues), carry.update, after)], guards=later, iterations=k)
                 ending = Source((*inner, build.binary("==", after, trips)), carry.update, trips)
                 final = origin([ending], guards=(*guards(self.body.scope), entered), iterations=trips)
+                running.set_at = counter, build.sub(build.var(counter), 1)
+                final.set_at = counter, build.add(counter.start, build.sub(trips, 1))
                 value = unknown(reason, carry.dtype, "carry", running)
                 carry.variable.definition = build.choose(build.binary("==", k, 0), carry.initial, value)
                 last = unknown(reason, carry.dtype, "result", final)

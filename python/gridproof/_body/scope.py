@@ -74,6 +74,8 @@ class Origin:
     initial: Term | None = None
     #: Closed forms that may be right, as functions of the number of iterations.
     guesses: list[Callable[[Term], Term]] = field(default_factory=list)
+    #: For a loop: its counter, and the value that this had in the iteration that set the unknown.
+    set_at: tuple[Variable, Term] | None = None
     facts: list[Fact] = field(default_factory=list)
 
 
