@@ -27,6 +27,9 @@ fn errors_name_the_place_and_the_cause() {
     let specs = [
         with_top("gird = [4]"),
         with_top("grid = [4"),
+        with_top("grid =\u{a0}[4]"),
+        with_top("name = “matmul”"),
+        with_top("```toml"),
         with_top("grid = [4.0]"),
         with_top("grid = [-1]"),
         with_top("grid = ['8 // 0']"),

@@ -37,7 +37,24 @@ pub fn is_json(source: &Source) -> bool {
 }
 
 pub fn parse(source: &Source) -> Result<Value> {
-    if is_json(source) { parse_json(source) } else { parse_toml(source) }
+    let parsed = if is_json(source) { parse_json(source) } else { parse_toml(source) };
+    parsed.map_err(|error| match error.span.and_then(|span| pasting_damage(source, span)) {
+        Some(help) if error.help.is_none() => error.help(help),
+        _ => error,
+    })
+}
+
+/// What a web page or a word processor left on the line of an error. It is hard to see there.
+fn pasting_damage(source: &Source, span: Span) -> Option<&'static str> {
+    let (before, after) = source.text.split_at_checked(span.start as usize)?;
+    let line = [before.rsplit('\n').next()?, after.split('\n').next()?].concat();
+    if line.starts_with("```") {
+        Some("delete the Markdown fence around the spec")
+    } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')) {
+        Some("this line has a no-break or other special space; retype it with plain spaces")
+    } else {
+        line.contains(['“', '”', '‘', '’']).then_some("this line has curly quotes; retype them as straight ones")
+    }
 }
 
 fn parse_toml(source: &Source) -> Result<Value> {
