@@ -11,15 +11,20 @@ const ADVICE: &str = "gridproof needs the Z3 library, and none was found. Do one
   - set Z3_LIBRARY_PATH_OVERRIDE to a folder that holds libz3";
 
 fn main() {
-    for name in ["Z3_LIBRARY_PATH_OVERRIDE", "PYO3_PYTHON", "PKG_CONFIG_PATH"] {
+    // Only a variable that is consulted may cause a rebuild, or every Python would compile the prover again.
+    let variable = |name: &str| {
         println!("cargo::rerun-if-env-changed={name}");
-    }
+        env::var_os(name)
+    };
     let venv = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.venv/bin/python");
-    let found = env::var_os("Z3_LIBRARY_PATH_OVERRIDE")
+    let found = variable("Z3_LIBRARY_PATH_OVERRIDE")
         .map(PathBuf::from)
-        .or_else(|| in_wheel(Path::new(&env::var_os("PYO3_PYTHON")?)))
         .or_else(|| in_wheel(&venv))
-        .or_else(on_system);
+        .or_else(|| in_wheel(Path::new(&variable("PYO3_PYTHON")?)))
+        .or_else(|| {
+            variable("PKG_CONFIG_PATH");
+            on_system()
+        });
     let Some(folder) = found.filter(|folder| !libraries(folder).is_empty()) else {
         for line in ADVICE.lines() {
             println!("cargo::error={line}");

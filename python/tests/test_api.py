@@ -99,7 +99,10 @@ def test_device_queries_are_answered_and_then_undone(query, small, large):
     assert "device=" in raised.value.__notes__[-1]
 
 
-def test_ctrl_c_stops_the_prover_which_holds_no_lock():
+def test_ctrl_c_stops_the_prover_which_holds_no_lock(request):
+    # A shell starts its background jobs with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     # Nothing settles this in any time that matters, and the signal comes from a Python thread.
     hard = "(i * i * j ^ j * j * 40503 * i ^ i >> 7) * (j ^ i * 31337) % 2147483629"
     outputs = [
