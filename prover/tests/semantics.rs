@@ -304,9 +304,12 @@ fn triton_applies_a_block_shape_in_any_memory_space() {
 
 #[test]
 fn copies_follow_their_version_of_jax() {
-    for (file, outcome) in
-        [("old_single_row_stride", "tma-stride"), ("old_partition_pair", "proved"), ("lone_prefetch_axis", "proved")]
-    {
+    for (file, outcome) in [
+        ("old_single_row_stride", "tma-stride"),
+        ("old_column_copy", "tma-stride"),
+        ("old_partition_pair", "proved"),
+        ("lone_prefetch_axis", "proved"),
+    ] {
         let path = common::repository().join(format!("corpus/specs/{file}.toml"));
         expect(&std::fs::read_to_string(path).unwrap(), &ENGINES, outcome);
     }

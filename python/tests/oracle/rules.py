@@ -37,7 +37,7 @@ RULES = {
     "tma-step": (COPY, "Strided slices not implemented|Unsupported slice"),
     "tma-box": (COPY, "<=256 elements"),
     "tma-rank": (COPY, "up to 5 dimensions"),
-    "tma-stride": (COPY, "multiple of 16 bytes"),
+    "tma-stride": (COPY, "multiple of 16 bytes|stride of the last dimension"),
     "tma-row": (COPY, "to be divisible by 128"),
     "tma-swizzle": (COPY, "requires the trailing dimension|Swizzle \\d+ is not supported"),
     "tma-tile": (COPY, "multiple of its tiling|d % t == 0"),

@@ -106,7 +106,7 @@ pub fn pair(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn axis(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    let ignored = copy.transfer.direction == Direction::Prefetch && copy.blocks == 1;
+    let ignored = copy.transfer.direction == Direction::Prefetch && copy.blocks == 1 && eval.spec().jax >= (0, 11);
     let (axis, span) = copy.transfer.partitioned_axis.filter(|_| copy.partitioned_axis().is_none() && !ignored)?;
     let message = format!("copy `{}` is partitioned on axis {axis}, which its slice does not have", copy.name);
     Some(Fault::new(

@@ -108,12 +108,13 @@ pub fn rank(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn stride(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    // Before JAX 0.11, the strides are checked before tiling, and before axes of length 1 are dropped.
-    let strides: Vec<i128> = match eval.spec().jax < (0, 11) {
-        true => (0..copy.view.array.len()).map(|at| stride_of(&copy.view.array, at)).collect(),
-        false => tma_box(&copy)?.iter().map(|axis| axis.stride).collect(),
-    };
-    let stride = strides.split_last()?.1.iter().find(|stride| stride.wrapping_mul(copy.site.dtype.bits) % 128 != 0)?;
+    let mut strides: Vec<i128> = tma_box(&copy)?.iter().map(|axis| axis.stride).collect();
+    strides.pop();
+    if eval.spec().jax < (0, 11) {
+        // This also checks the array's own strides, before axes of length 1 are dropped.
+        strides.extend((1..copy.view.array.len()).map(|next| stride_of(&copy.view.array, next - 1)));
+    }
+    let stride = strides.iter().find(|stride| stride.wrapping_mul(copy.site.dtype.bits) % 128 != 0)?;
     let label = format!("{stride} elements of {} are not a multiple of 16 bytes", copy.site.dtype.name);
     Some(Fault { span: copy.site.shape_span, ..fault(&copy, "has an array whose rows are not aligned for TMA", label) })
 }

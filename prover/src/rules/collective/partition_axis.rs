@@ -48,8 +48,8 @@ fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let (site, transfer) = s.spec.copy(subject);
     s.once(subject, |s| match transfer.valid_axis(site) {
         Some(_) => TRUE,
-        // JAX ignores the axis of a prefetch that one block makes alone.
-        None if transfer.direction == Direction::Prefetch => {
+        // Newer JAX ignores the axis of a prefetch that one block makes alone.
+        None if transfer.direction == Direction::Prefetch && s.spec.jax >= (0, 11) => {
             let blocks = s.collective_size(transfer);
             s.terms.eq(blocks, ONE)
         }

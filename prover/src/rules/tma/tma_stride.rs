@@ -1,4 +1,4 @@
-use crate::logic::{TRUE, Term};
+use crate::logic::{Term, ZERO};
 use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::tma;
@@ -37,25 +37,21 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let bits = s.site(subject).dtype.bits;
-    if s.spec.jax < (0, 11) {
-        // This looks at the array as it is given, where every stride is a multiple of one row.
-        return s.once(subject, |s| match s.site(subject).shape[..] {
-            [.., _, row] => {
-                let (row, unit) = (s.term(row), s.terms.int(128));
-                let row = s.terms.scale(row, bits);
-                s.terms.divides(unit, row)
-            }
-            _ => TRUE,
-        });
-    }
     s.about_box(subject, |s, axes| {
+        // Older JAX also looks at the array as it is given, where every stride is a multiple of one row.
+        let row = match s.site(subject).shape[..] {
+            [.., _, row] if s.spec.jax < (0, 11) => s.term(row),
+            _ => ZERO,
+        };
         let (is_last, t) = (s.is_last(axes), &mut s.terms);
         let aligned = axes.iter().zip(is_last).map(|(axis, is_last)| {
             let (stride, unit) = (t.scale(axis.alignment, bits), t.int(128));
             let ways = [is_last, t.not(axis.present), t.divides(unit, stride)];
             t.any(ways)
         });
-        let aligned: Vec<Term> = aligned.collect();
+        let mut aligned: Vec<Term> = aligned.collect();
+        let (row, unit) = (t.scale(row, bits), t.int(128));
+        aligned.push(t.divides(unit, row));
         t.all(aligned)
     })
 }
