@@ -6,15 +6,15 @@
 use super::decide::decide_as_written;
 use super::{Engine, Options, Verdict};
 use crate::rules;
-use crate::spec::{Assumption, Dtype, Expr, Fact, Label, Loop, Site, SiteKind, Spec, Subject};
+use crate::spec::{Assumption, Dtype, Label, Site, SiteKind, Spec, Subject};
 
 /// Why the assumptions cannot be trusted, if they cannot.
 pub fn find(spec: &Spec, options: &Options) -> Option<String> {
-    let reads = |assumption: &Assumption| spec.graph.uses(exprs(&assumption.fact)).tables;
+    let reads = |assumption: &Assumption| spec.graph.uses(assumption.fact.exprs()).tables;
     spec.assumptions.iter().any(reads).then_some(())?;
     // Each may rely on those before it, and plain conditions are the ones that bound a quantifier.
     let mut ordered = spec.assumptions.clone();
-    ordered.sort_by_key(|each| (reads(each), !loops(&each.fact).is_empty()));
+    ordered.sort_by_key(|each| (reads(each), !each.fact.loops().is_empty()));
     let mut bare = Spec { grid: vec![], cluster: vec![], operands: vec![], assumptions: vec![], ..spec.clone() };
     let (rule, options) = (rules::find("ref-bounds")?, Options { engine: Engine::Auto, ..options.clone() });
     for assumption in ordered {
@@ -36,21 +36,6 @@ pub fn find(spec: &Spec, options: &Options) -> Option<String> {
     None
 }
 
-fn loops(fact: &Fact) -> &[Loop] {
-    if let Fact::Holds { loops, .. } = fact { loops } else { &[] }
-}
-
-fn computed(fact: &Fact) -> Vec<Expr> {
-    match fact {
-        Fact::Holds { body, .. } => vec![*body],
-        Fact::Sorted(stretch) | Fact::Distinct(stretch) => stretch.start.into_iter().chain(stretch.stop).collect(),
-    }
-}
-
-fn exprs(fact: &Fact) -> impl Iterator<Item = Expr> {
-    loops(fact).iter().flat_map(Loop::bounds).chain(computed(fact))
-}
-
 /// A site that touches nothing, and only computes the assumption.
 fn as_site(Assumption { fact, span }: &Assumption) -> Site {
     Site {
@@ -59,10 +44,10 @@ fn as_site(Assumption { fact, span }: &Assumption) -> Site {
         shape: vec![],
         dtype: Dtype::FLOAT32,
         indexers: vec![],
-        loops: loops(fact).to_vec(),
+        loops: fact.loops().to_vec(),
         when: None,
         store: None,
-        unused: computed(fact),
+        unused: fact.computed(),
         shape_span: *span,
         index_span: *span,
     }

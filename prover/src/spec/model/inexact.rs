@@ -1,6 +1,6 @@
 //! Tables and values that a spec describes only loosely. A proof covers them; a counterexample may not be real.
 
-use super::{Fact, Instance, Loop, Point, Spec, Subject};
+use super::{Fact, Instance, Point, Spec, Subject};
 use crate::spec::graph::{Arithmetic, Expr, Op, TableId};
 
 impl Spec {
@@ -24,10 +24,8 @@ impl Spec {
             self.graph.cone(exprs).into_iter().filter_map(table).collect()
         };
         let groups = self.assumptions.iter().map(|assumption| match &assumption.fact {
-            Fact::Holds { loops, body } => read_by(loops.iter().flat_map(Loop::bounds).chain([*body]).collect()),
-            Fact::Sorted(s) | Fact::Distinct(s) => {
-                [read_by(s.start.into_iter().chain(s.stop).collect()), vec![s.table]].concat()
-            }
+            fact @ Fact::Holds { .. } => read_by(fact.exprs()),
+            fact @ (Fact::Sorted(s) | Fact::Distinct(s)) => [read_by(fact.exprs()), vec![s.table]].concat(),
         });
         let (mut groups, mut linked): (Vec<_>, _) = (groups.collect(), read_by(exprs));
         while let Some(at) = groups.iter().position(|group| group.iter().any(|table| linked.contains(table))) {

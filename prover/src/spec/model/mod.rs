@@ -118,6 +118,25 @@ pub enum Fact {
     Distinct(Stretch),
 }
 
+impl Fact {
+    pub fn loops(&self) -> &[Loop] {
+        if let Fact::Holds { loops, .. } = self { loops } else { &[] }
+    }
+
+    /// What it computes inside its loops.
+    pub fn computed(&self) -> Vec<Expr> {
+        match self {
+            Fact::Holds { body, .. } => vec![*body],
+            Fact::Sorted(stretch) | Fact::Distinct(stretch) => stretch.start.into_iter().chain(stretch.stop).collect(),
+        }
+    }
+
+    /// Everything that it computes, its loop bounds included.
+    pub fn exprs(&self) -> Vec<Expr> {
+        self.loops().iter().flat_map(Loop::bounds).chain(self.computed()).collect()
+    }
+}
+
 /// `table[start:stop]`, clipped as Python clips it. Only a table of rank 1 has bounds.
 #[derive(Clone, Debug)]
 pub struct Stretch {
