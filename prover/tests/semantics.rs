@@ -183,6 +183,25 @@ fn the_pair_depends_on_the_version() {
     expect(&spec("0.10", "[2, 2]", "['x', 'pair']"), &ENGINES, "partition-pair");
     expect(&spec("0.12", "[2, 1]", "['pair', 'x']"), &ENGINES, "partition-pair");
     expect(&spec("0.10", "[2, 1]", "['pair', 'x']"), &ENGINES, "proved");
+    expect(&spec("0.11.2", "[2, 2]", "['x', 'pair']"), &ENGINES, "partition-pair");
+    expect(&spec("0.12.0", "[2, 2]", "['x', 'pair']"), &ENGINES, "proved");
+}
+
+#[test]
+fn limits_change_at_the_release_that_changed_them() {
+    let lone = "cluster = [1]\ncluster_names = ['x']\n[[copies]]\nshape = [128, 64]\ndirection = 'prefetch'\n\
+                collective_axes = ['x']\npartitioned_axis = 2";
+    for (keys, before, from) in [
+        ("[[copies]]\nshape = [1, 2, 2, 2, 2, 32]", ("0.10.0", "tma-rank"), ("0.10.1", "proved")),
+        ("num_threads = 16\n[[accesses]]\nshape = [8]", ("0.11", "proved"), ("0.12.0", "threads")),
+        (lone, ("0.11.2", "partition-axis"), ("0.12.0", "proved")),
+        ("[[copies]]\nshape = [1, 34]\nindex = '[:, :32]'", ("0.12.0.1", "tma-stride"), ("0.12.1", "proved")),
+        ("[[copies]]\nshape = [8, 512]\ndtype = 'int4'", ("0.12.0.1", "tma-box"), ("0.12.1", "proved")),
+    ] {
+        for (jax, verdict) in [before, from] {
+            expect(&format!("target = 'mosaic_gpu'\njax = '{jax}'\n{keys}"), &ENGINES, verdict);
+        }
+    }
 }
 
 #[test]

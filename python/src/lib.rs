@@ -2,6 +2,7 @@
 
 mod claims;
 mod interruptible;
+mod releases;
 mod report;
 
 use std::ffi::OsString;
@@ -28,6 +29,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("MOST_COUNTEREXAMPLES", gridproof::advice::MOST_COUNTEREXAMPLES)?;
     module.add("SpecError", module.py().get_type::<report::SpecError>())?;
+    releases::register(module)?;
     module.add_class::<report::Report>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(claims::in_bounds, module)?)?;

@@ -143,7 +143,7 @@ pub fn text() -> String {
     let semantics = choice(&["parallel", "arbitrary", "sequential", "core_parallel", "subcore_parallel"]);
     let own = [
         ("target", choice(&["tpu", "mosaic_gpu", "triton"]), "The default is tpu."),
-        ("jax", text(), "The JAX version, as in \"0.12\"."),
+        ("jax", text(), "The JAX release, as in \"0.11.2\". \"0.11\" means the newest of that line."),
         ("grid", named("sizes"), "Its last axis runs fastest."),
         ("grid_names", list(text()), "Names for the grid's axes, for accesses, copies and barriers."),
         ("dimension_semantics", list(semantics), "One for each grid axis."),

@@ -23,7 +23,7 @@ def _private(module: str) -> Any:
 OLD = jax.__version_info__ < (0, 11)
 if jax.__version_info__ < (0, 10):
     raise ImportError(f"gridproof needs JAX 0.10 or later, and this is {jax.__version__}")
-VERSION = "{}.{}".format(*jax.__version_info__)
+VERSION = jax.__version__
 JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 KERNEL_PRIMITIVES = frozenset({"pallas_call", "mpmd_map", "core_map"})
 

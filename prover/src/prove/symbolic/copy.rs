@@ -3,7 +3,7 @@
 use super::{Symbolic, View};
 use crate::logic::{ONE, TRUE, Term, ZERO};
 use crate::prove::Obligation;
-use crate::spec::{Subject, Transfer};
+use crate::spec::{Behaviour, Subject, Transfer};
 
 /// One axis of the box that TMA moves.
 #[derive(Clone, Copy)]
@@ -103,7 +103,7 @@ impl Symbolic<'_> {
             };
             axes.push(BoxAxis { size: tile, extent: inner, ..whole });
         }
-        for axis in &mut axes {
+        for axis in axes.iter_mut().filter(|_| self.spec.jax.has(Behaviour::TmaDropsUnitAxes)) {
             let unit = t.all_equal(&[axis.extent, axis.size], &[ONE, ONE]);
             axis.present = t.not(unit);
         }

@@ -4,7 +4,7 @@ use super::moment;
 use crate::reference::eval::product;
 use crate::reference::view::View;
 use crate::reference::{Eval, Fault, tuple};
-use crate::spec::{Direction, Site, Subject, Transfer};
+use crate::spec::{Behaviour, Direction, Site, Subject, Transfer};
 
 pub(super) struct Copy<'a> {
     pub site: &'a Site,
@@ -89,7 +89,8 @@ pub fn shares(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn pair(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let (copy, cluster) = (Copy::new(eval, subject), &eval.world.cluster);
-    let (old, prefetch) = (eval.spec().jax < (0, 11), copy.transfer.direction == Direction::Prefetch);
+    let (old, prefetch) =
+        (!eval.spec().jax.has(Behaviour::PairIsLastAxis), copy.transfer.direction == Direction::Prefetch);
     let label = match copy.transfer.collective[..] {
         // A prefetch skips the checks that Pallas makes before Mosaic's own.
         _ if prefetch && (copy.blocks == 1 || (old && product(cluster) == 2)) => return None,
@@ -106,7 +107,9 @@ pub fn pair(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn axis(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    let ignored = copy.transfer.direction == Direction::Prefetch && copy.blocks == 1 && eval.spec().jax >= (0, 11);
+    let ignored = copy.transfer.direction == Direction::Prefetch
+        && copy.blocks == 1
+        && eval.spec().jax.has(Behaviour::LoneBlockIgnoresPartition);
     let (axis, span) = copy.transfer.partitioned_axis.filter(|_| copy.partitioned_axis().is_none() && !ignored)?;
     let message = format!("copy `{}` is partitioned on axis {axis}, which its slice does not have", copy.name);
     Some(Fault::new(

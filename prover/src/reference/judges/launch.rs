@@ -2,7 +2,7 @@
 
 use super::evaluation::undefined;
 use crate::reference::{Eval, Fault};
-use crate::spec::{Expr, Subject};
+use crate::spec::{Behaviour, Expr, Subject};
 
 /// A size that makes no sense, such as a block of 0.
 pub fn sizes(eval: &mut Eval, _: Subject) -> Option<Fault> {
@@ -37,7 +37,8 @@ fn over(eval: &mut Eval, amount: Option<Expr>, limit: i128, what: &str) -> Optio
 }
 
 pub fn threads(eval: &mut Eval, _: Subject) -> Option<Fault> {
-    over(eval, eval.spec().launch.num_threads, if eval.spec().jax < (0, 11) { 16 } else { 15 }, "warpgroups")
+    let limit = if eval.spec().jax.has(Behaviour::ReservesBlockBarriers) { 15 } else { 16 };
+    over(eval, eval.spec().launch.num_threads, limit, "warpgroups")
 }
 
 pub fn smem(eval: &mut Eval, _: Subject) -> Option<Fault> {

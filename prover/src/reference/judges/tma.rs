@@ -3,7 +3,7 @@
 use super::collective::Copy;
 use crate::reference::eval::product;
 use crate::reference::{Eval, Fault, tuple};
-use crate::spec::{Direction, Space, Subject};
+use crate::spec::{Behaviour, Direction, Release, Space, Subject};
 
 /// One axis of the transfer, after tiling.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ fn stride_of(array: &[i128], axis: usize) -> i128 {
 }
 
 /// The box that JAX hands to the hardware. There is none if splitting it has already failed.
-fn tma_box(copy: &Copy) -> Option<Vec<Axis>> {
+fn tma_box(copy: &Copy, jax: Release) -> Option<Vec<Axis>> {
     let (array, kept) = (&copy.view.array, copy.view.axes());
     let plain = |at: usize, size, squeezed| Axis { extent: array[at], stride: stride_of(array, at), size, squeezed };
     let mut axes: Vec<Axis> =
@@ -54,7 +54,8 @@ fn tma_box(copy: &Copy) -> Option<Vec<Axis>> {
     if copy.transfer.is_multicast() && copy.multicast(&mut sizes) > 1 {
         return None;
     }
-    let split = axes.into_iter().zip(sizes).filter(|(axis, _)| (axis.extent, axis.size) != (1, 1));
+    let keeps_units = !jax.has(Behaviour::TmaDropsUnitAxes);
+    let split = axes.into_iter().zip(sizes).filter(|(axis, _)| keeps_units || (axis.extent, axis.size) != (1, 1));
     Some(split.map(|(axis, size)| Axis { size, ..axis }).collect())
 }
 
@@ -75,7 +76,7 @@ pub fn step(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn box_size(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    let (axes, transfer) = (tma_box(&copy)?, copy.transfer);
+    let (axes, transfer) = (tma_box(&copy, eval.spec().jax)?, copy.transfer);
     let contiguous = axes.last().is_none_or(|last| last.stride == 1)
         && (0..axes.len()).all(|at| {
             axes[at].size == 1
@@ -86,8 +87,8 @@ pub fn box_size(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     if contiguous && simple && (transfer.direction == Direction::Store || !transfer.zero_fill) {
         return None;
     }
-    // Types narrower than a byte are packed along the last axis.
-    let limit = |at: usize| if at + 1 == axes.len() { 256 * (8 / copy.site.dtype.bits).max(1) } else { 256 };
+    let packs = eval.spec().jax.has(Behaviour::TmaPacksNarrowTypes);
+    let limit = |at: usize| if packs && at + 1 == axes.len() { 256 * (8 / copy.site.dtype.bits).max(1) } else { 256 };
     let at = (0..axes.len()).find(|&at| axes[at].size > limit(at))?;
     Some(fault(
         &copy,
@@ -98,7 +99,7 @@ pub fn box_size(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn rank(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    let axes = tma_box(&copy)?;
+    let axes = tma_box(&copy, eval.spec().jax)?;
     let squeezed = axes.iter().filter(|axis| axis.squeezed).count();
     let rank = axes.len() - squeezed + squeezed.min(1);
     (rank > 5).then(|| {
@@ -108,9 +109,9 @@ pub fn rank(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn stride(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    let mut strides: Vec<i128> = tma_box(&copy)?.iter().map(|axis| axis.stride).collect();
+    let mut strides: Vec<i128> = tma_box(&copy, eval.spec().jax)?.iter().map(|axis| axis.stride).collect();
     strides.pop();
-    if eval.spec().jax < (0, 11) {
+    if !eval.spec().jax.has(Behaviour::TmaChecksBoxStrides) {
         // This also checks the array's own strides, before axes of length 1 are dropped.
         strides.extend((1..copy.view.array.len()).map(|next| stride_of(&copy.view.array, next - 1)));
     }
@@ -121,7 +122,7 @@ pub fn stride(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 
 pub fn row(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let copy = Copy::new(eval, subject);
-    let (axes, dtype) = (tma_box(&copy)?, copy.site.dtype);
+    let (axes, dtype) = (tma_box(&copy, eval.spec().jax)?, copy.site.dtype);
     let size = axes.last().map_or(1, |axis| axis.size);
     let label = format!("{size} elements of {} are not a multiple of 16 bytes", dtype.name);
     (size * dtype.bits % 128 != 0)

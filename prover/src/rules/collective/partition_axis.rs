@@ -3,7 +3,7 @@ use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Direction, Spec, Subject};
+use crate::spec::{Behaviour, Direction, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "partition-axis",
@@ -49,7 +49,7 @@ fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     s.once(subject, |s| match transfer.valid_axis(site) {
         Some(_) => TRUE,
         // Newer JAX ignores the axis of a prefetch that one block makes alone.
-        None if transfer.direction == Direction::Prefetch && s.spec.jax >= (0, 11) => {
+        None if transfer.direction == Direction::Prefetch && s.spec.jax.has(Behaviour::LoneBlockIgnoresPartition) => {
             let blocks = s.collective_size(transfer);
             s.terms.eq(blocks, ONE)
         }

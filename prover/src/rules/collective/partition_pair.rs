@@ -3,12 +3,12 @@ use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Direction, Spec, Subject};
+use crate::spec::{Behaviour, Direction, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "partition-pair",
     finds: "A partitioned copy that is not over exactly one cluster axis of size 2. That axis must be the \
-        cluster's last; before JAX 0.11, the whole cluster must have 2 blocks instead.",
+        cluster's last; before JAX 0.12, the whole cluster must have 2 blocks instead.",
     why: "The hardware partitions a load only between two neighbouring blocks, and lowering refuses anything \
         else.",
     help: "partition over a last cluster axis of size 2",
@@ -48,7 +48,7 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     s.once(subject, |s| {
         let transfer = s.spec.copy(subject).1;
-        let (old, prefetch) = (s.spec.jax < (0, 11), transfer.direction == Direction::Prefetch);
+        let (old, prefetch) = (!s.spec.jax.has(Behaviour::PairIsLastAxis), transfer.direction == Direction::Prefetch);
         let sizes: Vec<Term> = s.cluster.iter().map(|axis| axis.size).collect();
         let (t, last) = (&mut s.terms, sizes.len() - 1);
         let two = t.int(2);

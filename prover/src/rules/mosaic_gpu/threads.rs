@@ -3,11 +3,11 @@ use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::launch;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject};
+use crate::spec::{Behaviour, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "threads",
-    finds: "A kernel with more than 15 warpgroups, or 16 in JAX 0.10.",
+    finds: "A kernel with more than 15 warpgroups, or 16 before JAX 0.12.",
     why: "Each is 128 CUDA threads, and JAX refuses more than 2048 in a block. Newer versions also reserve one of the \
         block's 16 hardware barriers for each warpgroup, and one for the block.",
     help: "use fewer warpgroups, and more blocks",
@@ -37,5 +37,5 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 }
 
 fn obligation(s: &mut Symbolic, _: Subject) -> Obligation {
-    at_most(s, s.spec.launch.num_threads, if s.spec.jax < (0, 11) { 16 } else { 15 })
+    at_most(s, s.spec.launch.num_threads, if s.spec.jax.has(Behaviour::ReservesBlockBarriers) { 15 } else { 16 })
 }

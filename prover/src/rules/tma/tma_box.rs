@@ -3,7 +3,7 @@ use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Direction, Spec, Subject};
+use crate::spec::{Behaviour, Direction, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "tma-box",
@@ -41,10 +41,11 @@ fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let (site, transfer) = s.spec.copy(subject);
     let plain = transfer.swizzle.is_none() && !transfer.reduction && transfer.partitioned_axis.is_none();
     let may_be_bulk = plain && (transfer.direction == Direction::Store || !transfer.zero_fill);
+    let packed = if s.spec.jax.has(Behaviour::TmaPacksNarrowTypes) { (8 / site.dtype.bits).max(1) } else { 1 };
     s.about_box(subject, |s, axes| {
         let (is_last, blocks) = (s.is_last(axes), s.collective_size(transfer));
         let t = &mut s.terms;
-        let (limit, packed_limit) = (t.int(256), t.int(256 * (8 / site.dtype.bits).max(1)));
+        let (limit, packed_limit) = (t.int(256), t.int(256 * packed));
         let (mut small, mut bulk, mut inner) = (Vec::new(), vec![t.eq(blocks, ONE)], ONE);
         for (axis, is_last) in axes.iter().zip(is_last).rev() {
             let limit = t.ite(is_last, packed_limit, limit);

@@ -8,7 +8,7 @@ use crate::spec::{Spec, Subject};
 pub static RULE: Rule = Rule {
     id: "tma-rank",
     finds: "A copy that needs more than 5 axes. Tiling adds axes; those of length 1 in both the array and the \
-        box are dropped, and squeezed ones merge into one.",
+        box are dropped from JAX 0.10.1 on, and squeezed ones merge into one.",
     why: "A TMA descriptor has 5 axes, and lowering refuses more.",
     help: "reshape the array so that neighbouring axes merge",
     bad: r#"

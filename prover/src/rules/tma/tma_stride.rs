@@ -3,7 +3,7 @@ use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{Behaviour, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "tma-stride",
@@ -40,7 +40,7 @@ fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     s.about_box(subject, |s, axes| {
         // Older JAX also looks at the array as it is given, where every stride is a multiple of one row.
         let row = match s.site(subject).shape[..] {
-            [.., _, row] if s.spec.jax < (0, 11) => s.term(row),
+            [.., _, row] if !s.spec.jax.has(Behaviour::TmaChecksBoxStrides) => s.term(row),
             _ => ZERO,
         };
         let (is_last, t) = (s.is_last(axes), &mut s.terms);

@@ -10,15 +10,15 @@ pub use operand::*;
 pub use site::*;
 
 use super::graph::{Expr, Graph, TableId};
-use super::{Source, Span};
+use super::{Release, Source, Span};
 
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub source: Arc<Source>,
     pub name: String,
     pub target: Target,
-    /// Major and minor version of the JAX whose rules apply.
-    pub jax: (u32, u32),
+    /// The JAX whose rules apply.
+    pub jax: Release,
     pub graph: Graph,
     pub params: Vec<Param>,
     pub tables: Vec<Table>,

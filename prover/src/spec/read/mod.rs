@@ -18,7 +18,9 @@ use super::document::{self, Kind, Value};
 use super::graph::{Arithmetic, Expr};
 use super::lower::{Builder, Lowering, Scope};
 use super::syntax::{Parser, Text};
-use super::{Assumption, Axis, Error, Label, Note, Origin, Result, Source, Span, Spec, Table, Target, limits};
+use super::{
+    Assumption, Axis, Behaviour, Error, Label, Note, Origin, Release, Result, Source, Span, Spec, Table, Target, limits,
+};
 
 const KEYS: &[&str] = &[
     "name",
@@ -53,7 +55,6 @@ const KEYS: &[&str] = &[
 const TARGETS: &[(&str, Target)] =
     &[("tpu", Target::Tpu), ("mosaic_gpu", Target::MosaicGpu), ("triton", Target::Triton)];
 const MOSAIC_GPU_KEYS: &[&str] = &["cluster", "barriers", "lowering", "num_threads", "smem_bytes", "tmem_columns"];
-const NEWEST_JAX: (u32, u32) = (0, 12);
 
 /// Parses and checks one spec. `settings` replace the parameters that they name.
 pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
@@ -122,10 +123,11 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
 
     let Label { name, allow, origin, .. } = reader.label(&fields, source.stem())?;
     let span = fields.get("grid").map_or(Span::default(), |grid| grid.span);
-    let jax = fields.get("jax").map_or(Ok(NEWEST_JAX), jax_version)?;
+    let jax = fields.get("jax").map_or(Ok(Release::newest()), jax_version)?;
     let lowerings = [("lane", true), ("warpgroup", false)];
-    let lane_lowering =
-        fields.get("lowering").map_or(Ok(jax < (0, 11)), |value| choice(value, "lowering", &lowerings))?;
+    let lane_lowering = fields
+        .get("lowering")
+        .map_or(Ok(!jax.has(Behaviour::WarpgroupByDefault)), |value| choice(value, "lowering", &lowerings))?;
     let (pipeline, launch) = (fields.flag("pipeline")?, reader.launch(&fields, &scope)?);
     let Reader { builder: Builder { graph, sizes, .. }, tables, grid, cluster, .. } = reader;
     let label = Label { name: "grid".into(), span, allow, origin };
@@ -255,13 +257,9 @@ fn refuse_newer_format(root: &Value) -> Result<()> {
     }
 }
 
-fn jax_version(value: &Value) -> Result<(u32, u32)> {
-    let malformed = || Error::at(value.span, "expected a JAX version in quotes, such as \"0.12\"");
-    let mut parts = value.text().map_err(|_| malformed())?.split('.').map(str::parse::<u32>);
-    match (parts.next(), parts.next()) {
-        (Some(Ok(major)), Some(Ok(minor))) => Ok((major, minor)),
-        _ => Err(malformed()),
-    }
+fn jax_version(value: &Value) -> Result<Release> {
+    let release = value.text().ok().and_then(Release::parse);
+    release.ok_or_else(|| Error::at(value.span, "expected a JAX version in quotes, such as \"0.12\""))
 }
 
 fn origin(value: &Value) -> Result<Origin> {
