@@ -37,9 +37,9 @@ pub fn hunt(spec: Spec, hunt: Hunt, options: &Options) -> spec::Result<(Kernel, 
         .map(|&Planned { rule, subject, waived }| {
             let (verdict, sampler) = match (waived, subject, &start) {
                 (Some(reason), ..) => (Verdict::Waived(reason), None),
-                (_, Subject::Note(n), _) => (Verdict::Unknown(spec.notes[n].text.clone()), None),
-                (.., Err(reason)) => (Verdict::Unknown(format!("no instance to start from: {reason}")), None),
-                (.., Ok(start)) => (Verdict::Unknown(String::new()), Some(Sampler::new(&spec, start.clone()))),
+                (_, Subject::Note(n), _) => (Verdict::Unknown(check::reason_of(&spec.notes[n])), None),
+                (.., Err(reason)) => (Verdict::Unknown(reason.clone().behind("no instance to start from")), None),
+                (.., Ok(start)) => (Verdict::Unknown("".into()), Some(Sampler::new(&spec, start.clone()))),
             };
             (Check { rule, subject, verdict }, sampler)
         })
@@ -62,13 +62,13 @@ pub fn hunt(spec: Spec, hunt: Hunt, options: &Options) -> spec::Result<(Kernel, 
                     *open = None;
                     refuted
                 }
-                _ => Verdict::Unknown(format!("no counterexample in {} tries, which is not a proof", runs + 1)),
+                _ => Verdict::Unknown(format!("no counterexample in {} tries, which is not a proof", runs + 1).into()),
             };
         });
         runs += 1;
     }
     let checks = checks.into_iter().map(|check| check.0).collect();
-    Ok((Kernel { spec, checks, advice: Default::default() }, runs))
+    Ok((Kernel::new(spec, checks), runs))
 }
 
 fn try_instance(

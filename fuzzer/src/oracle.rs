@@ -48,7 +48,7 @@ fn examine_unguarded(case: &Case) -> Examined {
     let options = case.options();
     match check::admit(&spec, &options) {
         Ok(None) => {}
-        Ok(Some(doubt)) if doubt.contains(Verdict::INTERNAL_ERROR) => return disagree("internal", doubt),
+        Ok(Some(doubt)) if doubt.internal => return disagree("internal", doubt.text),
         Ok(Some(_)) => return Ok(Some(Status::Unknown)),
         Err(error) if error.message.starts_with("contradictory") && admits_any(&spec, &options) => {
             return disagree("admission", "the assumptions are called contradictory, but an instance meets them");
@@ -108,9 +108,7 @@ impl Trial<'_> {
             self.planned.subject,
             &Options { engine, ..self.options.clone() },
         ) {
-            Verdict::Unknown(reason) if reason.starts_with(Verdict::INTERNAL_ERROR) => {
-                self.object("internal", engine, reason)
-            }
+            Verdict::Unknown(reason) if reason.internal => self.object("internal", engine, reason.text),
             verdict => Ok(verdict),
         }
     }

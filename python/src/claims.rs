@@ -12,6 +12,15 @@ use pyo3::prelude::*;
 use crate::interruptible;
 use crate::report::SpecError;
 
+/// Why a spec has no meaning, such as that its assumptions contradict each other. Nothing is checked.
+#[pyfunction]
+pub fn refusal(py: Python, path: &str, text: &str) -> PyResult<Option<String>> {
+    let (source, options) = (Arc::new(Source::new(path, text)), Options::default());
+    let admit = || check::load(source.clone(), &[]).and_then(|spec| check::admit(&spec, &options));
+    let error = interruptible::run(py, &options.cancel, admit)?.err();
+    Ok(error.map(|error| text::input_error(path, Some(&source), &error, Style::Plain)))
+}
+
 /// For each access of a spec, given as JSON, whether it is proved in bounds. False only means not proved.
 #[pyfunction]
 pub fn in_bounds(py: Python, name: &str, json: &str) -> PyResult<Vec<bool>> {

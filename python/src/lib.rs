@@ -24,6 +24,12 @@ fn to_toml(json: &str) -> PyResult<String> {
     Ok(gridproof::spec::to_toml(&keys))
 }
 
+/// The text with its control characters escaped.
+#[pyfunction]
+fn printable(text: &str) -> String {
+    gridproof::report::printable(text)
+}
+
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
@@ -33,6 +39,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<report::Report>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(claims::in_bounds, module)?)?;
+    module.add_function(wrap_pyfunction!(claims::refusal, module)?)?;
+    module.add_function(wrap_pyfunction!(printable, module)?)?;
     module.add_function(wrap_pyfunction!(to_toml, module)?)?;
     module.add_function(wrap_pyfunction!(report::check, module)?)
 }

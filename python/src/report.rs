@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use gridproof::advice;
-use gridproof::check::{Kernel, Options, Status};
+use gridproof::check::{Kernel, Options, Require, Status};
 use gridproof::export::{self, File, Folder};
 use gridproof::report::{Style, html, json, sarif, text};
-use gridproof::spec::Source;
+use gridproof::spec::{self, Source};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rayon::prelude::*;
@@ -32,6 +32,22 @@ impl Report {
 
     fn verdict(&self) -> &'static str {
         self.kernels.iter().map(|kernel| kernel.status()).fold(Status::Proved, Status::max).name()
+    }
+
+    /// The verdict as a summary counts it: also "waived" or "internal error".
+    fn standing(&self) -> &'static str {
+        match self.kernels.iter().map(|kernel| kernel.standing()).fold(Status::Waived, Status::max) {
+            Status::Unknown if self.has_internal_error() => "internal error",
+            status => status.name(),
+        }
+    }
+
+    fn has_internal_error(&self) -> bool {
+        self.kernels.iter().any(|kernel| kernel.has_internal_error())
+    }
+
+    fn undecided_rules(&self) -> Vec<&'static str> {
+        self.kernels.iter().flat_map(|kernel| kernel.undecided_rules()).collect()
     }
 
     fn text(&self) -> String {
@@ -77,24 +93,44 @@ impl Report {
     }
 }
 
-/// Each spec is a file name and a text.
+/// A spec's file name and text, and whether gridproof wrote it.
+#[derive(FromPyObject)]
+pub struct SpecFile(String, String, bool);
+
 #[pyfunction]
-#[pyo3(signature = (specs, *, strict = false, counterexamples = None))]
+#[pyo3(signature = (specs, *, strict = false, counterexamples = None, require = vec![]))]
 pub fn check(
     py: Python,
-    specs: Vec<(String, String)>,
+    specs: Vec<SpecFile>,
     strict: bool,
     counterexamples: Option<NonZeroUsize>,
+    require: Vec<String>,
 ) -> PyResult<Report> {
-    let options = Options { strict, ..Options::default() };
-    let check_one = |(path, text): &(String, String)| {
+    let require = Require::parse(require.iter().map(String::as_str)).map_err(SpecError::new_err)?;
+    let options = Options { strict, require, ..Options::default() };
+    let check_one = |SpecFile(path, text, generated): &SpecFile| {
         let source = Arc::new(Source::new(path, text));
         let checked = gridproof::check::load(source.clone(), &[]).and_then(|s| gridproof::check::check(s, &options));
-        let mut kernel = checked.map_err(|error| text::input_error(path, Some(&source), &error, Style::Plain))?;
+        let mut kernel = match checked {
+            Ok(kernel) => kernel,
+            Err(error) if *generated => unreadable(&source, &error),
+            Err(error) => return Err(text::input_error(path, Some(&source), &error, Style::Plain)),
+        };
         advice::advise(&mut kernel, &[], &options, counterexamples.map(NonZeroUsize::get));
         Ok(Arc::new(kernel))
     };
     let outcomes: Vec<_> = interruptible::run(py, &options.cancel, || specs.par_iter().map(check_one).collect())?;
     let kernels = outcomes.into_iter().collect::<Result<_, String>>().map_err(SpecError::new_err)?;
     Ok(Report { kernels })
+}
+
+/// Stands in for a kernel whose spec gridproof wrote and cannot read, which is no fault of the user's.
+fn unreadable(source: &Source, error: &spec::Error) -> Kernel {
+    let name = source.path.trim_end_matches(".toml");
+    let place = error.span.map(|span| format!(", at `{:.200}`", source.slice(span))).unwrap_or_default();
+    let reason = format!("could not read the spec that was extracted: {}{place}", error.message);
+    let note = serde_json::json!({ "name": name, "rule": "ref-bounds", "reason": reason, "internal": true });
+    let text = spec::to_toml(serde_json::json!({ "name": name, "unchecked": [note] }).as_object().expect("an object"));
+    let spec = gridproof::check::load(Arc::new(Source::new(&source.path, &text)), &[]);
+    spec.and_then(|spec| gridproof::check::check(spec, &Options::default())).expect("a note alone is a spec")
 }

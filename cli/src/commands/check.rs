@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use gridproof::check::{self, Kernel, Options, Status};
-use gridproof::report::{Style, json, sarif, text};
+use gridproof::report::{Style, json, sarif, summary, text};
 use gridproof::rules::Rule;
 use gridproof::spec::Setting;
 use gridproof::{advice, export};
@@ -35,6 +35,9 @@ pub struct Args {
     /// Check only this rule
     #[arg(long, value_name = "RULE", value_parser = inputs::RuleId, hide_possible_values = true, value_delimiter = ',')]
     only: Vec<&'static Rule>,
+    /// Count an undecided check of this rule, or of `all` rules, as unknown
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    require: Vec<String>,
     /// List the first N failing grid indices of each finding
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=advice::MOST_COUNTEREXAMPLES.into()))]
     counterexamples: Option<u32>,
@@ -66,6 +69,7 @@ enum Engine {
 struct Checked {
     status: Status,
     checks: usize,
+    undecided: Vec<&'static str>,
     params: Vec<String>,
     text: String,
     fragments: Vec<json::Fragment>,
@@ -78,7 +82,8 @@ pub fn run(args: Args) -> Result<Exit, String> {
         Engine::Reference => check::Engine::Reference,
     };
     let (allow, only, cancel) = (args.allow.clone(), args.only.clone(), terminal::cancel_on_interrupt());
-    let options = Options { engine, strict: args.strict, allow, only, cancel, ..Options::default() };
+    let require = check::Require::parse(args.require.iter().map(String::as_str))?;
+    let options = Options { engine, strict: args.strict, allow, only, require, cancel, ..Options::default() };
 
     let files = inputs::expand(&args.paths);
     let outputs = Outputs::open(&args.outputs).map_err(|error| error.to_string())?;
@@ -120,7 +125,8 @@ fn render(kernel: &Kernel, format: Format) -> Checked {
         Format::Sarif => (String::new(), sarif::results(kernel)),
     };
     let params = kernel.spec.params.iter().map(|param| param.name.clone()).collect();
-    Checked { status: kernel.status(), checks: kernel.checks.len(), params, text, fragments }
+    let (checks, undecided) = (kernel.checks.len() + kernel.undecided.len(), kernel.undecided_rules().collect());
+    Checked { status: kernel.standing(), checks, undecided, params, text, fragments }
 }
 
 fn report(mut kernels: Vec<Checked>, refused: &[Box<Refused>], args: &Args) -> Result<Exit, String> {
@@ -135,7 +141,8 @@ fn report(mut kernels: Vec<Checked>, refused: &[Box<Refused>], args: &Args) -> R
     terminal::say(&match args.format {
         Format::Text => {
             let tally = text::tally(kernels.iter().map(|kernel| kernel.status));
-            let total = (kernels.len() > 1).then(|| format!("{} kernels: {tally}\n", kernels.len()));
+            let open = summary::not_proved(kernels.iter().flat_map(|kernel| kernel.undecided.iter().copied()));
+            let total = (kernels.len() > 1).then(|| format!("{} kernels: {tally}{open}\n", kernels.len()));
             kernels.iter().map(|kernel| &kernel.text).chain(&total).join("\n")
         }
         Format::Json => json::report(&fragments, &refused.iter().map(|file| file.json()).collect_vec()) + "\n",

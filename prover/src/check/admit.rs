@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::decide::{decide, guarded};
-use super::{Engine, Options, Verdict, stray_reads};
+use super::{Engine, Options, Reason, Verdict, stray_reads};
 use crate::logic::Term;
 use crate::prove::{Answer, Obligation, Symbolic, smt};
 use crate::reference::judges::launch;
@@ -39,12 +39,12 @@ fn sensible_sizes(s: &mut Symbolic, subject: Subject) -> Obligation {
 }
 
 /// An error if the spec is senseless, or the reason if that could not be ruled out.
-pub fn admit(spec: &Spec, options: &Options) -> Result<Option<String>> {
+pub fn admit(spec: &Spec, options: &Options) -> Result<Option<Reason>> {
     let admitted = guarded(|| Ok(is_possible(spec, options)?.or_else(|| stray_reads::find(spec, options))));
     admitted.unwrap_or_else(|reason| Ok(Some(reason)))
 }
 
-fn is_possible(spec: &Spec, options: &Options) -> Result<Option<String>> {
+fn is_possible(spec: &Spec, options: &Options) -> Result<Option<Reason>> {
     if !spec.sizes.is_empty() {
         match decide(spec, &SIZES, Subject::Grid, &Options { engine: Engine::Auto, ..options.clone() }) {
             Verdict::Refuted(found) => {
@@ -57,7 +57,7 @@ fn is_possible(spec: &Spec, options: &Options) -> Result<Option<String>> {
                     error.help(format!("this happens with {values}; narrow the range, or add to `assume`"))
                 });
             }
-            Verdict::Unknown(reason) => return Ok(Some(format!("could not show that every size is valid: {reason}"))),
+            Verdict::Unknown(reason) => return Ok(Some(reason.behind("could not show that every size is valid"))),
             Verdict::Proved(_) | Verdict::Waived(_) => {}
         }
     }
@@ -73,11 +73,11 @@ fn is_possible(spec: &Spec, options: &Options) -> Result<Option<String>> {
     }
     Ok(smallest_instance(spec, options)?
         .err()
-        .map(|reason| format!("could not show that the assumptions can be met: {reason}")))
+        .map(|reason| reason.behind("could not show that the assumptions can be met")))
 }
 
 /// An instance that meets the assumptions, or why none was found. It is an error if none exists.
-pub fn smallest_instance(spec: &Spec, options: &Options) -> Result<std::result::Result<Instance, String>> {
+pub fn smallest_instance(spec: &Spec, options: &Options) -> Result<std::result::Result<Instance, Reason>> {
     let budget = |left| Budget { left, cancel: &options.cancel };
     if let Some(instance) = spec.only_instance()
         && let Ok(admitted) = reference::admits(&World::new(spec, &instance), &mut budget(CHECKING_ONE_INSTANCE))
@@ -97,11 +97,11 @@ pub fn smallest_instance(spec: &Spec, options: &Options) -> Result<std::result::
         Answer::Candidate(found) => {
             Ok(match reference::admits(&World::new(spec, &found.instance), &mut budget(CHECKING_ONE_INSTANCE)) {
                 Ok(Ok(())) => Ok(found.instance),
-                Ok(Err(_)) => Err(format!("{}: the solver's instance breaks them", Verdict::INTERNAL_ERROR)),
+                Ok(Err(_)) => Err(Reason::internal("the solver's instance breaks the assumptions")),
                 Err(_) => Err("checking them on one instance takes too long".into()),
             })
         }
-        Answer::Unknown(reason) => Ok(Err(reason)),
+        Answer::Unknown(reason) => Ok(Err(reason.into())),
         Answer::Proved(_) => {
             let counts: Vec<usize> = (0..spec.assumptions.len()).collect();
             let met = counts.partition_point(|&count| !matches!(search(count), Answer::Proved(_)));

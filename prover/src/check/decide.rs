@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Counterexample, Effort, Options, Verdict};
+use super::{Counterexample, Effort, Options, Reason, Verdict};
 use crate::prove::smt::{self, Encoding};
 use crate::prove::{Answer, Candidate, Method, Symbolic, shortcuts};
 use crate::reference::{self, Budget, Judge, Unfinished, Witness, World};
@@ -43,7 +43,7 @@ pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> 
         return Verdict::Unknown("interrupted".into());
     }
     let verdict = guarded(|| match decide_as_written(spec, rule, subject, options) {
-        Verdict::Refuted(found) => super::inexact::settle(spec, rule, subject, found, options),
+        Verdict::Refuted(found) => settle(spec, rule, subject, found, options),
         verdict => verdict,
     });
     match verdict {
@@ -52,16 +52,21 @@ pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> 
     }
 }
 
-/// Turns a panic into the reason for an unknown.
-pub(super) fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        internal_error(cause.unwrap_or("a panic"))
-    })
+/// A fault that the reference engine has seen is a finding, unless it rests on something that was not followed.
+pub fn settle(spec: &Spec, rule: &Rule, subject: Subject, found: Box<Counterexample>, options: &Options) -> Verdict {
+    match &spec.remarks.may_not_run {
+        // What is judged once is refused when the kernel is compiled, whether it runs or not.
+        Some(reason) if !matches!(rule.judge, Judge::Once(_)) => Verdict::Unknown(reason.as_str().into()),
+        _ => super::inexact::settle(spec, rule, subject, found, options),
+    }
 }
 
-fn internal_error(cause: &str) -> String {
-    format!("{}: {cause}; please report it, with this spec", Verdict::INTERNAL_ERROR)
+/// Turns a panic into the reason for an unknown.
+pub(super) fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Reason> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Reason::internal(cause.unwrap_or("a panic"))
+    })
 }
 
 /// Replays a candidate on the reference engine. Only this and a walk can give a refutation.
@@ -75,7 +80,9 @@ pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate,
     });
     match fault {
         Ok(Some(fault)) => Verdict::Refuted(Box::new(Counterexample { instance, fault, earliest, method })),
-        Ok(None) => Verdict::Unknown(internal_error("the prover's counterexample did not happen when it was replayed")),
+        Ok(None) => {
+            Verdict::Unknown(Reason::internal("the prover's counterexample did not happen when it was replayed"))
+        }
         Err(Unfinished) => {
             Verdict::Unknown("the prover found a likely fault, but confirming it would take too long".into())
         }
@@ -163,7 +170,7 @@ impl Task<'_> {
         match answer {
             Answer::Proved(method) => Verdict::Proved(method),
             Answer::Candidate(candidate) => confirm(self.spec, self.rule, self.subject, *candidate, self.options),
-            Answer::Unknown(reason) => Verdict::Unknown(reason),
+            Answer::Unknown(reason) => Verdict::Unknown(reason.into()),
         }
     }
 
@@ -179,7 +186,7 @@ impl Task<'_> {
             None => (self.each_instance(self.options.effort.walk()), "parameter value and table"),
         };
         walked.unwrap_or_else(|_| {
-            Verdict::Unknown(format!("the reference engine found no fault, but could not try every {limit}"))
+            Verdict::Unknown(format!("the reference engine found no fault, but could not try every {limit}").into())
         })
     }
 

@@ -48,5 +48,5 @@ pub fn settle(
             _ => break,
         }
     }
-    Verdict::Unknown(doubt.to_owned())
+    Verdict::Unknown(doubt.into())
 }

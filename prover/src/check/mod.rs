@@ -10,17 +10,16 @@ mod visits;
 use std::sync::Arc;
 
 pub use admit::{admit, smallest_instance};
-pub use decide::{Engine, confirm, decide, shows_fault, walk};
-pub use inexact::settle;
+pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
 use rayon::prelude::*;
-pub use verdict::{Check, Counterexample, Kernel, Status, Verdict};
+pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};
 pub use visits::{Mark, Visit, first_steps, visits};
 
 use crate::Cancel;
 use crate::prove::{Method, smt};
 use crate::reference::Fault;
 use crate::rules::{self, Applies, Rule};
-use crate::spec::{self, Error, Note, Setting, Source, Spec, Subject};
+use crate::spec::{self, Error, Note, NoteKind, Setting, Source, Spec, Subject};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -30,8 +29,40 @@ pub struct Options {
     pub allow: Vec<&'static Rule>,
     /// If not empty, no other rule is checked.
     pub only: Vec<&'static Rule>,
+    pub require: Require,
     pub effort: Effort,
     pub cancel: Cancel,
+}
+
+/// The rules whose undecided checks are ordinary unknown ones.
+#[derive(Clone, Default)]
+pub struct Require {
+    all: bool,
+    rules: Vec<&'static Rule>,
+}
+
+impl Require {
+    /// Each word is `all` or the id of a rule.
+    pub fn parse<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
+        let mut require = Require::default();
+        for word in words {
+            match rules::find(word) {
+                Some(rule) => require.rules.push(rule),
+                None if word == "all" => require.all = true,
+                None => {
+                    let near = spec::closest(word, rules::ids().chain(["all"]));
+                    let hint =
+                        near.map_or("expected `all` or a rule's id".into(), |id| format!("did you mean `{id}`?"));
+                    return Err(format!("cannot require the unknown rule `{word}`; {hint}"));
+                }
+            }
+        }
+        Ok(require)
+    }
+
+    fn covers(&self, rule: &Rule) -> bool {
+        self.all || self.rules.iter().any(|other| other.id == rule.id)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -85,11 +116,16 @@ pub fn check(spec: Spec, options: &Options) -> spec::Result<Kernel> {
         };
         Check { rule, subject, verdict }
     });
-    Ok(Kernel { checks: checks.collect(), spec, advice: Default::default() })
+    let is_optional =
+        |check: &Check| matches!(check.subject, Subject::Note(n) if spec.notes[n].kind == NoteKind::Optional);
+    let (undecided, checks) = checks.partition(|check| {
+        check.verdict.status() == Status::Unknown && is_optional(check) && !options.require.covers(check.rule)
+    });
+    Ok(Kernel { undecided, ..Kernel::new(spec, checks) })
 }
 
 fn noted(spec: &Spec, note: &Note, options: &Options) -> Verdict {
-    match note.rejected.then(|| smallest_instance(spec, options)) {
+    match (note.kind == NoteKind::Rejected).then(|| smallest_instance(spec, options)) {
         Some(Ok(Ok(instance))) => {
             let fault = Fault {
                 message: note.text.clone(),
@@ -99,8 +135,12 @@ fn noted(spec: &Spec, note: &Note, options: &Options) -> Verdict {
             };
             Verdict::Refuted(Box::new(Counterexample { instance, fault, earliest: true, method: Method::Jax }))
         }
-        _ => Verdict::Unknown(note.text.clone()),
+        _ => Verdict::Unknown(reason_of(note)),
     }
+}
+
+pub fn reason_of(note: &Note) -> Reason {
+    if note.kind == NoteKind::Internal { Reason::internal(&note.text) } else { note.text.as_str().into() }
 }
 
 pub struct Planned {
@@ -114,6 +154,13 @@ pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
     let among = |rules: &[&Rule], rule: &Rule| rules.iter().any(|other| other.id == rule.id);
     let mut planned = Vec::new();
     for subject in spec.subjects() {
+        if let Subject::Note(n) = subject
+            && spec.notes[n].kind == NoteKind::Internal
+        {
+            // It stands for every check that was not made, so no choice of rules hides it.
+            planned.extend(rules::find(&spec.notes[n].rule.0).map(|rule| Planned { rule, subject, waived: None }));
+            continue;
+        }
         for &rule in rules::ALL.iter().filter(|rule| options.only.is_empty() || among(&options.only, rule)) {
             let mut allowed = spec.label.allow.iter().chain(&spec.label(subject).allow);
             let applies = match subject {

@@ -4,12 +4,12 @@
 //! `all(t[k] < t[k + 1] for k in range(n))` holds only for `n = 0`. No proof may rest on that.
 
 use super::decide::decide_as_written;
-use super::{Engine, Options, Verdict};
+use super::{Engine, Options, Reason, Verdict};
 use crate::rules;
 use crate::spec::{Assumption, Dtype, Label, Site, SiteKind, Spec, Subject};
 
 /// Why the assumptions cannot be trusted, if they cannot.
-pub fn find(spec: &Spec, options: &Options) -> Option<String> {
+pub fn find(spec: &Spec, options: &Options) -> Option<Reason> {
     let reads = |assumption: &Assumption| spec.graph.uses(assumption.fact.exprs()).tables;
     spec.assumptions.iter().any(reads).then_some(())?;
     // Each may rely on those before it, and plain conditions are the ones that bound a quantifier.
@@ -23,10 +23,12 @@ pub fn find(spec: &Spec, options: &Options) -> Option<String> {
             let text = spec.source.slice(assumption.span);
             match decide_as_written(&bare, rule, Subject::Site(0), &options) {
                 Verdict::Refuted(found) => {
-                    return Some(format!("the assumption `{text}` can read outside a table: {}", found.fault.label));
+                    return Some(
+                        format!("the assumption `{text}` can read outside a table: {}", found.fault.label).into(),
+                    );
                 }
                 Verdict::Unknown(why) => {
-                    return Some(format!("the assumption `{text}` might read outside a table: {why}"));
+                    return Some(why.behind(&format!("the assumption `{text}` might read outside a table")));
                 }
                 Verdict::Proved(_) | Verdict::Waived(_) => {}
             }

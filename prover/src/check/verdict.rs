@@ -1,3 +1,5 @@
+use std::fmt;
+
 use crate::advice::Advice;
 use crate::prove::Method;
 use crate::reference::Fault;
@@ -7,6 +9,8 @@ use crate::spec::{Instance, Spec, Subject};
 pub struct Kernel {
     pub spec: Spec,
     pub checks: Vec<Check>,
+    /// Unknown checks that earlier releases did not make, and that the caller does not require. They change no verdict.
+    pub undecided: Vec<Check>,
     /// Empty until [`advise`](crate::advice::advise) fills it in.
     pub advice: Advice,
 }
@@ -22,9 +26,44 @@ pub struct Check {
 pub enum Verdict {
     Proved(Method),
     Refuted(Box<Counterexample>),
-    /// With the reason.
-    Unknown(String),
+    Unknown(Reason),
     Waived(&'static str),
+}
+
+/// Why a check is unknown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reason {
+    pub text: String,
+    /// The fault is gridproof's own.
+    pub internal: bool,
+}
+
+impl Reason {
+    pub fn internal(cause: &str) -> Self {
+        let text = format!(
+            "internal error: {cause}. This is a fault in gridproof {}, not in the kernel. Please report it as an issue \
+             of the gridproof project, with this message and the kernel or its spec",
+            env!("CARGO_PKG_VERSION")
+        );
+        Reason { text, internal: true }
+    }
+
+    /// The same reason, as the cause of something else.
+    pub fn behind(self, effect: &str) -> Self {
+        if self.internal { self } else { format!("{effect}: {self}").into() }
+    }
+}
+
+impl<T: Into<String>> From<T> for Reason {
+    fn from(text: T) -> Self {
+        Reason { text: text.into(), internal: false }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)
+    }
 }
 
 /// A fault that the reference engine has seen happen.
@@ -58,9 +97,6 @@ impl Status {
 }
 
 impl Verdict {
-    /// How the reason starts when the fault is gridproof's own.
-    pub const INTERNAL_ERROR: &str = "internal error";
-
     pub fn status(&self) -> Status {
         match self {
             Verdict::Proved(_) => Status::Proved,
@@ -77,14 +113,40 @@ impl Verdict {
         }
     }
 
+    /// Why it is unknown or waived.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Verdict::Unknown(reason) => Some(&reason.text),
+            Verdict::Waived(reason) => Some(reason),
+            Verdict::Proved(_) | Verdict::Refuted(_) => None,
+        }
+    }
+
     pub fn is_internal_error(&self) -> bool {
-        matches!(self, Verdict::Unknown(reason) if reason.starts_with(Self::INTERNAL_ERROR))
+        matches!(self, Verdict::Unknown(Reason { internal: true, .. }))
     }
 }
 
 impl Kernel {
-    /// The worst verdict of any check.
+    pub fn new(spec: Spec, checks: Vec<Check>) -> Self {
+        Kernel { spec, checks, undecided: vec![], advice: Advice::default() }
+    }
+
+    /// The worst verdict of any check. One that is waived passes, as one that is proved does.
     pub fn status(&self) -> Status {
-        self.checks.iter().map(|check| check.verdict.status()).fold(Status::Proved, Status::max)
+        self.standing().max(Status::Proved)
+    }
+
+    /// The same for a summary, where a kernel with every check waived is not called proved.
+    pub fn standing(&self) -> Status {
+        self.checks.iter().map(|check| check.verdict.status()).fold(Status::Waived, Status::max)
+    }
+
+    pub fn has_internal_error(&self) -> bool {
+        self.checks.iter().any(|check| check.verdict.is_internal_error())
+    }
+
+    pub fn undecided_rules(&self) -> impl Iterator<Item = &'static str> {
+        self.undecided.iter().map(|check| check.rule.id)
     }
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::ser::Serializer;
 use serde_json::value::RawValue;
 
+use super::extent;
 use crate::check::{self, Verdict};
 use crate::reference::World;
 use crate::spec::{Error, Source, Spec, Subject};
@@ -26,11 +27,28 @@ struct Kernel<'a> {
     name: &'a str,
     path: &'a str,
     verdict: &'static str,
+    /// The verdict is then "proved" only in that nothing fails.
+    all_waived: bool,
     checks: Vec<Check<'a>>,
+    undecided: Vec<Undecided<'a>>,
+    ranges: Vec<String>,
+    assumptions: Vec<String>,
+    concrete: Pairs<String, String>,
+    unexamined: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    may_not_run: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fix: Option<Fix<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     safe_when: Option<&'a [String]>,
+}
+
+#[derive(Serialize)]
+struct Undecided<'a> {
+    rule: &'static str,
+    subject: &'a str,
+    reason: Option<&'a str>,
+    location: Option<Location<'a>>,
 }
 
 #[derive(Serialize)]
@@ -65,6 +83,8 @@ struct Check<'a> {
     method: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    internal_error: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -157,18 +177,17 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
     let spec = &kernel.spec;
     let checks = kernel.checks.iter().enumerate().map(|(at, check)| {
         let found = check.verdict.counterexample();
-        let (method, reason) = match &check.verdict {
-            Verdict::Proved(method) => (Some(method.name()), None),
-            Verdict::Refuted(found) => (Some(found.method.name()), None),
-            Verdict::Unknown(reason) => (None, Some(reason.as_str())),
-            Verdict::Waived(reason) => (None, Some(*reason)),
+        let method = match &check.verdict {
+            Verdict::Proved(method) => Some(method.name()),
+            _ => found.map(|found| found.method.name()),
         };
         Check {
             rule: check.rule.id,
             subject: &spec.label(check.subject).name,
             verdict: check.verdict.status().name(),
             method,
-            reason,
+            reason: check.verdict.reason(),
+            internal_error: check.verdict.is_internal_error(),
             message: found.map(|found| found.fault.message.as_str()),
             location: location(spec, check),
             counterexample: found.map(|found| counterexample(spec, check.subject, found)),
@@ -180,11 +199,24 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
             safe_when: kernel.advice.condition_for(at),
         }
     });
+    let undecided = kernel.undecided.iter().map(|check| Undecided {
+        rule: check.rule.id,
+        subject: &spec.label(check.subject).name,
+        reason: check.verdict.reason(),
+        location: location(spec, check),
+    });
     fragment(&Kernel {
         name: &spec.name,
         path: &spec.source.path,
         verdict: kernel.status().name(),
+        all_waived: !kernel.checks.is_empty() && kernel.standing() == check::Status::Waived,
         checks: checks.collect(),
+        undecided: undecided.collect(),
+        ranges: extent::ranges(spec),
+        assumptions: extent::assumptions(spec),
+        concrete: Pairs(extent::concrete(spec)),
+        unexamined: extent::unexamined(spec),
+        may_not_run: spec.remarks.may_not_run.as_deref(),
         fix: kernel.advice.fix.as_ref().map(|fix| Fix {
             repairs: fix.repairs.iter().map(|each| Repair { action: &each.action, change: each.change }).collect(),
             changes_result: fix.repairs.iter().any(|each| each.change.is_some()),

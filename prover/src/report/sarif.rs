@@ -60,7 +60,8 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
         let (level, mut lines) = match &check.verdict {
             Verdict::Proved(_) | Verdict::Waived(_) => return None,
             Verdict::Unknown(reason) => {
-                ("warning", vec![format!("could not decide this for `{}`: {reason}", spec.label(check.subject).name)])
+                let level = if reason.internal { "error" } else { "warning" };
+                (level, vec![format!("could not decide this for `{}`: {reason}", spec.label(check.subject).name)])
             }
             Verdict::Refuted(found) => {
                 let own = [found.fault.message.clone(), found.fault.label.clone()];

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use crate::rules;
-use crate::spec::Dtype;
+use crate::spec::{Activity, Dtype};
 
 /// A key, what it may hold, and what it means.
 type Key = (&'static str, Value, &'static str);
@@ -66,6 +66,7 @@ fn operand(more: impl IntoIterator<Item = Key>) -> Value {
         ("memory_space", choice(&["vmem", "smem", "any", "hbm", "gmem", "semaphore"]), "Where its blocks live."),
         ("buffers", named("integer"), "The buffer count of pl.Buffered."),
         ("lookahead", plain("boolean"), "As in pl.Buffered."),
+        ("tiling", named("sizes"), "In a pipeline: the tile that a BoundedSlice is rounded up to."),
     ];
     list(table(&["shape"], array().into_iter().chain(own).chain(more)))
 }
@@ -80,9 +81,9 @@ fn site(more: impl IntoIterator<Item = Key>) -> Value {
     list(table(&["shape"], array().into_iter().chain(own).chain(more)))
 }
 
-fn note(text: Key) -> Value {
-    let required = ["rule", text.0];
-    list(table(&required, label().into_iter().chain([("rule", named("rule"), "The rule that it counts under."), text])))
+fn note(text: Key, more: impl IntoIterator<Item = Key>) -> Value {
+    let (required, rule) = (["rule", text.0], ("rule", named("rule"), "The rule that it counts under."));
+    list(table(&required, label().into_iter().chain([rule, text]).chain(more)))
 }
 
 fn lists() -> Vec<Key> {
@@ -122,6 +123,10 @@ fn lists() -> Vec<Key> {
         ordered,
     ];
     let accumulator = ("accumulator", flag(), "It stores to a WGMMA accumulator.");
+    let kinds = [
+        ("optional", flag(), "It is listed as undecided, and counts only if its rule is required."),
+        ("internal", flag(), "gridproof itself failed here."),
+    ];
     vec![
         ("tables", list(table(&["name"], tables)), "The int32 arrays that index maps read."),
         ("inputs", operand([]), "Inputs, with their BlockSpecs."),
@@ -130,8 +135,8 @@ fn lists() -> Vec<Key> {
         ("copies", site(store.into_iter().chain(copy)), "DMAs and TMA copies."),
         ("barriers", site(barrier), "Operations on a Mosaic GPU barrier array."),
         ("values", list(table(&["shape"], array())), "The arrays that a Triton kernel computes."),
-        ("unchecked", note(("reason", text(), "Why not.")), "Parts that were not analysed. Each is unknown."),
-        ("rejected", note(("message", text(), "JAX's error.")), "Parts that JAX refused. Each is refuted."),
+        ("unchecked", note(("reason", text(), "Why not."), kinds), "Parts that were not analysed. Each is unknown."),
+        ("rejected", note(("message", text(), "JAX's error."), []), "Parts that JAX refused. Each is refuted."),
     ]
 }
 
@@ -141,6 +146,7 @@ pub fn text() -> String {
     let range =
         table(&["min", "max"], [("min", integer(), "The least value."), ("max", integer(), "The greatest value.")]);
     let semantics = choice(&["parallel", "arbitrary", "sequential", "core_parallel", "subcore_parallel"]);
+    let activities = Activity::WORDS.iter().map(|(word, _)| *word).collect_vec();
     let own = [
         ("target", choice(&["tpu", "mosaic_gpu", "triton"]), "The default is tpu."),
         ("jax", text(), "The JAX release, as in \"0.11.2\". \"0.11\" means the newest of that line."),
@@ -148,6 +154,14 @@ pub fn text() -> String {
         ("grid_names", list(text()), "Names for the grid's axes, for accesses, copies and barriers."),
         ("dimension_semantics", list(semantics), "One for each grid axis."),
         ("pipeline", plain("boolean"), "The grid is that of a pltpu.emit_pipeline."),
+        ("vmapped", integer(), "On Triton: how many of the grid's first axes vmap added."),
+        ("may_not_run", text(), "Why the kernel may never be launched. A fault at run time is then unknown."),
+        (
+            "concrete",
+            json!({ "type": "object", "additionalProperties": text() }),
+            "For the report: arguments whose values were built into this spec.",
+        ),
+        ("does", one_or_more(choice(&activities)), "For the report: what the kernel does that no rule examines."),
         ("cluster", named("sizes"), "The cluster's sizes, for mosaic_gpu."),
         ("cluster_names", list(text()), "Names for the cluster's axes."),
         ("lowering", choice(&["warpgroup", "lane"]), "Which Mosaic GPU lowering is used."),

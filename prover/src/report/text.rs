@@ -4,13 +4,13 @@ use annotate_snippets::{Group, Level};
 use itertools::Itertools;
 
 use super::snippet::{self, Excerpt, Style, printable};
-use super::{advice, map};
+use super::{advice, map, summary};
 use crate::check::{Counterexample, Kernel, Status, Verdict};
 use crate::reference::World;
 use crate::spec::{Error, Instance, Source, Span, Spec, Subject};
 
 const SHOWN_ENTRIES: usize = 16;
-const SHOWN_WIDTH: usize = 100;
+pub(super) const SHOWN_WIDTH: usize = 100;
 
 /// Why a file could not be checked. `source` is absent if it could not even be read.
 pub fn input_error(path: &str, source: Option<&Source>, error: &Error, style: Style) -> String {
@@ -25,7 +25,7 @@ pub fn input_error(path: &str, source: Option<&Source>, error: &Error, style: St
 /// Each finding and each unknown, then what was proved and for what.
 pub fn kernel(kernel: &Kernel, style: Style) -> String {
     let diagnostics = (0..kernel.checks.len()).filter_map(|at| diagnostic(kernel, at, true));
-    let closing = [advice::text(kernel, style), summary(kernel, style)];
+    let closing = [advice::text(kernel, style), summary::of_kernel(kernel, style)];
     diagnostics.map(|group| style.render(group) + "\n").chain(closing).collect()
 }
 
@@ -33,10 +33,9 @@ pub fn kernel(kernel: &Kernel, style: Style) -> String {
 pub fn searched(kernel: &Kernel, style: Style) -> String {
     let refuted = kernel.checks.iter().positions(|check| check.verdict.status() == Status::Refuted);
     let name = printable(&kernel.spec.name);
-    let open = kernel
-        .checks
-        .iter()
-        .filter_map(|check| if let Verdict::Unknown(reason) = &check.verdict { Some(printable(reason)) } else { None });
+    let open = kernel.checks.iter().filter_map(|check| {
+        if let Verdict::Unknown(reason) = &check.verdict { Some(printable(&reason.text)) } else { None }
+    });
     let mut text: String =
         refuted.filter_map(|at| diagnostic(kernel, at, true)).map(|group| style.render(group) + "\n").collect();
     text += &format!("{name}: {}\n", painted(kernel.status().max(Status::Unknown), style));
@@ -61,10 +60,15 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
     let label = spec.label(check.subject);
     match &check.verdict {
         Verdict::Proved(_) | Verdict::Waived(_) => None,
+        Verdict::Unknown(reason) if reason.internal => {
+            let title = format!("gridproof failed on `{}`, so it is not checked", printable(&label.name));
+            let title = Level::ERROR.with_name("internal error").primary_title(title);
+            Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.to_string())))
+        }
         Verdict::Unknown(reason) => {
             let title = format!("could not decide this for `{}`", printable(&label.name));
             let title = Level::WARNING.with_name("unknown").primary_title(title).id(check.rule.id);
-            Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.clone())))
+            Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.to_string())))
         }
         Verdict::Refuted(found) => {
             let title = Level::ERROR.primary_title(printable(&found.fault.message)).id(check.rule.id);
@@ -112,7 +116,7 @@ pub fn instance(spec: &Spec, instance: &Instance) -> Vec<String> {
 }
 
 /// A long table is shown by its runs of equal values, so that the one odd entry is not lost.
-fn entries(values: &[i32]) -> String {
+pub(super) fn entries(values: &[i32]) -> String {
     if values.len() <= SHOWN_ENTRIES {
         return values.iter().join(", ");
     }
@@ -125,7 +129,7 @@ fn entries(values: &[i32]) -> String {
     runs.iter().take(SHOWN_ENTRIES).join(", ") + more
 }
 
-fn shorten(text: &str, width: usize) -> String {
+pub(super) fn shorten(text: &str, width: usize) -> String {
     let text = text.split_whitespace().join(" ");
     text.char_indices().nth(width).map_or_else(|| text.clone(), |(at, _)| format!("{}...", &text[..at]))
 }
@@ -144,55 +148,4 @@ pub fn tally(statuses: impl Iterator<Item = Status>) -> String {
     let counts = statuses.counts_by(Status::name);
     let order = [Status::Proved, Status::Refuted, Status::Unknown, Status::Waived];
     order.iter().filter_map(|status| Some(format!("{} {}", counts.get(status.name())?, status.name()))).join(", ")
-}
-
-pub(super) fn summary(kernel: &Kernel, style: Style) -> String {
-    let (spec, name) = (&kernel.spec, printable(&kernel.spec.name));
-    if kernel.checks.is_empty() {
-        return format!("{name}: no selected rule applies\n");
-    }
-    let counts = tally(kernel.checks.iter().map(|check| check.verdict.status()));
-    let mut text = format!("{name}: {} ({counts})\n", painted(kernel.status(), style));
-    for status in [Status::Proved, Status::Waived] {
-        let ids = kernel.checks.iter().filter(|check| check.verdict.status() == status).map(|check| check.rule.id);
-        let listed = ids.clone().unique().map(|id| {
-            let (own, all) = (
-                ids.clone().filter(|&other| other == id).count(),
-                kernel.checks.iter().filter(|check| check.rule.id == id).count(),
-            );
-            if own < all { format!("{id} ({own} of {all})") } else { id.to_owned() }
-        });
-        text += &line(status.name(), listed);
-    }
-    if kernel.checks.iter().any(|check| check.verdict.status() == Status::Proved) {
-        text += &line("for all", ranges(spec));
-        text += &line(
-            "assuming",
-            spec.assumptions.iter().map(|each| shorten(spec.source.slice(each.span), SHOWN_WIDTH)).unique(),
-        );
-    }
-    text
-}
-
-fn line(heading: &str, mut items: impl Iterator<Item = String>) -> String {
-    match printable(&items.join(", ")) {
-        items if items.is_empty() => items,
-        items => format!("  {heading}: {items}\n"),
-    }
-}
-
-fn ranges(spec: &Spec) -> impl Iterator<Item = String> {
-    let written = |span| shorten(spec.source.slice(span).trim_matches(['"', '\'']), SHOWN_WIDTH);
-    let params = spec.params.iter().filter(|param| param.min < param.max).map(move |param| {
-        match spec.assumptions.iter().any(|assumption| assumption.span == param.span) {
-            true => format!("{} = {}", param.name, written(param.span)),
-            false => format!("{} <= {} <= {}", param.min, param.name, param.max),
-        }
-    });
-    let tables = spec.tables.iter().filter(|table| table.values.is_none()).map(move |table| {
-        let [min, max] = [table.min, table.max].map(|end| end.map(|end| written(spec.graph[end].span)));
-        let (min, max) = (min.map(|min| min + " <= "), max.map(|max| format!(" <= {max}")));
-        format!("{}{}[...]{}", min.unwrap_or_default(), table.name, max.unwrap_or_default())
-    });
-    params.chain(tables)
 }

@@ -116,6 +116,8 @@ pub struct Uses {
     pub cluster: bool,
     pub params: bool,
     pub tables: bool,
+    /// A value that JAX learns only at run time, whatever it is made of.
+    pub traced: bool,
     /// A division or a shift.
     pub partial: bool,
     pub promise: bool,
@@ -129,6 +131,7 @@ impl Uses {
             cluster: self.cluster || other.cluster,
             params: self.params || other.params,
             tables: self.tables || other.tables,
+            traced: self.traced || other.traced,
             partial: self.partial || other.partial,
             promise: self.promise || other.promise,
         }
@@ -136,7 +139,7 @@ impl Uses {
 
     /// Whether JAX would know the value while tracing.
     pub fn is_static(self) -> bool {
-        self.axes == 0 && self.loops == 0 && !self.cluster && !self.tables
+        self.axes == 0 && self.loops == 0 && !self.cluster && !self.tables && !self.traced
     }
 }
 
@@ -169,6 +172,10 @@ impl Graph {
         }
         self.nodes.push(Node { op, arithmetic, span, boolean, uses });
         Expr(self.nodes.len() as u32 - 1)
+    }
+
+    pub(super) fn mark_traced(&mut self, expr: Expr) {
+        self.nodes[expr.index()].uses.traced = true;
     }
 
     pub fn uses(&self, roots: impl IntoIterator<Item = Expr>) -> Uses {

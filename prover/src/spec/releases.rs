@@ -41,6 +41,8 @@ behaviours! {
     BarrierStepRefused = (0, 10, 1), "_src/pallas/mosaic_gpu/primitives.py: _get_barrier_base_index";
     /// Mosaic GPU lowers with Warpgroup semantics unless told otherwise. Before, it used Lane.
     WarpgroupByDefault = (0, 11, 0), "_src/pallas/mosaic_gpu/core.py: CompilerParams";
+    /// `emit_pipeline` rounds every `BoundedSlice` up to whole tiles. Before, only one that it had cut short.
+    PipelinesRoundSlices = (0, 11, 1), "_src/pallas/mosaic/pipeline.py: _create_bounded_slice";
     /// Of a block's 16 hardware barriers, one is kept for the block and one for each warpgroup.
     ReservesBlockBarriers = (0, 12, 0), "experimental/mosaic/gpu/core.py: _launch";
     /// A partitioned copy is over the cluster's last axis. Before, the whole cluster had to be a pair.

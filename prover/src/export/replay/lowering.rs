@@ -134,7 +134,9 @@ pub fn launch(finding: &Finding) -> String {
         }
         _ => {
             let dynamic = |size| finding.check.rule.id == "triton-features" && spec.graph[size].uses.tables;
+            // The axes that `vmap` adds are launched last.
             let sizes = spec.grid.iter().zip(&finding.world.grid);
+            let sizes = sizes.clone().skip(spec.vmapped).chain(sizes.take(spec.vmapped).rev());
             let sizes = sizes
                 .map(|(axis, size)| if dynamic(axis.size) { format!("jnp.int32({size})") } else { size.to_string() });
             (tuple(sizes), SMALL_ARRAY.into(), "pass".into())

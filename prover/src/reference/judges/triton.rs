@@ -15,12 +15,19 @@ pub fn pow2(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 }
 
 pub fn grid(eval: &mut Eval, _: Subject) -> Option<Fault> {
-    let grid = &eval.world.grid;
+    let mut grid = eval.world.grid.clone();
+    grid[..eval.spec().vmapped].reverse();
+    grid.rotate_left(eval.spec().vmapped);
     let last_too_large = grid.iter().rposition(|&size| size > 65535).map_or(0, |at| at + 1);
     let merged = &grid[..grid.len().saturating_sub(2).max(last_too_large)];
     let label = format!("{} merge into CUDA's x axis, which must stay below 2**31 - 1", tuple(merged));
-    (product(merged) >= i32::MAX.into())
-        .then(|| Fault::new(eval.spec().label.span, format!("the grid {} is too large to launch", tuple(grid)), label))
+    (product(merged) >= i32::MAX.into()).then(|| {
+        Fault::new(
+            eval.spec().label.span,
+            format!("the grid {} is too large to launch", tuple(&eval.world.grid)),
+            label,
+        )
+    })
 }
 
 pub fn features(eval: &mut Eval, subject: Subject) -> Option<Fault> {

@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use itertools::Itertools;
 
 use self::scene::Scene;
-use super::{Style, advice, printable, text};
+use super::{Style, advice, printable, summary, text};
 use crate::check::{self, Check, Effort, Kernel, Options, Status, Verdict};
 use crate::export::MARK;
 use crate::reference::{Judge, World};
@@ -43,7 +43,7 @@ impl Page {
     }
 
     pub fn add(&self, position: usize, kernel: &Kernel, options: &Options) {
-        let place = (Reverse(kernel.status()), position);
+        let place = (Reverse(kernel.standing()), position);
         let wanted = self.sections().details.keys().nth(MOST_IN_DETAIL - 1).is_none_or(|last| place < *last);
         let details = wanted.then(|| (place, [pictures(kernel, options).concat(), table(kernel)]));
         let (words, mut sections) = ([findings(kernel), conclusion(kernel)], self.sections());
@@ -80,7 +80,7 @@ impl Page {
 }
 
 fn findings(kernel: &Kernel) -> String {
-    let heading = format!("<h2>{}: {}</h2>\n", escape(&printable(&kernel.spec.name)), badge(kernel.status()));
+    let heading = format!("<h2>{}: {}</h2>\n", escape(&printable(&kernel.spec.name)), badge(kernel.standing()));
     let diagnostics = kernel.checks.iter().enumerate().filter_map(|(at, check)| {
         Some(pre(check.verdict.status().name(), &Style::Plain.render(text::diagnostic(kernel, at, false)?)))
     });
@@ -89,7 +89,8 @@ fn findings(kernel: &Kernel) -> String {
 
 fn conclusion(kernel: &Kernel) -> String {
     let advice = Some(advice::text(kernel, Style::Plain)).filter(|text| !text.is_empty());
-    advice.map(|text| pre("advice", &text)).unwrap_or_default() + &pre("summary", &text::summary(kernel, Style::Plain))
+    advice.map(|text| pre("advice", &text)).unwrap_or_default()
+        + &pre("summary", &summary::of_kernel(kernel, Style::Plain))
 }
 
 /// The subjects of the findings or, if there are none, the outputs.

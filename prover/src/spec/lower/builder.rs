@@ -65,6 +65,14 @@ impl Builder {
         }
     }
 
+    /// The same value, which is neither folded nor taken for one that Python knows.
+    pub fn traced(&mut self, value: Expr, arithmetic: Arithmetic, span: Span) -> Result<Expr> {
+        let op = Op::Binary(Binary::Max, value, value);
+        let expr = self.push(op, self.magnitudes[value.index()], arithmetic, span, self.graph[value].boolean)?;
+        self.graph.mark_traced(expr);
+        Ok(expr)
+    }
+
     /// In a kernel, Python multiplies sizes before JAX sees them. That agrees with int32 until a result that has
     /// overflowed is divided or compared, so such a spec has two meanings and is refused.
     fn unwrapped(&self, op: &Op, span: Span) -> Result<Option<i128>> {

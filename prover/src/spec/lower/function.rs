@@ -11,6 +11,8 @@ enum Function {
     Binary(Binary),
     Unary(Unary),
     Int,
+    Traced,
+    Exact,
     Extreme(Binary),
     Logical(Binary),
     LogicalNot,
@@ -71,6 +73,8 @@ const FUNCTIONS: &[(&[&str], Function)] = &[
     (&["jnp.logical_xor"], Function::Logical(Binary::Xor)),
     (&["jnp.logical_not"], Function::LogicalNot),
     (&["int"], Function::Int),
+    (&["traced"], Function::Traced),
+    (&["exact"], Function::Exact),
     (&["int32", "jnp.int32"], cast(32, true)),
     (&["int16", "jnp.int16"], cast(16, true)),
     (&["int8", "jnp.int8"], cast(8, true)),
@@ -150,6 +154,18 @@ impl Lowering<'_> {
             Function::Int => {
                 let ([a], zero) = (self.integers(call, ["x"])?, self.constant(0, span)?);
                 self.binary(Binary::Add, a, zero, span)
+            }
+            Function::Traced => {
+                let [a] = self.integers(call, ["x"])?;
+                self.builder.traced(a, self.arithmetic, span)
+            }
+            Function::Exact => {
+                let mut exactly = Lowering { builder: self.builder, arithmetic: Arithmetic::Exact, ..*self };
+                let [a] = exactly.integers(call, ["x"])?;
+                if !self.builder.graph[a].uses.is_static() {
+                    return Err(Error::at(span, "`exact` can use only literals and parameters"));
+                }
+                self.node(Op::Unary(Unary::Cast { bits: 32, signed: true }, a), span)
             }
             Function::Extreme(op) => {
                 let args = self.variadic(call)?;

@@ -2,11 +2,13 @@
 
 mod inexact;
 mod operand;
+mod remarks;
 mod site;
 
 use std::sync::Arc;
 
 pub use operand::*;
+pub use remarks::*;
 pub use site::*;
 
 use super::graph::{Expr, Graph, TableId};
@@ -24,10 +26,13 @@ pub struct Spec {
     pub tables: Vec<Table>,
     pub assumptions: Vec<Assumption>,
     pub grid: Vec<Axis>,
+    /// How many of the grid's first axes `vmap` added.
+    pub vmapped: usize,
     pub cluster: Vec<Axis>,
     pub operands: Vec<Operand>,
     pub sites: Vec<Site>,
     pub notes: Vec<Note>,
+    pub remarks: Remarks,
     /// Whether this is the inner grid of `emit_pipeline`, which `pallas_call`'s lowering never sees.
     pub pipeline: bool,
     /// Whether Mosaic GPU uses its Lane lowering, and not Warpgroup.
@@ -59,8 +64,19 @@ pub struct Note {
     pub label: Label,
     pub rule: (String, Span),
     pub text: String,
-    /// JAX itself refused the kernel. Otherwise this part of it was not analysed.
-    pub rejected: bool,
+    pub kind: NoteKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoteKind {
+    /// JAX itself refused the kernel.
+    Rejected,
+    /// This part was not analysed.
+    Unchecked,
+    /// The same, but earlier releases passed over it, so it counts only for a caller who requires its rule.
+    Optional,
+    /// gridproof failed on it.
+    Internal,
 }
 
 /// How a part of the spec is named, located and excused.

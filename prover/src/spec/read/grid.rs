@@ -54,6 +54,12 @@ impl Reader<'_> {
         Ok(())
     }
 
+    pub(super) fn vmapped(&mut self, fields: &Fields, scope: &Scope) -> Result<usize> {
+        let Some(value) = fields.get("vmapped") else { return Ok(0) };
+        let count = usize::try_from(self.constant(value, scope)?).ok().filter(|&count| count <= self.grid.len());
+        count.ok_or_else(|| Error::at(value.span, format!("expected a count of axes, from 0 to {}", self.grid.len())))
+    }
+
     pub(super) fn launch(&mut self, fields: &Fields, scope: &Scope) -> Result<Launch> {
         let mut amount =
             |key, least, what| fields.get(key).map(|value| self.size(value, scope, least, what)).transpose();

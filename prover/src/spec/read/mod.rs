@@ -5,6 +5,8 @@ mod fields;
 mod grid;
 mod operand;
 mod params;
+mod pipeline;
+mod remarks;
 mod site;
 mod tables;
 
@@ -19,7 +21,7 @@ use super::graph::{Arithmetic, Expr};
 use super::lower::{Builder, Lowering, Scope};
 use super::syntax::{Parser, Text};
 use super::{
-    Assumption, Axis, Behaviour, Error, Label, Note, Origin, Release, Result, Source, Span, Spec, Table, Target, limits,
+    Assumption, Axis, Behaviour, Error, Label, Origin, Release, Result, Source, Span, Spec, Table, Target, limits,
 };
 
 const KEYS: &[&str] = &[
@@ -43,7 +45,11 @@ const KEYS: &[&str] = &[
     "values",
     "unchecked",
     "rejected",
+    "may_not_run",
+    "concrete",
+    "does",
     "pipeline",
+    "vmapped",
     "lowering",
     "num_threads",
     "smem_bytes",
@@ -63,9 +69,13 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
     let fields = Fields::new(&root, KEYS)?;
 
     let target = fields.get("target").map_or(Ok(Target::Tpu), |value| choice(value, "target", TARGETS))?;
+    let jax = fields.get("jax").map_or(Ok(Release::newest()), jax_version)?;
+    let pipeline = fields.flag("pipeline")?;
     let mut reader = Reader {
         source: &source,
         target,
+        jax,
+        pipeline,
         builder: Builder::default(),
         assumptions: vec![],
         tables: vec![],
@@ -75,7 +85,7 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
 
     reader.only_on(Target::MosaicGpu, &fields, MOSAIC_GPU_KEYS)?;
     reader.only_on(Target::Tpu, &fields, &["pipeline"])?;
-    reader.only_on(Target::Triton, &fields, &["values"])?;
+    reader.only_on(Target::Triton, &fields, &["values", "vmapped"])?;
 
     let mut scope = Scope::default();
     let params = reader.params(fields.get("params"), settings, &mut scope)?;
@@ -107,15 +117,7 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
     }
     Reader::stores_name_outputs(&operands, &sites)?;
     reader.same_shape_for_each_array(&sites)?;
-    let mut notes = Vec::new();
-    for (key, text) in [("unchecked", "reason"), ("rejected", "message")] {
-        for (at, value) in fields.list(key)?.iter().enumerate() {
-            let fields = Fields::new(value, &["name", "rule", text, "allow", "source"])?;
-            let (label, rule) = (reader.label(&fields, format!("{key}[{at}]"))?, fields.require("rule")?);
-            let (rule, text) = ((rule.text()?.to_owned(), rule.span), fields.require(text)?.text()?.to_owned());
-            notes.push(Note { label, rule, text, rejected: key == "rejected" });
-        }
-    }
+    let (notes, remarks) = (reader.notes(&fields)?, remarks::remarks(&fields)?);
     if operands.is_empty() && sites.is_empty() && notes.is_empty() {
         return Err(Error::whole_file("nothing to check")
             .help("add [[inputs]], [[outputs]], [[accesses]], [[copies]] or [[barriers]]"));
@@ -123,12 +125,11 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
 
     let Label { name, allow, origin, .. } = reader.label(&fields, source.stem())?;
     let span = fields.get("grid").map_or(Span::default(), |grid| grid.span);
-    let jax = fields.get("jax").map_or(Ok(Release::newest()), jax_version)?;
     let lowerings = [("lane", true), ("warpgroup", false)];
     let lane_lowering = fields
         .get("lowering")
         .map_or(Ok(!jax.has(Behaviour::WarpgroupByDefault)), |value| choice(value, "lowering", &lowerings))?;
-    let (pipeline, launch) = (fields.flag("pipeline")?, reader.launch(&fields, &scope)?);
+    let (vmapped, launch) = (reader.vmapped(&fields, &scope)?, reader.launch(&fields, &scope)?);
     let Reader { builder: Builder { graph, sizes, .. }, tables, grid, cluster, .. } = reader;
     let label = Label { name: "grid".into(), span, allow, origin };
     Ok(Spec {
@@ -141,10 +142,12 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
         tables,
         assumptions,
         grid,
+        vmapped,
         cluster,
         operands,
         sites,
         notes,
+        remarks,
         pipeline,
         lane_lowering,
         launch,
@@ -156,6 +159,8 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
 struct Reader<'a> {
     source: &'a Source,
     target: Target,
+    jax: Release,
+    pipeline: bool,
     builder: Builder,
     assumptions: Vec<Assumption>,
     tables: Vec<Table>,

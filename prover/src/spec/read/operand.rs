@@ -16,6 +16,7 @@ const INPUT_KEYS: &[&str] = &[
     "memory_space",
     "buffers",
     "lookahead",
+    "tiling",
     "allow",
     "source",
 ];
@@ -94,6 +95,11 @@ impl Reader<'_> {
         // Triton has one memory, and applies a block shape whatever the space is called.
         if self.target == Target::Triton && block_shape.is_some() {
             operand.memory_space = MemorySpace::Default;
+        }
+        if self.pipeline {
+            self.as_a_pipeline_copies(&mut operand, &fields, scope)?;
+        } else if let Some(tiling) = fields.get("tiling") {
+            return Err(Error::at(tiling.span, "an operand has `tiling` only with `pipeline = true`"));
         }
         operand.unused = self.unused(lets, operand.map());
         Ok(operand)
