@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gridproof import _devices
-from gridproof._results import Report, Spec
+from gridproof._results import Report, Spec, generated, refuse_unknown_rules, words
 
 Assume = Sequence[str] | Mapping[str, Sequence[str]]
 
@@ -27,9 +27,9 @@ def extract(
     from gridproof._kernel.translation import Program
     from gridproof._spec.assumptions import Assumptions
 
-    rules = [allow] if isinstance(allow, str) else list(allow)
+    refuse_unknown_rules(rules := words(allow))
     program = Program(None if device is None else _devices.find(device), rules, Assumptions(assume))
-    return [Spec(keys) for keys in tracing.extract(fn, args, program)]
+    return [generated(keys) for keys in tracing.extract(fn, args, program)]
 
 
 def check(
@@ -41,6 +41,7 @@ def check(
     assume: Assume = (),
     strict: bool = False,
     counterexamples: int | None = None,
+    require: str | Sequence[str] = (),
 ) -> Report:
     """Proves or refutes every kernel that `fn(*args)` launches. No kernel is run, and no accelerator is needed.
 
@@ -54,12 +55,13 @@ def check(
             kernels that have its names. A mapping gives them by kernel name.
         strict: Also check the rules `injective` and `block-divides`.
         counterexamples: List this many of each finding's first failing grid indices.
+        require: `"all"`, or the ids of rules. An undecided check of one of them makes the verdict unknown.
 
     Raises:
         ValueError: `fn` launches no kernel, or an option or an assumption makes no sense.
     """
     specs = extract(fn, *args, device=device, allow=allow, assume=assume)
-    return Report(specs, strict=strict, counterexamples=counterexamples)
+    return Report(specs, strict=strict, counterexamples=counterexamples, require=require)
 
 
 def assert_safe(
@@ -70,9 +72,10 @@ def assert_safe(
     allow: Sequence[str] = (),
     assume: Assume = (),
     strict: bool = False,
+    require: str | Sequence[str] = (),
 ) -> None:
     """Like `check`, but raises `AssertionError` with the report if anything is refuted or unknown."""
     __tracebackhide__ = True
-    report = check(fn, *args, device=device, allow=allow, assume=assume, strict=strict)
+    report = check(fn, *args, device=device, allow=allow, assume=assume, strict=strict, require=require)
     if report.verdict != "proved":
         raise AssertionError(f"gridproof: {report.verdict}\n\n{report}")

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ class Spec:
     """One kernel, in the format that `gridproof check` reads."""
 
     def __init__(self, keys: dict[str, Any]) -> None:
-        self._keys = keys
+        self._keys, self._generated = keys, False
 
     @property
     def name(self) -> str:
@@ -31,11 +31,18 @@ class Spec:
 class Report:
     """The checks on every kernel of a function. `str(report)` is the report for people."""
 
-    def __init__(self, specs: Iterable[Spec], *, strict: bool = False, counterexamples: int | None = None) -> None:
+    def __init__(
+        self,
+        specs: Iterable[Spec],
+        *,
+        strict: bool = False,
+        counterexamples: int | None = None,
+        require: str | Sequence[str] = (),
+    ) -> None:
         if counterexamples is not None and not 1 <= counterexamples <= _native.MOST_COUNTEREXAMPLES:
             raise ValueError(f"counterexamples must be from 1 to {_native.MOST_COUNTEREXAMPLES}, not {counterexamples}")
-        files = [(f"{spec.name}.toml", spec.to_toml()) for spec in specs]
-        self._checked = _native.check(files, strict=strict, counterexamples=counterexamples)
+        files = [(f"{spec.name}.toml", spec.to_toml(), spec._generated) for spec in specs]
+        self._checked = _native.check(files, strict=strict, counterexamples=counterexamples, require=words(require))
 
     @property
     def verdict(self) -> Literal["proved", "refuted", "unknown"]:
@@ -73,6 +80,23 @@ class Report:
     def __bool__(self) -> bool:
         """True only if everything is proved, so that `assert gridproof.check(...)` cannot pass by accident."""
         return self.verdict == "proved"
+
+
+def words(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def generated(keys: dict[str, Any]) -> Spec:
+    """A spec that gridproof wrote. If it cannot be read, that is an internal error and not the user's."""
+    spec = Spec(keys)
+    spec._generated = True
+    return spec
+
+
+def refuse_unknown_rules(allow: Sequence[str]) -> None:
+    text = Spec({"name": "allow", "allow": list(allow), "accesses": [{"shape": []}]}).to_toml()
+    if allow and (refusal := _native.refusal("allow", text)):
+        raise _native.SpecError(refusal)
 
 
 def merged(reports: Iterable[Report]) -> Report:

@@ -4,15 +4,34 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gridproof._jax import compat
 from gridproof._terms import build
 from gridproof._terms.term import Table, Term
 
 Index = tuple[Term, ...]
 _FOLLOWED = frozenset(map(np.dtype, ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"]))
+_MOST_SHOWN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Concrete:
+    """An argument that was given by its values. A proof that reads them holds for no others."""
+
+    name: str
+    value: Any
+
+    def __str__(self) -> str:
+        if not is_followed(values := self.value if compat.is_extended(self.value.dtype) else np.asarray(self.value)):
+            return f"this {values.dtype} array"
+        if values.size <= _MOST_SHOWN:
+            return str(values.tolist())
+        low, high = values.min(), values.max()
+        return f"[{low} (x{values.size})]" if low == high else f"{values.size} entries from {low} to {high}"
 
 
 class Array:
@@ -24,6 +43,8 @@ class Array:
         self.depth = depth
         #: Set if the array is exactly this table.
         self.table: Table | None = None
+        #: The values, known while tracing, that it is made from.
+        self.concrete: frozenset[Concrete] = frozenset()
         self._element = element
         self._known: dict[Index, Term] = {}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gridproof._arrays.array import Array, Index, as_number, is_followed, typed, unknown_table
+from gridproof._arrays.array import Array, Concrete, Index, as_number, is_followed, typed, unknown_table
 from gridproof._jax import compat
 from gridproof._terms import build
 from gridproof._terms.term import INT_MAX, INT_MIN, Table, Term
@@ -22,12 +22,21 @@ class Constant:
     def __init__(self, aval: Any, value: Any = None, eqn: Any = None, args: Sequence[Constant] = (), position: int = 0):
         self.aval, self.value, self.eqn, self.args, self.position = aval, value, eqn, args, position
         self.failure: str | None = None
+        self.concrete: frozenset[Concrete] = frozenset().union(*(arg.concrete for arg in args))
+
+    @staticmethod
+    def argument(name: str, aval: Any, value: Any) -> Constant:
+        constant = Constant(aval, value)
+        constant.concrete = frozenset([Concrete(name, value if hasattr(value, "dtype") else np.asarray(value))])
+        return constant
 
     @functools.cached_property
     def array(self) -> Array:
         """For a type that is followed. Asking for an element is what computes the value."""
         shape = tuple(map(build.const, self.aval.shape))
-        return Array(shape, self.aval.dtype, self._element)
+        array = Array(shape, self.aval.dtype, self._element)
+        array.concrete = self.concrete
+        return array
 
     def _element(self, index: Index) -> Term:
         return self.computed.at(index)
@@ -57,7 +66,7 @@ def compute(wanted: Iterable[Constant]) -> None:
     pending = [constant for constant in pending if not _filled(constant)]
     if not pending:
         return
-    order = _in_order(pending)
+    order = in_order(pending)
     given = [constant for constant in order if constant.value is not None]
 
     def program(*values: Any) -> list[Any]:
@@ -90,7 +99,7 @@ def _filled(constant: Constant) -> bool:
     return constant.value is not None
 
 
-def _in_order(roots: list[Constant]) -> list[Constant]:
+def in_order(roots: list[Constant]) -> list[Constant]:
     order: dict[Constant, None] = {}
     stack = [(root, False) for root in roots]
     while stack:

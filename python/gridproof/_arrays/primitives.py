@@ -50,7 +50,8 @@ def follow(eqn: Any, args: Sequence[object], sizes: Sizes, require: Require) -> 
             element = _structural(name, eqn.params, arrays, shape, aval.dtype, sizes, require)
         if element is None:
             return None
-        results.append(Array(shape, aval.dtype, element, depth))
+        results.append(result := Array(shape, aval.dtype, element, depth))
+        result.concrete = frozenset().union(*(array.concrete for array in arrays))
     return results
 
 
@@ -63,6 +64,11 @@ def broadcast(array: Array, index: Index) -> Term:
 def _elementwise(
     name: str, params: dict[str, Any], arrays: list[Array], dtype: Any, require: Require
 ) -> Element | None:
+    if params.get("out_dtype") is not None:
+        # JAX casts the arguments first.
+        if dtype == np.bool_:
+            return None
+        arrays = [_converted(array, dtype, require) for array in arrays]
     source = arrays[-1].dtype
     fits = elementwise.stays_in_int32(name, source) if dtype == np.int64 else None
     if dtype == np.int64 and fits is None:
@@ -77,13 +83,20 @@ def _elementwise(
     return element
 
 
+def _converted(array: Array, dtype: Any, require: Require) -> Array:
+    element = _elementwise("convert_element_type", {}, [array], dtype, require)
+    assert element is not None, "every conversion is followed"
+    return Array(array.shape, dtype, element)
+
+
 def _structural(
     name: str, params: dict[str, Any], arrays: list[Array], shape: Index, dtype: Any, sizes: Sizes, require: Require
 ) -> Element | None:
     if name == "iota" and dtype != np.bool_:
         return lambda index: elementwise.convert(index[params["dimension"]], np.dtype("int32"), np.dtype(dtype))
     if name == "dim_as_value":
-        return lambda _: sizes.term(params["dim"])
+        value = sizes.value(params["dim"], 8 * dtype.itemsize)
+        return None if value is None else lambda _: value
     if not arrays:
         return None
     x = arrays[0]
@@ -99,7 +112,7 @@ def _structural(
     if name == "bitcast_convert_type" and x.dtype.itemsize == dtype.itemsize:
         return lambda index: elementwise.convert(x.at(index), x.dtype, dtype)
     if name == "slice":
-        starts, strides = sizes.shape(params["start_indices"]), sizes.shape(params["strides"] or [1] * len(shape))
+        starts, strides = map(sizes.shape, (params["start_indices"], params["strides"] or [1] * len(shape)))
         return lambda index: x.at(tuple(map(build.add, map(build.mul, index, strides), starts)))
     if name == "dynamic_slice" and all(start.dtype.kind == "i" for start in arrays[1:]):
         return functools.partial(_dynamic_slice, x, arrays[1:], shape)
@@ -117,7 +130,9 @@ def _structural(
     if name == "tile":
         return lambda index: x.at(tuple(build.binary("%", i, size) for i, size in zip(index, x.shape, strict=True)))
     if name == "pad" and not any(between for _, _, between in params["padding_config"]):
-        return functools.partial(_padded, x, arrays[1], sizes.shape(low for low, _, _ in params["padding_config"]))
+        return functools.partial(
+            _padded, x, arrays[1], tuple(sizes.term(low) for low, _, _ in params["padding_config"])
+        )
     if name in _REDUCTIONS and dtype == x.dtype:
         return _reduction(_REDUCTIONS[name], x, params["axes"], require)
     if name == "cumsum" and not params["reverse"]:

@@ -39,6 +39,9 @@ def close_forms(carries: list[Carry], iteration: Variable, first_serial: int) ->
             slope, step = linear.split(update, carry.term)
             if slope == 1 and _is_fixed(step, first_serial):
                 grown = build.add(carry.initial, k if step is build.ONE else build.mul(k, step))
+                if build.total(step) is not step:
+                    # The first iteration does not use the step, which may be a division by zero.
+                    grown = build.choose(build.binary("==", k, 0), carry.initial, grown)
                 carry.variable.definition = carry.initial if step is build.ZERO else grown
             elif _is_fixed(update, first_serial, but=iteration):
                 previous = build.Substitution({iteration: build.sub(k, 1)})(update)

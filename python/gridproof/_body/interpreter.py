@@ -66,10 +66,19 @@ class Interpreter:
             return self._constant(atom.aval, atom.val) if compat.is_literal(atom) else values[atom]
 
         for eqn in compat.opened(jaxpr).eqns:
-            results = self._equation(eqn, [look_up(atom) for atom in eqn.invars])
+            given = [look_up(atom) for atom in eqn.invars]
+            results = self._equation(eqn, given)
+            self._note_losses(eqn, given, results)
             for variable, result in zip(eqn.outvars, results or [None] * len(eqn.outvars), strict=True):
                 values[variable] = self._settled(eqn, variable.aval, result)
         return [look_up(atom) for atom in compat.opened(jaxpr).outvars]
+
+    def _note_losses(self, eqn: Any, args: list[Value], results: Sequence[Value] | None) -> None:
+        buffers = [arg for arg in args if isinstance(arg, Buffer)]
+        if any(is_followed(variable.aval) for variable in eqn.outvars):
+            self.record.loaded |= dict.fromkeys(buffers)
+        if results is None and eqn.outvars and not buffers:
+            self.record.lost += [(self.scope, arg) for arg in args if isinstance(arg, Array)]
 
     def _constant(self, aval: Any, value: Any) -> Value:
         return Constant(aval, value).array if is_followed(aval) else None

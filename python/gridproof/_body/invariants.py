@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from gridproof._arrays.array import as_number
 from gridproof._body.record import Claim, Record, Site
-from gridproof._body.scope import Fact, Origin, Source, Unknown, guards, is_wide, lanes, scope_terms
+from gridproof._body.scope import Fact, Origin, Source, Unknown, guards, is_wide, lanes, maybe, scope_terms
 from gridproof._body.views import Buffer, Span
 from gridproof._terms import build
-from gridproof._terms.term import Term, variables, walk
+from gridproof._terms.term import DIVISIONS, Term, variables, walk
 
 Prover = Callable[[Sequence[Claim]], list[bool]]
 _MOST_LIMITS = 8
@@ -30,9 +30,28 @@ def establish(record: Record, prove: Prover) -> None:
         + [claim.condition for _, claim in record.no_overflow]
     )
     origins = list(dict.fromkeys(unknown.origin for unknown in indexing if unknown.origin and unknown.high != 1))
+    values = [build.resolve(source.value) for origin in origins for source in origin.sources]
     for origin in origins:
-        origin.facts = _guess_bounds(origin, record.sites)
+        origin.facts = _guess_bounds(origin, record.sites, values)
     _keep_inductive(origins, prove)
+    record.sites += _hidden_arithmetic(record)
+
+
+def _hidden_arithmetic(record: Record) -> list[Site]:
+    """A site for each division or shift that may reach another site through a value which is not followed."""
+    resolve = build.Substitution()
+    terms = [resolve(term) for site in record.sites for term in site.terms()]
+    sources = [source for unknown in _unknowns(terms) if unknown.origin for source in unknown.origin.sources]
+    handed_on = [(source.scope, source.value) for source in sources]
+    terms += [resolve(value) for _, value in handed_on]
+    if any(isinstance(v, Unknown) and not v.origin and v.hint != "maybe" for v in variables(*terms)):
+        loaded = record.loaded
+        stores = [store for buffer in loaded for store in record.stores.get(buffer, ())]
+        handed_on += [(store.scope, store.element()[1]) for store in stores if store.element]
+        handed_on += [(scope, array.at(lanes(array.shape))) for scope, array in record.lost]
+    used = maybe("gridproof does not follow whether this result reaches an index")
+    risky = [(scope, resolve(value)) for scope, value in handed_on if build.total(resolve(value)) is not resolve(value)]
+    return [Site("accesses", "division", (), [], (*scope, used, build.binary("==", v, v))) for scope, v in risky]
 
 
 def _narrow(unknowns: list[Unknown]) -> None:
@@ -174,7 +193,7 @@ def _is_useful_limit(limit: Term) -> bool:
     return limit.value is None or 0 < abs(limit.value) < 2**29
 
 
-def _guess_bounds(origin: Origin, sites: list[Site]) -> list[Fact]:
+def _guess_bounds(origin: Origin, sites: list[Site], everything: list[Term]) -> list[Fact]:
     """From the constants that flow into the value, the limits it is compared with, and the axes it indexes."""
     resolve = build.Substitution()
     flow = [origin]
@@ -194,9 +213,10 @@ def _guess_bounds(origin: Origin, sites: list[Site]) -> list[Fact]:
         if term.op in build.COMPARISONS or term.op in ("min", "rem", "%"):
             limits += [b for a, b in (term.args, term.args[::-1]) if moves(a)]
     initial = [resolve(origin.initial)] if origin.initial else []
-    kept = [limit for limit in dict.fromkeys(limits) if is_fixed(limit) and _is_useful_limit(limit)]
+    kept = [build.total(limit) for limit in dict.fromkeys(limits) if is_fixed(limit) and _is_useful_limit(limit)]
 
-    facts = [_compared(">=", limit) for limit in dict.fromkeys([build.ZERO, build.const(-1), *initial])]
+    divided = [build.ONE] if any(term.op in DIVISIONS and moves(term.args[1]) for term in walk(everything)) else []
+    facts = [_compared(">=", limit) for limit in dict.fromkeys([build.ZERO, build.const(-1), *divided, *initial])]
     facts += [_compared(op, limit) for limit in kept[:_MOST_LIMITS] for op in ("<", "<=")]
     own = walk(values[: len(origin.sources)])
     steps = {term.args[1].value or 0 for term in own if term.op == "+" and moves(term.args[0])}

@@ -54,6 +54,9 @@ class _Reading:
     def close_forms(self, updates: list[Value]) -> None:
         for position, carry in self.carries.items():
             carry.update = scalar(updates[position])
+        inner = (*self.body.scope, self.loop) if self.loop not in self.body.scope else self.body.scope
+        for scope, values in ((self.body.scope, self.initial), (inner, updates)):
+            self.body.record.lost += [(scope, value) for value in values if isinstance(value, Array) and value.shape]
         induction.close_forms(list(self.carries.values()), self.iteration, self.loop.counter.serial)
 
     def results(self, entered: Term, continues: Term, trips: Term) -> list[Value]:

@@ -55,6 +55,8 @@ class Note(NamedTuple):
     text: str
     line: Line | None
     section: str = "unchecked"
+    #: For one that is unchecked: "internal" if that is gridproof's own fault, or "optional".
+    kind: str | None = None
 
 
 class Claim(NamedTuple):
@@ -127,6 +129,10 @@ class Record:
     steals: dict[Term, list[tuple[Term, Term]]] = field(default_factory=dict)
     #: The equations by which a program may wait for another: locks and semaphores.
     waits: list[Any] = field(default_factory=list)
+    #: Integers that were handed to something which is not followed, each with where that happened.
+    lost: list[tuple[Scope, Array]] = field(default_factory=list)
+    #: The refs that some equation has taken to make an integer.
+    loaded: dict[Buffer, None] = field(default_factory=dict)
     #: On Triton: one line that makes a value of each shape.
     values: dict[Index, Line | None] = field(default_factory=dict)
 

@@ -4,10 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gridproof._arrays.array import Array, is_followed, unknown_table
+from gridproof._arrays.array import Array, Concrete, is_followed, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._body.interpreter import Axis
+from gridproof._host.samples import Data
 from gridproof._terms.term import Term
 
 
@@ -15,10 +16,10 @@ from gridproof._terms.term import Term
 class Cell:
     """A ref outside any kernel. `value` is None once something may have changed it."""
 
-    value: Constant | Array | None
+    value: Constant | Array | Data | None
 
 
-HostValue = Constant | Array | Cell | None
+HostValue = Constant | Array | Cell | Data | None
 
 
 class Condition(NamedTuple):
@@ -28,6 +29,9 @@ class Condition(NamedTuple):
     term: Term | None
     #: What to tell the user if it cannot be relied on.
     doubt: str
+    concrete: frozenset[Concrete] = frozenset()
+    #: If it depends on floats alone: how to compute it, and the value that leads to the launch.
+    sampled: tuple[Constant, int] | None = None
 
 
 @dataclass
@@ -39,6 +43,8 @@ class Launch:
     #: The axes of the device mesh.
     named_axes: dict[Hashable, Axis]
     conditions: tuple[Condition, ...]
+    #: "tpu" or "gpu", if `lax.platform_dependent` keeps it to one.
+    platform: str | None
 
 
 def as_array(value: HostValue, aval: Any, sizes: Sizes) -> Array | None:
@@ -46,6 +52,6 @@ def as_array(value: HostValue, aval: Any, sizes: Sizes) -> Array | None:
     aval, value = getattr(aval, "inner_aval", aval), value.value if isinstance(value, Cell) else value
     if not is_followed(aval):
         return None
-    if value is None:
+    if value is None or isinstance(value, Data):
         return unknown_table(sizes.shape(aval.shape), aval.dtype, unfollowed="is in a ref that may have been written")
     return value.array if isinstance(value, Constant) else value

@@ -15,14 +15,16 @@ from gridproof._body.interpreter import Axis, at, axis_index
 from gridproof._body.record import Claim
 from gridproof._body.scope import is_wide, lanes
 from gridproof._host.launch import Cell, Condition, HostValue, Launch, as_array
+from gridproof._host.samples import Data, can_all_hold
 from gridproof._host.survey import Survey, live_variables
 from gridproof._jax import compat
 from gridproof._spec.document import Setting
 from gridproof._spec.sites import Prover
 from gridproof._terms import build
-from gridproof._terms.term import INT_MAX, Table, Term
+from gridproof._terms.term import INT_MAX, Table, Term, tables
 
 _KEEP_A_RANGE = elementwise.PRIMITIVES | {"reshape", "squeeze", "broadcast_in_dim", "transpose", "slice"}
+_ALWAYS_RUN_THEIR_JAXPR = ("custom_partitioning", "run_state")
 
 
 class Walk:
@@ -33,6 +35,10 @@ class Walk:
         self._sizes, self._survey = sizes, Survey()
         self._named_axes: dict[Hashable, Axis] = {}
         self._conditions: tuple[Condition, ...] = ()
+        self._platform: str | None = None
+        self._recipes: dict[Array, Constant] = {}
+        #: The counters of the scans that are being walked.
+        self._counters: tuple[Table, ...] = ()
         #: Arrays that depend on something which was not followed.
         self._murky: set[Array] = set()
 
@@ -47,10 +53,27 @@ class Walk:
             return Constant(atom.aval, atom.val) if compat.is_literal(atom) else values[atom]
 
         for eqn in inner.eqns:
-            results = self._equation(eqn, [look_up(atom) for atom in eqn.invars], [v in live for v in eqn.outvars])
+            given = [look_up(atom) for atom in eqn.invars]
+            results = self._equation(eqn, given, [v in live for v in eqn.outvars])
             for variable, result in zip(eqn.outvars, results or [None] * len(eqn.outvars), strict=True):
                 values[variable] = result or self.opaque(variable.aval, f"is computed by `{eqn.primitive.name}`", eqn)
+            values |= self._with_recipes(eqn, given, [values[variable] for variable in eqn.outvars])
         return [look_up(atom) for atom in inner.outvars]
+
+    def _recipe(self, value: HostValue) -> Constant | None:
+        if isinstance(value, Array):
+            return self._recipes.get(value)
+        return value.recipe if isinstance(value, Data) else value if isinstance(value, Constant) else None
+
+    def _with_recipes(self, eqn: Any, args: list[HostValue], results: list[HostValue]) -> dict[Any, Data]:
+        """Notes how results that are not followed come from floats. Returns those of them that are not integers."""
+        recipes = [recipe for arg in args if (recipe := self._recipe(arg))]
+        if len(recipes) < len(args) or all(map(self._recipe, results)) or not self._survey.can_fold(eqn):
+            return {}
+        made = {v: Constant(v.aval, None, eqn, recipes, position) for position, v in enumerate(eqn.outvars)}
+        pairs = list(zip(eqn.outvars, results, strict=True))
+        self._recipes |= {result: made[v] for v, result in pairs if isinstance(result, Array)}
+        return {v: Data(made[v]) for v, result in pairs if result is None}
 
     def given(self, aval: Any, value: Any) -> HostValue:
         """A value that a jaxpr closes over."""
@@ -97,12 +120,26 @@ class Walk:
 
     def _launch(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
         now = [Cell(arg.value) if isinstance(arg, Cell) else arg for arg in args]
-        self.launches.append(Launch(eqn, now, read, self._named_axes, self._conditions))
+        self.launches.append(Launch(eqn, now, read, self._named_axes, self._open_conditions(now), self._platform))
+
+    def _open_conditions(self, args: list[HostValue]) -> tuple[Condition, ...]:
+        """Without those that some floats are seen to pass."""
+        sampled = [each.sampled for each in self._conditions if each.sampled]
+        rest = tuple(each for each in self._conditions if not each.sampled)
+        if not sampled:
+            return rest
+        # A recipe is for a loop's first iteration, so it says nothing of a launch that differs between them.
+        terms = [arg.at(lanes(arg.shape)) for arg in args if isinstance(arg, Array)]
+        varies = set(self._counters) & set(tables(*terms, *(each.term for each in rest if each.term)))
+        return rest if not varies and can_all_hold(sampled) else self._conditions
 
     def _follow(self, eqn: Any, args: list[HostValue]) -> list[Array] | None:
         if not all(is_followed(variable.aval) for variable in eqn.outvars):
             return None
         arrays = [as_array(arg, atom.aval, self._sizes) for arg, atom in zip(args, eqn.invars, strict=True)]
+        # A term is an int32, so it cannot say what comes of a value that is not.
+        if any(array and array.dtype == np.int64 and _may_be_wide(array) for array in arrays):
+            return None
         murky = any(array in self._murky for array in arrays)
         # Wherever a slice starts, it has the range of its array.
         sliced = eqn.primitive.name == "dynamic_slice" and arrays[0] not in self._murky
@@ -125,19 +162,36 @@ class Walk:
         return Prover(Setting("int64", "tpu", None, self._sizes))([Claim((), condition)])[0]
 
     @contextlib.contextmanager
-    def _only_if(self, eqn: Any, test: Term | None) -> Iterator[None]:
+    def _only_if(self, eqn: Any, test: Term | None, tested: Array | None = None, wanted: int = 1) -> Iterator[None]:
         before = self._conditions
         doubt = f"the kernel runs under the `{eqn.primitive.name}`{at(eqn)}, whose test may rule this out"
-        self._conditions += () if test is build.TRUE else (Condition(test, doubt),)
+        recipe = self._recipes.get(tested) if tested and test else None
+        concrete = tested.concrete if tested else frozenset()
+        self._conditions += (Condition(test, doubt, concrete, (recipe, wanted) if recipe else None),)
         yield
         self._conditions = before
 
     def _cond(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
         which = as_array(args[0], eqn.invars[0].aval, self._sizes)
         for number, branch in enumerate(eqn.params["branches"]):
-            test = None if which is None or which in self._murky else build.binary("==", which.at(), number)
-            with self._only_if(eqn, build.TRUE if eqn.params.get("branches_platforms") else test):
+            if platforms := eqn.params.get("branches_platforms"):
+                before, self._platform = self._platform, _one_platform(platforms[number]) or self._platform
+                self.run(branch, args[1:], read)
+                self._platform = before
+                continue
+            test = None if which is None else build.binary("==", which.at(), number)
+            with self._only_if(eqn, test, which, number):
                 self.run(branch, self._unknown_arguments(eqn, branch) if test is build.FALSE else args[1:], read)
+
+    def _while(self, eqn: Any, args: list[HostValue]) -> None:
+        params, test, body = eqn.params, eqn.params["cond_jaxpr"], eqn.params["body_jaxpr"]
+        tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+        # The body runs if, and only if, the test holds on entry.
+        [first] = self.run(test, [*args[:tested], *args[fixed:]])
+        entered = as_array(first, compat.opened(test).outvars[0].aval, self._sizes)
+        with self._only_if(eqn, None if entered is None or entered.shape else entered.at(), entered):
+            for jaxpr, own in ((test, args[:tested]), (body, args[tested:fixed])):
+                self.run(jaxpr, [*own, *self._unknown_arguments(eqn, jaxpr)[len(own) :]])
 
     def _enter(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
         """Walks the jaxprs of a primitive that has a kernel somewhere inside."""
@@ -153,14 +207,13 @@ class Walk:
             self._scan(eqn, args)
         elif name == "while":
             _forget(args)
-            tested, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-            with self._only_if(eqn, None):
-                for jaxpr, own in ((params["cond_jaxpr"], args[:tested]), (params["body_jaxpr"], args[tested:fixed])):
-                    self.run(jaxpr, [*own, *self._unknown_arguments(eqn, jaxpr)[len(own) :]])
+            self._while(eqn, args)
         else:
+            solve = params["jaxprs"].solve if name == "custom_linear_solve" else None
             for jaxpr in compat.inner_jaxprs(eqn):
-                unbound = len(compat.binders(jaxpr)) - len(compat.consts(jaxpr))
-                self.run(jaxpr, self._unknown_arguments(eqn, jaxpr, unbound))
+                with self._only_if(eqn, build.TRUE if name in _ALWAYS_RUN_THEIR_JAXPR or jaxpr is solve else None):
+                    unbound = len(compat.binders(jaxpr)) - len(compat.consts(jaxpr))
+                    self.run(jaxpr, self._unknown_arguments(eqn, jaxpr, unbound))
 
     def _unknown_arguments(self, eqn: Any, jaxpr: Any, count: int | None = None) -> list[HostValue]:
         binders = compat.binders(jaxpr)
@@ -169,24 +222,28 @@ class Walk:
 
     def _scan(self, eqn: Any, args: list[HostValue]) -> None:
         inner, (fixed, carried) = compat.opened(eqn.params["jaxpr"]), compat.scan_counts(eqn)
-        last = build.unary("size", build.sub(self._sizes.term(eqn.params["length"]), 1))
-        if last.value == -1:
-            last = build.ZERO
-        k = build.read(Table((), "iteration", build.ZERO, last))
+        [length] = self._sizes.shape([eqn.params["length"]])
+        last = self._sizes.term(compat.core.max_dim(eqn.params["length"] - 1, 0))
+        k = build.read(iteration := Table((), "iteration", build.ZERO, last))
         values = [*args[:fixed], *self._unknown_arguments(eqn, inner)[fixed:]]
         makers = {variable: each for each in inner.eqns for variable in each.outvars}
         for position in range(fixed, len(args)):
             variable, array = inner.invars[position], as_array(args[position], eqn.invars[position].aval, self._sizes)
             if position >= fixed + carried:
                 row = build.sub(last, k) if eqn.params["reverse"] else k
-                if array is not None and not compat.is_ref(variable.aval):
+                if array is not None and not compat.is_ref(variable.aval) and length is not build.ZERO:
                     values[position] = _part(array, array.shape[1:], functools.partial(_in_row, row))
-            elif (result := inner.outvars[position - fixed]) is variable:
+            elif (result := inner.outvars[position - fixed]) is variable or isinstance(args[position], Data):
                 values[position] = args[position]
             elif array is not None and not compat.is_literal(result) and _counts_up(makers.get(result), variable):
                 fits = array.dtype == np.int32 or self._surely(build.binary("<=", array.at(), build.sub(INT_MAX, last)))
-                values[position] = Array.scalar(build.add(array.at(), k), array.dtype) if fits else values[position]
-        self.run(eqn.params["jaxpr"], values)
+                if fits:
+                    values[position] = counter = Array.scalar(build.add(array.at(), k), array.dtype)
+                    counter.concrete = array.concrete
+        with self._only_if(eqn, build.binary(">", length, 0)):
+            before, self._counters = self._counters, (*self._counters, iteration)
+            self.run(eqn.params["jaxpr"], values)
+            self._counters = before
 
     def _shard_map(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
         before, jaxpr = self._named_axes, eqn.params["jaxpr"]
@@ -243,4 +300,15 @@ def _shifted(starts: Index, index: Index) -> Index:
 
 
 def _part(array: Array, shape: Index, place: Callable[[Index], Index]) -> Array:
-    return Array(shape, array.dtype, lambda index: array.at(place(index)), array.depth + 1)
+    part = Array(shape, array.dtype, lambda index: array.at(place(index)), array.depth + 1)
+    part.concrete = array.concrete
+    return part
+
+
+def _may_be_wide(array: Array) -> bool:
+    return is_wide(array.at(lanes(array.shape)))
+
+
+def _one_platform(names: Sequence[str] | None) -> str | None:
+    platforms = {"gpu" if name in ("cuda", "rocm") else name for name in names or ()}
+    return platforms.pop() if platforms in ({"gpu"}, {"tpu"}) else None

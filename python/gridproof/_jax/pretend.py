@@ -1,9 +1,16 @@
-"""Answers the device queries that kernels make while they are traced."""
+"""Answers the device queries that kernels make while they are traced.
+
+The queries are functions of JAX's modules, which all threads share. So they are replaced once, for as long as any
+thread pretends, by functions that look up the calling thread's device and otherwise ask JAX.
+"""
 
 import contextlib
+import functools
 import sys
+import threading
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 from unittest import mock
 
 import jax
@@ -13,30 +20,87 @@ from gridproof._devices import Device
 from gridproof._jax import compat
 
 #: Part of the key of JAX's caches, so that a trace for one device is never reused for another, or for none.
-_pretended = compat.config.make_user_context(None)
+_cache_key = compat.config.make_user_context(None)
+_thread = threading.local()
+#: The devices of threads that have none of their own. The last one counts.
+_defaults: list[Device] = []
+
+
+class _Shared:
+    """A change to the process that lasts from the first thread's entry to the last thread's exit."""
+
+    def __init__(self, change: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
+        self._change, self._lock, self._users, self._undo = change, threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._change())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
 
 
 @contextlib.contextmanager
 def to_be(device: Device | None) -> Iterator[None]:
+    """For the calling thread alone."""
     if device is None:
         yield
         return
-    answers = [
-        (jax, "devices", [device]),
-        (jax, "local_devices", [device]),
-        (jax, "device_count", 1),
-        (jax, "local_device_count", 1),
-        (jax, "default_backend", device.platform),
-        (jax.extend.backend, "get_default_device", device),
-        *compat.device_queries(device.platform, device.device_kind, device.num_cores),
-    ]
     with contextlib.ExitStack() as stack:
-        for owner, name, answer in answers:
-            stack.enter_context(mock.patch.object(owner, name, lambda *_, _answer=answer, **__: _answer))
-        stack.enter_context(_pretended(device))
+        stack.enter_context(_QUERIES)
+        stack.enter_context(mock.patch.object(_thread, "device", device, create=True))
+        stack.enter_context(_cache_key(device))
         stack.enter_context(compat.abstract_device(device.platform, device.device_kind, device.num_cores))
         if device.platform == "gpu":
-            stack.enter_context(_cuda_runtime())
+            stack.enter_context(_CUDA)
+        yield
+
+
+@contextlib.contextmanager
+def everywhere(device: Device | None) -> Iterator[None]:
+    """For every thread that does not pretend otherwise."""
+    with to_be(device), contextlib.ExitStack() as stack:
+        if device is not None:
+            _defaults.append(device)
+            stack.callback(_defaults.pop)
+        yield
+
+
+def _answers(device: Device) -> dict[tuple[Any, str], Any]:
+    """By the module and the name of each query."""
+    own = compat.device_queries(device.platform, device.device_kind, device.num_cores)
+    return {
+        (jax, "devices"): [device],
+        (jax, "local_devices"): [device],
+        (jax, "device_count"): 1,
+        (jax, "local_device_count"): 1,
+        (jax, "default_backend"): device.platform,
+        (jax.extend.backend, "get_default_device"): device,
+    } | {(module, name): answer for module, name, answer in own}
+
+
+def _answering(query: tuple[Any, str]) -> Callable[..., Any]:
+    real = getattr(*query)
+
+    @functools.wraps(real)
+    def answer(*args: Any, **kwargs: Any) -> Any:
+        device = getattr(_thread, "device", None) or next(reversed(_defaults), None)
+        answers = _answers(device) if device else {}
+        return answers[query] if query in answers else real(*args, **kwargs)
+
+    return answer
+
+
+@contextlib.contextmanager
+def _replaced_queries() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for query in _answers(Device("", "tpu")) | _answers(Device("", "gpu")):
+            stack.enter_context(mock.patch.object(*query, _answering(query)))
         yield
 
 
@@ -56,3 +120,6 @@ def _cuda_runtime() -> Iterator[None]:
         yield
     finally:
         replace(recent, None)
+
+
+_QUERIES, _CUDA = _Shared(_replaced_queries), _Shared(_cuda_runtime)

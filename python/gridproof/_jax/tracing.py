@@ -13,6 +13,7 @@ from gridproof._arrays.array import is_followed, narrow_range, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host.launch import Cell, HostValue
+from gridproof._host.samples import Data
 from gridproof._host.survey import Survey
 from gridproof._ints import Ints
 from gridproof._jax import compat, pretend, rejections
@@ -74,27 +75,38 @@ def of_jaxpr(jaxpr: Any, leaves: Sequence[Any] | None, program: Program) -> list
     jaxpr = compat.without_hijax(jaxpr)
     if not Survey().has_kernel(jaxpr):
         return []
+    return specs.of_program(program, jaxpr, functools.partial(_arguments, jaxpr, leaves, program))
+
+
+def _arguments(jaxpr: Any, leaves: Sequence[Any] | None, program: Program) -> list[HostValue]:
     variables = compat.opened(jaxpr).invars
-    first = len(compat.binders(jaxpr)) - len(variables)
+    given = given_names(jaxpr)[len(compat.binders(jaxpr)) - len(variables) :]
     written = compat.opened(jaxpr).debug_info.arg_names or ()
     if leaves is None or len(leaves) != len(variables):
         leaves = [None] * len(variables)
+    for variable in variables:
+        program.sizes.shape(getattr(variable.aval, "shape", ()))
     values = []
-    for position, (variable, leaf, name) in enumerate(zip(variables, leaves, given_names(jaxpr)[first:], strict=True)):
-        name = name and fresh(name, [*program.arguments, *program.sizes.parameters])
-        values.append(value := _argument(leaf, variable.aval, name, program.sizes))
-        if is_followed(variable.aval) and len(written) == len(variables):
-            program.arguments[name or identifier(written[position])] = value
-    return specs.of_program(program, jaxpr, values)
+    for position, (variable, leaf, own) in enumerate(zip(variables, leaves, given, strict=True)):
+        taken = [*program.arguments, *program.sizes.parameters]
+        default = identifier(written[position]) if len(written) == len(variables) else f"argument_{position}"
+        name = fresh(own, taken) if own else fresh(default, [*taken, *filter(None, given)])
+        values.append(value := _argument(leaf, variable.aval, name, program.sizes, named=bool(own)))
+        if is_followed(variable.aval):
+            program.arguments[name] = value
+    return values
 
 
-def _argument(leaf: Any, aval: Any, name: str | None, sizes: Sizes) -> HostValue:
+def _argument(leaf: Any, aval: Any, label: str, sizes: Sizes, *, named: bool) -> HostValue:
+    """A table that the user did not name is called after the operand that it feeds."""
+    name = label if named else None
     if compat.is_ref(aval):
         return Cell(None)
     if not (leaf is None or isinstance(leaf, Ints | jax.ShapeDtypeStruct | compat.core.Tracer)):
-        return Constant(aval, leaf)
+        return Constant.argument(label, aval, leaf)
     if not is_followed(aval):
-        return None
+        is_float = hasattr(aval, "dtype") and jax.numpy.issubdtype(aval.dtype, np.floating)
+        return Data(Constant(aval)) if is_float else None
     shape = sizes.shape(aval.shape)
     if not isinstance(leaf, Ints):
         return unknown_table(shape, aval.dtype, name=name, unstated=True)

@@ -8,8 +8,8 @@ from gridproof._body.record import Note, Value
 from gridproof._body.scope import Ranged
 from gridproof._host.launch import Launch
 from gridproof._jax import compat
-from gridproof._jax.names import fresh, given_names
-from gridproof._kernel.translation import Program, Translation, mark_outputs
+from gridproof._jax.names import given_names
+from gridproof._kernel.translation import Program, Translation, distinct_names, mark_outputs
 from gridproof._spec.document import Keys
 from gridproof._terms import build
 
@@ -18,6 +18,7 @@ class MeshKernel(Translation):
     def __init__(self, program: Program, launch: Launch, name: str, mesh: Any, jaxpr: Any) -> None:
         super().__init__(program, launch, name, compat.backend_of(mesh) or "tpu")
         self.mesh, self.jaxpr, self.on_gpu = mesh, jaxpr, self.setting.target == "mosaic_gpu"
+        self.sparse_core = type(mesh).__name__.endswith("SubcoreMesh")
         self.names = self._ref_names()
         given = zip(launch.args, (atom.aval for atom in launch.eqn.invars), strict=True)
         self.contents = self.integers(dict(zip(self.names, given, strict=False)), [])
@@ -36,10 +37,7 @@ class MeshKernel(Translation):
         by_value = {id(value): name for name, value in self.program.arguments.items()}
         defaults = [by_value.get(id(arg), f"input_{number}") for number, arg in enumerate(self.launch.args)]
         defaults += [f"output_{number}" for number in range(len(self.launch.read))]
-        names: list[str] = []
-        for given, default in zip(given_names(self.jaxpr), defaults, strict=False):
-            names.append(fresh(given or default, names))
-        return names
+        return distinct_names(given_names(self.jaxpr), defaults)
 
     def _run(self, body: Interpreter) -> None:
         eqn, binders, inputs = self.launch.eqn, compat.binders(self.jaxpr), len(self.launch.args)

@@ -11,30 +11,29 @@ from gridproof._body.views import Buffer
 from gridproof._host.launch import Launch
 from gridproof._jax import compat, source
 from gridproof._jax.names import fresh, given_names
-from gridproof._kernel.translation import Program, Translation, mark_outputs
+from gridproof._kernel import features
+from gridproof._kernel.translation import Program, Translation, distinct_names, mark_outputs
 from gridproof._native import SpecError
 from gridproof._spec.document import Keys
 from gridproof._spec.operands import CONTENT_RULES, add_operand
 
 
 def _target(eqn: Any, platform: str | None) -> str:
-    """Without compiler parameters, JAX picks the back end by the device."""
-    named = compat.backend_of(eqn.params["compiler_params"])
-    return named or ("triton" if platform == "gpu" or (not platform and _uses_triton(eqn.params["jaxpr"])) else "tpu")
-
-
-def _uses_triton(jaxpr: Any) -> bool:
-    return any(
-        source.made_in(eqn, "triton/primitives.py") or any(map(_uses_triton, compat.inner_jaxprs(eqn)))
-        for eqn in compat.opened(jaxpr).eqns
-    )
+    """Without compiler parameters, JAX picks the back end by the device. Without a device, the kernel has to tell."""
+    if named := compat.backend_of(eqn.params["compiler_params"]):
+        return named
+    used = set(features.back_ends(eqn.params["jaxpr"]))
+    if platform == "tpu" or (not platform and "tpu" in used):
+        return "tpu"
+    return "mosaic_gpu" if "mosaic_gpu" in used else "triton" if platform or "triton" in used else "tpu"
 
 
 class PallasCall(Translation):
     def __init__(self, program: Program, launch: Launch, name: str) -> None:
-        super().__init__(
-            program, launch, name, _target(launch.eqn, program.device.platform if program.device else None)
-        )
+        platform = launch.platform or (program.device.platform if program.device else None)
+        super().__init__(program, launch, name, _target(launch.eqn, platform))
+        core = getattr(launch.eqn.params["compiler_params"], "kernel_type", None)
+        self.sparse_core = getattr(core, "name", "TC") != "TC"
         self.params, self.mapping = launch.eqn.params, launch.eqn.params["grid_mapping"]
         self.jaxpr, mapping = self.params["jaxpr"], self.mapping
         #: How many refs the kernel closes over. They come before all its arguments.
@@ -43,19 +42,19 @@ class PallasCall(Translation):
         self.operands: list[tuple[Buffer, Block]] = []
 
         given = list(zip(launch.args, (atom.aval for atom in launch.eqn.invars), strict=True))[self.closed :]
-        bounds = [f"grid_size_{axis}" for axis, size in enumerate(mapping.grid) if compat.is_dynamic_bound(size)]
+        dynamic = [axis for axis, size in enumerate(mapping.grid) if compat.is_dynamic_bound(size)]
+        self.bounds = {axis: fresh(f"grid_size_{axis}", [*self.names, *program.arguments]) for axis in dynamic}
+        bounds = list(self.bounds.values())
         passed = dict(zip([*bounds, *self.names], given, strict=False))
         self.contents = self.integers(passed, list(passed)[: len(bounds) + mapping.num_index_operands])
         self.axes = [self._grid_axis(axis, name) for axis, name in enumerate(self._axis_names())]
         self.visible_grid = [axis for number, axis in enumerate(self.axes) if number not in mapping.vmapped_dims]
 
     def _ref_names(self) -> list[str]:
-        mapping, names = self.mapping, list[str]()
+        mapping = self.mapping
         counts = {"table": mapping.num_index_operands, "input": mapping.num_inputs, "output": mapping.num_outputs}
         defaults = [f"{kind}_{number}" for kind, count in counts.items() for number in range(count)]
-        for given, default in zip(given_names(self.jaxpr)[self.closed :], defaults, strict=False):
-            names.append(fresh(given or default, names))
-        return names
+        return distinct_names(given_names(self.jaxpr)[self.closed :], defaults)
 
     def _axis_names(self) -> list[str]:
         """From an index map that the user wrote, which does not have the axes that `vmap` adds."""
@@ -69,8 +68,8 @@ class PallasCall(Translation):
         return [names.get(axis, f"i{axis}") for axis in range(len(mapping.grid))]
 
     def _grid_axis(self, axis: int, name: str) -> tuple[Any, Any]:
-        size, bound = self.mapping.grid[axis], f"grid_size_{axis}"
-        term = self.grid_size(bound, self.contents[bound]) if compat.is_dynamic_bound(size) else self.sizes.term(size)
+        size, bound = self.mapping.grid[axis], self.bounds.get(axis)
+        term = self.grid_size(bound, self.contents[bound]) if bound else self.sizes.term(size)
         return self.axis(self.setting.grid, name, term, compat.grid_names(self.mapping)[axis])
 
     def _run(self, body: Interpreter) -> None:
@@ -128,7 +127,7 @@ class PallasCall(Translation):
             if mapping.num_index_operands or mapping.num_scratch_operands or mapping.num_dynamic_grid_bounds:
                 message = "Triton has no scalar prefetch, scratch buffers or dynamic grids"
                 self.record.notes.append(Note("grid", "triton-features", message, line, "rejected"))
-            return {}
+            return {"vmapped": len(mapping.vmapped_dims)} if mapping.vmapped_dims else {}
         if self.setting.target == "mosaic_gpu":
             if "sequential" not in semantics:
                 return {}

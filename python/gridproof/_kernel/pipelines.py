@@ -5,7 +5,7 @@ import dataclasses
 from gridproof._body.blocks import map_terms
 from gridproof._body.invariants import Prover
 from gridproof._body.record import Claim, Note, Pipeline, Record
-from gridproof._body.scope import Unknown
+from gridproof._body.scope import Scope, Unknown, scope_terms
 from gridproof._spec.document import Document, Keys, Setting
 from gridproof._spec.operands import CONTENT_RULES, add_operand
 from gridproof._spec.placement import Placement
@@ -25,11 +25,14 @@ def pipeline_spec(outer: Setting, record: Record, pipeline: Pipeline, prove: Pro
     place = Placement(pipeline.scope, terms, [*outer.grid, *own], build.Substitution())
     cores = _core_axes(outer, pipeline, place)
     own, parallel = [*cores, *own], [*[True] * len(cores), *pipeline.parallel]
-    resolve, doubt = _capture({a: n for a, n in outer.grid.items() if a not in cores}, setting, place)
+    resolve, doubt = _capture({a: n for a, n in outer.grid.items() if a not in cores}, setting, place, pipeline.scope)
     for axis, size in zip(own, map(resolve, [*(outer.grid[core] for core in cores), *pipeline.grid]), strict=True):
         too_long = Table((), "pipeline_size", unfollowed="is computed in too many steps to write out")
+        size = build.unary("traced", size) if (size.value or 0) < 0 else size
         setting.grid[axis] = size if text.fits_a_size(size) else build.read(too_long)
     setting.doubt = doubt or outer.doubt
+    if len(setting.facts) > len(outer.facts) and Document(setting).refusal():
+        return None
 
     document, shared = Document(setting), any(parallel) or any(at is not build.ZERO for at in pipeline.offsets)
     for position, (block, shape, buffer, keeps_contents) in enumerate(pipeline.operands):
@@ -46,8 +49,6 @@ def pipeline_spec(outer: Setting, record: Record, pipeline: Pipeline, prove: Pro
             reason = "the blocks that each core writes depend on values from outside the pipeline"
             document.note(Note(operand, "parallel-race", reason, block.line))
         add_operand(document, operand, block, shape, output=output, keys={"allow": allow}, resolve=resolve)
-    if document.wide:
-        document.note(Note("int64", "arithmetic", "an index may not fit in 32 bits", pipeline.line))
     semantics = ["parallel" if each else "arbitrary" for each in parallel]
     return document.finish({"pipeline": True, "dimension_semantics": semantics})
 
@@ -59,8 +60,10 @@ def _core_axes(outer: Setting, pipeline: Pipeline, place: Placement) -> list[Var
     return cores if all(core in outer.grid and core not in uneven for core in cores) else []
 
 
-def _capture(axes: dict[Variable, Term], setting: Setting, place: Placement) -> tuple[build.Substitution, str | None]:
-    """Makes each variable from outside a scalar table. Also says why they are inexact, if a fact had to be left out."""
+def _capture(
+    axes: dict[Variable, Term], setting: Setting, place: Placement, scope: Scope
+) -> tuple[build.Substitution, str | None]:
+    """Makes each variable from outside a scalar table. Also says why the pipeline may not run where the facts hold."""
     ranges: dict[Variable, tuple[Term, ...]] = {axis: (build.ZERO, size) for axis, size in axes.items()}
     ranges.update(place.loops)
     scalars: dict[Variable, Term] = {}
@@ -80,5 +83,6 @@ def _capture(axes: dict[Variable, Term], setting: Setting, place: Placement) -> 
     resolve = build.Substitution(scalars)
     kept = [fact for fact in map(resolve, facts) if text.fits_a_size(fact) and tables(fact)]
     setting.facts += kept
-    lost = len(kept) < len(facts)
+    tests = map(resolve, [*scope_terms(scope), *axes.values()])
+    lost = len(kept) < len(facts) or any(table.unfollowed for table in tables(*tests))
     return resolve, "the pipeline runs under a condition that may rule this out" if lost else None

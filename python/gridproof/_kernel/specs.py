@@ -1,7 +1,8 @@
 """From a traced program to the specs of its kernels."""
 
 import json
-from collections.abc import Iterator, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gridproof._arrays.array import is_followed
@@ -17,11 +18,11 @@ from gridproof._native import SpecError
 from gridproof._spec.document import Document, Keys, Setting
 
 
-def of_program(program: Program, jaxpr: Any, args: Sequence[HostValue]) -> list[Keys]:
+def of_program(program: Program, jaxpr: Any, arguments: Callable[[], Sequence[HostValue]]) -> list[Keys]:
     """One spec for each distinct kernel, in the order of the program."""
     walk = Walk(program.sizes)
     try:
-        walk.run(jaxpr, args)
+        walk.run(jaxpr, arguments())
     except Exception as error:
         return [_not_read(program, function_name(jaxpr), error, source.of_function(jaxpr))]
     specs: dict[str, Keys] = {}
@@ -48,7 +49,7 @@ def _identity(launch: Launch) -> object:
         a for a, atom in zip(launch.args, eqn.invars, strict=True) if compat.is_ref(atom.aval) or is_followed(atom.aval)
     ]
     params = tuple(id(value) for value in eqn.params.values())
-    return params, *integers, *launch.read, launch.conditions, id(launch.named_axes)
+    return params, *integers, *launch.read, launch.conditions, launch.platform, id(launch.named_axes)
 
 
 def _bodies(eqn: Any) -> Iterator[tuple[str, Any, Any]]:
@@ -71,8 +72,9 @@ def _translate(program: Program, launch: Launch, name: str, mesh: Any, jaxpr: An
 
 def _not_read(program: Program, name: str, error: Exception, line: source.Line | None) -> Keys:
     """JAX's internals change often. That must neither hide other kernels nor stop a program that is being watched."""
-    reason = f"internal error: could not read this with JAX {compat.VERSION}: {error!r}"
-    return only_a_note(program, name, Note(name, "ref-bounds", reason, line))
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    reason = f"could not read this with JAX {compat.VERSION}: {error!r}, in `{place.name}`"
+    return only_a_note(program, name, Note(name, "ref-bounds", reason, line, kind="internal"))
 
 
 def _allowing(spec: Keys, allow: Sequence[str]) -> Keys:

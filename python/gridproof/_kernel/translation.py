@@ -5,24 +5,27 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gridproof._arrays import constant
-from gridproof._arrays.array import Array, unknown_table
+from gridproof._arrays.array import Array, Concrete, Index, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._body import control, invariants, loops, memory, mosaic_gpu, pipeline, unrolled
 from gridproof._body.interpreter import Axis, Interpreter, at
-from gridproof._body.record import Claim, Note, Record, Site, Value
+from gridproof._body.record import Note, Record, Site, Value
 from gridproof._body.scope import is_wide, maybe
 from gridproof._body.views import Buffer
 from gridproof._devices import Device
 from gridproof._host.launch import Cell, HostValue, Launch, as_array
 from gridproof._jax import compat, source
+from gridproof._jax.names import fresh
+from gridproof._kernel import features
 from gridproof._kernel.pipelines import pipeline_spec
+from gridproof._native import SpecError
 from gridproof._spec.assumptions import Assumptions
 from gridproof._spec.document import Document, Keys, Setting, source_keys
 from gridproof._spec.placement import Inexpressible
 from gridproof._spec.sites import Prover, site_keys
 from gridproof._terms import build, text
-from gridproof._terms.term import Table, Term, Variable
+from gridproof._terms.term import Table, Term, Variable, tables
 
 _HANDLERS = {**control.HANDLERS, **loops.HANDLERS, **memory.HANDLERS, **mosaic_gpu.HANDLERS, **pipeline.HANDLERS}
 
@@ -48,10 +51,36 @@ def mark_outputs(inputs: Sequence[Value], outputs: Sequence[Value], aliases: Map
             output.alias = same if isinstance(same := sources.get(number), Buffer) else None
 
 
+def distinct_names(given: Sequence[str | None], defaults: Sequence[str]) -> list[str]:
+    """One for each default. A name that the user gave is never taken by one that we make up."""
+    names: list[str] = []
+    for own, default in zip(given, defaults, strict=False):
+        names.append(fresh(own, names) if own else fresh(default, [*names, *filter(None, given)]))
+    return names
+
+
+def _labelled(array: Array, name: str, constant: Constant) -> Array:
+    """For a table that the function closes over or makes itself. It is computed only if it is read."""
+
+    def element(index: Index) -> Term:
+        term = array.at(index)
+        if constant.value is not None and not labelled.concrete:
+            labelled.concrete = frozenset([Concrete(name, constant.value)])
+        return term
+
+    labelled = Array(array.shape, array.dtype, element, array.depth)
+    return labelled
+
+
 class Translation:
     def __init__(self, program: Program, launch: Launch, name: str, target: str) -> None:
         self.program, self.launch, self.sizes = program, launch, program.sizes
         self.setting = Setting(name, target, source.of_equation(launch.eqn), program.sizes)
+        self.setting.naming.keep_for_the_user([*program.arguments, *self.sizes.parameters])
+        for atom in (*launch.eqn.invars, *launch.eqn.outvars):
+            self.sizes.shape(getattr(atom.aval, "shape", ()))
+        #: A SparseCore has the TPU's block and bounds rules, and none of the TensorCore's own.
+        self.sparse_core = False
         self.document = Document(self.setting)
         self.named_axes: dict[Hashable, Axis] = dict(launch.named_axes)
         self.cluster_names: dict[Hashable, str] = {}
@@ -67,28 +96,50 @@ class Translation:
         found = {name: as_array(value, aval, self.sizes) for name, (value, aval) in operands.items()}
         arrays = {name: array for name, array in found.items() if array is not None}
         named = {**{name: values[name] or array for name, array in arrays.items()}, **self.program.arguments}
-        tables: dict[str, Table] = dict(self.sizes.parameters)
+        self.setting.naming.keep_for_the_user(arrays)
+        known = {name: table for name, table in self.sizes.parameters.items() if name not in arrays}
         for name in (name for name in arrays if self.program.assumptions.mention(f"{name}_source")):
             sources = self.setting.naming.sources(arrays[name], name).items()
             named = {source: Array.of_table(table, "int32") for source, table in sources if table.unfollowed} | named
-        for assumption in self.program.assumptions.about(self.setting.name, [*named, *tables]):
-            for name in (name for name in assumption.names if name not in tables):
-                tables[name], array = self._table_for(name, named[name])
-                self.setting.naming.stated.add(tables[name])
-                self.setting.naming.claim(tables[name], tables[name].name or name)
+        for assumption in self.program.assumptions.about(self.setting.name, [*named, *known]):
+            for name in (name for name in assumption.names if name not in known):
+                known[name], array = self._table_for(name, named[name])
+                self.setting.naming.stated.add(known[name])
+                self.setting.naming.claim(known[name], known[name].name or name)
                 if name in arrays and name not in self.program.arguments:
-                    arrays[name] = array
-            self.setting.assumptions.append((assumption, {name: tables[name] for name in assumption.names}))
+                    array.concrete, arrays[name] = arrays[name].concrete, array
+            self.setting.assumptions.append((assumption, {name: known[name] for name in assumption.names}))
+        self._refuse_contradictions()
         self._assume_launched()
+        for name, value in values.items():
+            if isinstance(value, Constant) and name in arrays and not value.concrete and value.aval.shape:
+                arrays[name] = _labelled(arrays[name], name, value)
         return {name: self.setting.naming.watch(array, name) for name, array in arrays.items()}
 
+    def _refuse_contradictions(self) -> None:
+        """Before anything is proved from them: an impossible assumption would prove every invariant."""
+        given = [value.table for value in self.program.arguments.values() if isinstance(value, Array) and value.table]
+        symbolic = [t for t in given if t.distinct or any(end and end.value is None for end in (t.min, t.max))]
+        stated = self.setting.assumptions or symbolic or self.sizes.facts
+        if stated and (refusal := Document(self.setting).refusal([*symbolic, *self.sizes.parameters.values()])):
+            raise SpecError(refusal)
+
     def _assume_launched(self) -> None:
-        """Takes each test around the launch as a fact. One that cannot be, or that never holds, leaves a doubt."""
-        for term, doubt in self.launch.conditions:
-            if term is None or not text.fits_a_size(term) or Prover(self.setting)([Claim((term,), build.FALSE)])[0]:
-                self.setting.doubt = doubt
-            else:
-                self.setting.facts.append(term)
+        """Takes each test around the launch as a fact. One that is not followed, or never holds, leaves a doubt."""
+        setting = self.setting
+        for term, doubt, concrete, _ in self.launch.conditions:
+            if term is build.TRUE:
+                continue
+            setting.naming.concrete |= {each.name: each for each in concrete}
+            if term is None or term is build.FALSE or not text.fits_a_size(term) or is_wide(term):
+                setting.doubt = doubt
+                continue
+            setting.facts.append(term)
+            if Document(setting).refusal():
+                setting.facts.pop()
+                setting.doubt = doubt
+            elif any(table.unfollowed for table in tables(term)):
+                setting.doubt = doubt
 
     def _table_for(self, name: str, value: HostValue) -> tuple[Table, Array]:
         """An assumption needs a table to speak of, and an array that is worked out from others has none."""
@@ -105,7 +156,7 @@ class Translation:
     def grid_size(self, name: str, bound: Array) -> Term:
         size = bound.at()
         if text.fits_a_size(size):
-            return size
+            return build.unary("traced", size) if (size.value or 0) < 0 else size
         return build.read(Table((), name, unfollowed="is computed in too many steps to write out"))
 
     def axis(self, axes: dict[Variable, Term], name: str, size: Term, key: Hashable | None = None) -> Axis:
@@ -120,9 +171,11 @@ class Translation:
     def read_body(self, jaxpr: Any, run: Callable[[Interpreter], None]) -> None:
         """Reads it again if it turns out to write a table that was taken as fixed, or to need all of 64 bits."""
         changing, overflowing = compat.written_refs(jaxpr), frozenset[object]()
+        self._jaxpr = jaxpr
         while True:
             self.record = record = Record(changing, overflowing=overflowing)
             target, axes = self.setting.target, self.named_axes
+            target = "sparse_core" if self.sparse_core else target
             run(Interpreter(target, self.sizes, record, _HANDLERS, self.visible_grid, axes, self.cluster_names))
             record.changing = changing = changing | record.written()
             if record.trusted & record.written():
@@ -155,12 +208,12 @@ class Translation:
             document.add("values", f"value {sizes}", {"shape": sizes, **source_keys(line)})
         for note in record.notes:
             document.note(note)
-        if document.wide or prove.wide or self._overflowing():
-            reason = "gridproof computes indices in 32 bits, and could not show that this kernel's 64-bit ones fit"
-            document.note(Note("int64", "arithmetic", reason, self.setting.line))
+        for note in features.unchecked_pipelines(self._jaxpr):
+            document.note(note)
+        document.wide |= bool(self._overflowing()) or prove.wide
         if not any(document.sections.values()):
             document.add("accesses", "nothing", {"shape": []})
-        return [document.finish(keys), *others]
+        return [document.finish({**keys, "does": features.of_kernel(self._jaxpr, self.launch.eqn)}), *others]
 
     def _add_site(self, site: Site, writes: Buffer | None) -> None:
         name = f"{site.name}:{site.line.number}" if site.line else site.name

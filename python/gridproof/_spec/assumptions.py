@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from gridproof._native import SpecError
 from gridproof._terms.term import Table
 
+#: Marks the variables of `for` clauses. The names of tables are ASCII, so none starts with it.
+_COUNTER = "\N{GREEK SMALL LETTER KAPPA}"
+
 
 @dataclass(eq=False)
 class Assumption:
@@ -17,9 +20,21 @@ class Assumption:
     applied: bool = False
 
     def rendered(
-        self, tables: Mapping[str, Table], leaf_text: Callable[[Table], str], sizes: Callable[[Table], list[int | str]]
+        self,
+        tables: Mapping[str, Table],
+        leaf_text: Callable[[Table], str],
+        sizes: Callable[[Table], list[int | str]],
+        counter_name: Callable[[str], str],
     ) -> str:
-        """With the spec's own name for each table."""
+        """With the spec's own name for each table, and names for its counters that hide none of those."""
+        tree = ast.parse(self.text, mode="eval")
+        free = _free_names(tree)
+        counters = {
+            node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        for node in _variables(tree):
+            if node not in free and node.id in counters:
+                node.id = _COUNTER + node.id
 
         class Rename(ast.NodeTransformer):
             def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
@@ -33,10 +48,12 @@ class Assumption:
                 )
 
             def visit_Name(self, node: ast.Name) -> ast.AST:
+                if node.id.startswith(_COUNTER):
+                    return ast.Name(counter_name(node.id.removeprefix(_COUNTER)))
                 return _expression(leaf_text(tables[node.id])) if node.id in tables else node
 
         unsigned = {name: sizes(table) for name, table in tables.items() if table.unsigned}
-        return ast.unparse(Rename().visit(_Unsigned(unsigned).visit(ast.parse(self.text, mode="eval"))))
+        return ast.unparse(Rename().visit(_Unsigned(unsigned).visit(tree)))
 
 
 class _Unsigned(ast.NodeTransformer):
@@ -64,8 +81,8 @@ class _Unsigned(ast.NodeTransformer):
         shape = next(filter(None, map(self._shapes.get, sides)), ())
         if not shape:
             return self.generic_visit(node)
-        self._entry = f"[{', '.join(f'_{axis}' for axis in range(len(shape)))}]"
-        loops = "".join(f" for _{axis} in range({size})" for axis, size in enumerate(shape))
+        self._entry = f"[{', '.join(f'{_COUNTER}_{axis}' for axis in range(len(shape)))}]"
+        loops = "".join(f" for {_COUNTER}_{axis} in range({size})" for axis, size in enumerate(shape))
         each, self._entry = ast.unparse(self.generic_visit(node)), ""
         return _expression(f"all({each}{loops})")
 
@@ -87,14 +104,27 @@ def _parse(text: object, kernel: str | None) -> Assumption:
     if not isinstance(text, str):
         raise TypeError(f"an assumption is a string, such as 'is_sorted(t)', not {text!r}")
     try:
-        nodes = list(ast.walk(ast.parse(text.strip(), mode="eval")))
+        tree = ast.parse(text.strip(), mode="eval")
     except SyntaxError as error:
         raise ValueError(f"the assumption {text!r} is not an expression: {error.msg}") from None
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    called = {part for node in nodes if isinstance(node, ast.Call) for part in ast.walk(node.func)}
-    free = dict.fromkeys(name.id for name in names if name.id not in bound and name not in called)
-    return Assumption(text.strip(), kernel, list(free))
+    return Assumption(text.strip(), kernel, list(dict.fromkeys(name.id for name in _free_names(tree))))
+
+
+def _variables(tree: ast.AST) -> list[ast.Name]:
+    """Every name but those of functions."""
+    called = {part for node in ast.walk(tree) if isinstance(node, ast.Call) for part in ast.walk(node.func)}
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called]
+
+
+def _free_names(tree: ast.AST) -> list[ast.Name]:
+    """The variables that no `for` clause binds. As in Python, a clause does not bind those in its own range."""
+    bound: set[ast.AST] = set()
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.GeneratorExp)):
+        for number, clause in enumerate(node.generators):
+            counters = {name.id for name in _variables(clause.target)}
+            inside = [node.elt, clause.target, *clause.ifs, *node.generators[number + 1 :]]
+            bound.update(name for part in inside for name in _variables(part) if name.id in counters)
+    return [name for name in _variables(tree) if name not in bound]
 
 
 class Assumptions:

@@ -1,11 +1,13 @@
 """Collects the entries of one spec, and declares the tables and parameters that they use."""
 
+import functools
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gridproof import _native
 from gridproof._arrays.sizes import Sizes
 from gridproof._body.record import Note
 from gridproof._body.scope import Unknown
@@ -36,11 +38,10 @@ class Setting:
     assumptions: list[tuple[Assumption, dict[str, Table]]] = field(default_factory=list)
     #: Conditions on tables that are known to hold.
     facts: list[Term] = field(default_factory=list)
-    #: Why no table can be taken as exact, if the kernel runs under a condition.
+    #: Why the kernel may not be launched even where the facts hold.
     doubt: str | None = None
-
-    def inexact(self, table: Table) -> str | None:
-        return self.naming.inexact(table) or (None if table.values is not None or table.is_size else self.doubt)
+    #: The assumptions that some question to the prover has included. A report must list them.
+    relied_on: set[Assumption] = field(default_factory=set)
 
 
 def source_keys(line: Line | None) -> Keys:
@@ -64,7 +65,7 @@ class Document:
         self._seen: set[str] = set()
 
     def _is_parameter(self, table: Table) -> bool:
-        return not table.shape and self.setting.inexact(table) is None
+        return not table.shape and self.setting.naming.inexact(table) is None
 
     def _leaf_text(self, leaf: Table | Variable, index: Sequence[str] = ()) -> str:
         name = self.setting.naming[leaf]
@@ -86,14 +87,19 @@ class Document:
         """Also names `own`, the variables that belong to one site."""
         naming, counts, names = self.setting.naming, Counter[str](), dict[Variable, str]()
         for variable in own:
-            names[variable] = naming.local(variable.hint, counts[variable.hint])
+            names[variable] = naming.local("loop", variable.hint, counts[variable.hint])
             counts[variable.hint] += 1
             self.wide |= isinstance(variable, Unknown) and variable.wide
 
         def leaf_text(leaf: Table | Variable, index: list[str]) -> str:
-            return names[leaf] if isinstance(leaf, Variable) and leaf in names else self._leaf_text(leaf, index)
+            if isinstance(leaf, Variable) and leaf in names:
+                return names[leaf]
+            # A spec takes a parameter of one value for a Python integer, which does not wrap.
+            fixed = isinstance(leaf, Table) and leaf.min is not None and leaf.min is leaf.max
+            name = self._leaf_text(leaf, index)
+            return f"traced({name})" if fixed and not index else name
 
-        return text.Printer(roots, leaf_text, lambda number: naming.local("x", number)), names
+        return text.Printer(roots, leaf_text, lambda number: naming.local("let", "x", number)), names
 
     def add(self, section: str, name: str, keys: Keys, *, merge: bool = True) -> None:
         """With `merge`, an entry that repeats an earlier one is dropped."""
@@ -106,24 +112,49 @@ class Document:
 
     def note(self, note: Note) -> None:
         said = {"reason" if note.section == "unchecked" else "message": note.text}
-        self.add(note.section, note.name, {"rule": note.rule, **said, **source_keys(note.line)})
+        kind = {note.kind: True} if note.kind else {}
+        self.add(note.section, note.name, {"rule": note.rule, **said, **kind, **source_keys(note.line)})
 
     def finish(self, extra: Mapping[str, Any] | None = None) -> Keys:
+        """The spec that is checked and reported on."""
+        setting = self.setting
+        for fact in setting.facts:
+            self.size(fact)
+        keys = self._keys(extra or {}, setting.relied_on)
+        if self.wide:
+            reason = "gridproof computes indices in 32 bits, and could not show that this kernel's 64-bit ones fit"
+            self.note(Note("int64", "arithmetic", reason, setting.line))
+        concrete = {name: str(value) for name, value in sorted(setting.naming.concrete.items())}
+        keys |= {"may_not_run": setting.doubt, "concrete": concrete, **self.sections}
+        return {key: value for key, value in keys.items() if value not in ([], {}, None)}
+
+    def question(self) -> Keys:
+        """A spec with only the facts that bear on its entries."""
+        return self._keys({}, ()) | self.sections
+
+    def refusal(self, used: Iterable[Table] = ()) -> str | None:
+        """Why the setting's assumptions and facts, and the ranges of `used`, cannot all hold. For a new document."""
+        self.setting = setting = replace(self.setting, relied_on=set())
+        self._tables |= dict.fromkeys([*used, *tables(*setting.facts)])
+        keys = self._keys({"accesses": [{"shape": []}]}, [assumption for assumption, _ in setting.assumptions])
+        return _native.refusal(f"{setting.name}.toml", _native.to_toml(json.dumps(keys)))
+
+    def _keys(self, extra: Mapping[str, Any], needed: Collection[Assumption]) -> Keys:
         setting = self.setting
         keys: Keys = {"name": setting.name, "target": setting.target, "jax": compat.VERSION}
         for key, axes in (("grid", setting.grid), ("cluster", setting.cluster)):
             if axes:
                 keys |= {key: self.shape(axes.values()), f"{key}_names": [setting.naming[axis] for axis in axes]}
-        keys |= {**(extra or {}), **source_keys(setting.line), **self._declarations(), **self.sections}
-        return {key: value for key, value in keys.items() if value not in ([], {})}
+        return keys | {**extra, **source_keys(setting.line), **self._declarations(needed)}
 
-    def _declarations(self) -> Keys:
-        """The tables in use, the assumptions that bear on them, and whatever those use in turn."""
+    def _declarations(self, needed: Collection[Assumption]) -> Keys:
+        """The tables in use, the assumptions that are `needed` or bear on them, and whatever those use in turn."""
         setting, declared, assume = self.setting, dict[Table, Keys](), dict[str, None]()
         while True:
             for assumption, named in setting.assumptions:
-                if not named or any(table in self._tables for table in named.values()):
-                    assume[assumption.rendered(named, self._leaf_text, lambda table: self.shape(table.shape))] = None
+                if assumption in needed or not named or any(table in self._tables for table in named.values()):
+                    setting.relied_on.add(assumption)
+                    assume[self._rendered(assumption, named)] = None
             for fact in (*setting.sizes.facts, *setting.facts):
                 if any(table in self._tables for table in tables(fact)):
                     assume[str(self.size(fact))] = None
@@ -137,12 +168,16 @@ class Document:
         listed = [keys for table, keys in declared.items() if not self._is_parameter(table)]
         return {"assume": list(assume), "params": params, "tables": listed}
 
+    def _rendered(self, assumption: Assumption, named: Mapping[str, Table]) -> str:
+        counter_name = functools.partial(self.setting.naming.local, "counter")
+        return assumption.rendered(named, self._leaf_text, lambda table: self.shape(table.shape), counter_name)
+
     def _table_keys(self, table: Table) -> Keys:
         keys: Keys = {"name": self.setting.naming[table], "shape": self.shape(table.shape)}
         if table.values is not None:
             return keys | {"values": table.values.ravel().tolist()}
         keys |= {key: self.size(end) for key, end in (("min", table.min), ("max", table.max)) if end is not None}
-        reason = self.setting.inexact(table)
+        reason = self.setting.naming.inexact(table)
         return keys | {"inexact": reason} if reason else keys
 
     def _order_of(self, table: Table) -> list[str]:
@@ -152,7 +187,7 @@ class Document:
         if table.sorted and len(table.shape) == 1:
             found.append(f"is_sorted({name})")
         elif table.sorted:
-            *outer, last = (self.setting.naming.local("k", axis) for axis in range(len(table.shape)))
+            *outer, last = (self.setting.naming.local("order", "k", axis) for axis in range(len(table.shape)))
             *rows, length = self.shape(table.shape)
             loops = "".join(f" for {k} in range({size})" for k, size in zip(outer, rows, strict=True))
             row = f"{name}[{', '.join(outer)}, {last}"

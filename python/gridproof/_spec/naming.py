@@ -1,6 +1,8 @@
 """The names in one kernel's specs, and what to tell the user about each table."""
 
-from gridproof._arrays.array import Array, Index
+from collections.abc import Iterable
+
+from gridproof._arrays.array import Array, Concrete, Index
 from gridproof._body.scope import lanes
 from gridproof._jax.names import fresh, identifier
 from gridproof._terms.term import Table, Term, Variable, tables
@@ -12,11 +14,14 @@ class Naming:
     def __init__(self) -> None:
         self._names: dict[Table | Variable, str] = {}
         self._taken = set(_RESERVED)
-        self._shared: dict[str, str] = {}
+        self._shared: dict[tuple[str, str, int], str] = {}
         #: The kernel's own name for the operand that each table feeds.
         self._operands: dict[Table, str] = {}
         #: Tables that `assume` mentions.
         self.stated: set[Table] = set()
+        #: The known arguments whose values were read.
+        self.concrete: dict[str, Concrete] = {}
+        self._users: set[str] = set()
 
     def claim(self, leaf: Table | Variable, wanted: str) -> str:
         if leaf not in self._names:
@@ -24,19 +29,24 @@ class Naming:
             self._taken.add(self._names[leaf])
         return self._names[leaf]
 
-    def local(self, hint: str, number: int) -> str:
-        """For loop variables and `let` names, which every site may use again."""
-        wanted = identifier(hint) + (str(number + 1) if number else "")
-        if wanted not in self._shared:
-            self._shared[wanted] = fresh(wanted, self._taken)
-            self._taken.add(self._shared[wanted])
-        return self._shared[wanted]
+    def local(self, kind: str, hint: str, number: int = 0) -> str:
+        """For loop variables and `let` names, which every site may use again. No two keys share a name."""
+        key = kind, hint, number
+        if key not in self._shared:
+            self._shared[key] = fresh(identifier(hint) + (str(number + 1) if number else ""), self._taken)
+            self._taken.add(self._shared[key])
+        return self._shared[key]
+
+    def keep_for_the_user(self, names: Iterable[str]) -> None:
+        """No table that we name gets one of these, since `assume` would take it for the user's."""
+        self._users.update(names)
 
     def watch(self, contents: Array, operand: str) -> Array:
         """The same array, which names the tables that it turns out to read after `operand`."""
 
         def element(index: Index) -> Term:
             term = contents.at(index)
+            self.concrete |= {each.name: each for each in contents.concrete}
             if operand not in self._operands.values():
                 self.sources(contents, operand)
             return term
@@ -45,11 +55,11 @@ class Naming:
 
     def sources(self, contents: Array, operand: str) -> dict[str, Table]:
         """The tables that an operand is computed from, by the names that this gives them."""
-        found = {}
+        found, source = {}, fresh(f"{operand}_source", self._users)
         for table in tables(contents.at(lanes(contents.shape))):
             self._operands.setdefault(table, operand)
             is_operand = table is contents.table or table.values is not None
-            found[self.claim(table, table.name or (operand if is_operand else f"{operand}_source"))] = table
+            found[self.claim(table, table.name or (operand if is_operand else source))] = table
         return found
 
     def __getitem__(self, leaf: Table | Variable) -> str:

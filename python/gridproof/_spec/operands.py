@@ -10,7 +10,7 @@ from gridproof._body.views import Span
 from gridproof._jax import compat
 from gridproof._spec.document import Document, Keys, dtype_keys, source_keys
 from gridproof._terms import build
-from gridproof._terms.term import Term
+from gridproof._terms.term import Term, variables
 
 #: The rules that say whether an output ends up with the right contents.
 CONTENT_RULES = ["revisit", "window-overlap", "coverage", "parallel-race", "injective"]
@@ -41,13 +41,17 @@ def add_operand(
     entry["block_shape"] = [_block_size(document, dim) for dim in mapping.block_shape]
     if 0 in entry["shape"] and 0 in entry["block_shape"]:
         return
-    show, _ = document.printer([resolve(term) for term in map_terms(block.index)])
+    terms = [resolve(term) for term in map_terms(block.index)]
+    show, _ = document.printer(terms)
     results = [
         f"ds({show(resolve(item.start))}, {show(resolve(item.size))})"
         if isinstance(item, Span)
         else show(resolve(item))
         for item in block.index
     ]
+    if results and not mapping.has_trivial_window() and _spans_the_array(mapping) and not variables(*terms):
+        # JAX takes only a map of literal zeros for no map at all, and this one merely comes to a constant.
+        results[0] = f"traced({results[0]})"
     if any(result != "0" for result in results):
         arguments = ", ".join(setting.naming[axis] for axis in setting.grid)
         entry["index_map"] = f"{f'lambda {arguments}'.strip()}: ({', '.join(results)}{',' * (len(results) == 1)})"
@@ -55,6 +59,11 @@ def add_operand(
     entry |= _memory_space(mapping, setting.target) | _buffering(mapping.pipeline_mode, output) | keys
     entry = {key: value for key, value in entry.items() if key == "shape" or (value != [] and value is not False)}
     document.add("outputs" if output else "inputs", name, entry | source_keys(block.line), merge=False)
+
+
+def _spans_the_array(mapping: Any) -> bool:
+    sizes = zip(mapping.block_shape, mapping.array_aval.shape, strict=True)
+    return all(type(dim).__name__ != "BoundedSlice" and getattr(dim, "block_size", 1) == size for dim, size in sizes)
 
 
 def _block_size(document: Document, dim: Any) -> int | str:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from gridproof import _native
 from gridproof._body.record import Claim, Gather, Item, Site
-from gridproof._body.scope import Ranged, Unknown
+from gridproof._body.scope import Unknown
 from gridproof._body.views import Span
 from gridproof._spec.document import Document, Keys, Setting, dtype_keys, source_keys
 from gridproof._spec.placement import Header, Inexpressible, Placement
 from gridproof._terms import build
-from gridproof._terms.term import Term, variables
+from gridproof._terms.term import Term
 from gridproof._terms.text import Printer
 
 _MOST_LOOPS = 64
@@ -57,16 +57,19 @@ def _resolved(site: Site, resolve: build.Substitution) -> list[list[Item]]:
 
 
 def _as_traced(span: Span, extent: Term) -> Span:
-    """A spec refuses a static slice that overruns, even under a false guard, as JAX does while tracing.
+    """A spec refuses a static slice that overruns or has a negative size, even under a false guard, as JAX does.
 
-    JAX let this one through, so if it looks static, that comes from folding. Its start is made a variable again.
+    JAX let this one through, so if it looks static, that comes from folding or from a scalar that became a parameter.
     """
     start, size = span.start.value, span.size.value
-    if variables(span.start, span.size) or span == Span(build.ZERO, extent):
+    if span == Span(build.ZERO, extent):
         return span
-    if start is not None and size is not None and start + (size - 1) * span.stride < (extent.value or 0):
+    if (size or 0) <= 0 and span.size.op != "size" and not span.size.variables:
+        return span._replace(size=build.unary("traced", span.size))
+    fits = start is not None and size is not None and start + (size - 1) * span.stride < (extent.value or 0)
+    if fits or span.start.variables or span.size.variables:
         return span
-    return span._replace(start=build.add(span.start, build.var(Ranged("zero", stop=build.ONE))))
+    return span._replace(start=build.unary("traced", span.start))
 
 
 def _chain_text(chain: list[list[Item]], shape: Sequence[Term], show: Printer) -> str:
@@ -110,7 +113,7 @@ class Prover:
         for number, question in enumerate(new):
             document.add("accesses", str(number), json.loads(question))
         if new:
-            answers = _native.in_bounds(self._setting.name, json.dumps(document.finish()))
+            answers = _native.in_bounds(self._setting.name, json.dumps(document.question()))
             self._answers.update(zip(new, answers, strict=True))
         self.wide |= document.wide
         return [self._answers.get(question, False) for question in questions]

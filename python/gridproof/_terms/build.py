@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping
 
-from gridproof._terms.term import Table, Term, Variable, node, walk
+from gridproof._terms.term import DIVISIONS, SHIFTS, Table, Term, Variable, node, walk
 
 COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "==": operator.eq,
@@ -25,7 +25,7 @@ def _truncated(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-_BINARY: dict[str, Callable[[int, int], int]] = {
+BINARY: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -87,8 +87,8 @@ def read(table: Table, index: tuple[Term, ...] = ()) -> Term:
 
 
 def unary(op: str, a: Term) -> Term:
-    """The operator `size` marks a symbolic size, whose arithmetic is exact."""
-    if a.value is not None:
+    """`size` marks a symbolic size, whose arithmetic is exact, and `traced` a value that JAX learns at run time."""
+    if a.value is not None and op != "traced":
         return a if op == "size" else const(wrap(_UNARY[op](a.value)))
     return node(op, (a,), boolean=False)
 
@@ -99,8 +99,8 @@ def binary(op: str, left: Term | int, right: Term | int) -> Term:
         return a.args[0] if (op == "==") == (b.value == 1) else negate(a.args[0])
     boolean = op in COMPARISONS or (op in "&|^" and a.boolean and b.boolean)
     term = node(op, (a, b), boolean=boolean)
-    if a.value is not None and b.value is not None and op in _BINARY and not term.partial:
-        result = wrap(_BINARY[op](a.value, b.value))
+    if a.value is not None and b.value is not None and op in BINARY and not term.partial:
+        result = wrap(BINARY[op](a.value, b.value))
         return truth(result) if boolean else const(result)
     if op in _NEUTRAL and b.value == _NEUTRAL[op]:
         return a
@@ -111,6 +111,15 @@ def binary(op: str, left: Term | int, right: Term | int) -> Term:
     if op == "+" and b.value is not None and a.op == "+" and a.args[1].value is not None:
         return add(a.args[0], wrap(a.args[1].value + b.value))
     return term
+
+
+def exact(op: str) -> Callable[[Term, Term], Term]:
+    """An operator for symbolic sizes, whose constants must not wrap as they are folded."""
+
+    def apply(a: Term, b: Term) -> Term:
+        return b if op in ("+", "*") and a.value == _NEUTRAL[op] else node(op, (a, b), boolean=False)
+
+    return apply
 
 
 add, sub, mul = (functools.partial(binary, op) for op in "+-*")
@@ -166,6 +175,19 @@ def rebuild(term: Term, args: tuple[Term, ...]) -> Term:
     if len(args) == 2:
         return binary(term.op, *args)
     return negate(*args) if term.op == "not" else unary(term.op, *args)
+
+
+def total(root: Term) -> Term:
+    """The same wherever `root` is defined, and defined everywhere. For terms that the kernel does not compute."""
+    done: dict[Term, Term] = {}
+    for term in walk([root]):
+        args = tuple(done[arg] for arg in term.args)
+        if term.op in DIVISIONS and not args[1].value:
+            args = args[0], where(binary("==", args[1], 0), ONE, args[1])
+        elif term.op in SHIFTS and args[1].value not in range(32):
+            args = args[0], binary("&", args[1], 31)
+        done[term] = term if term.op == "size" else rebuild(term, args)
+    return done[root]
 
 
 class Substitution:

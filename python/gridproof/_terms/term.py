@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 INT_MIN, INT_MAX = -(2**31), 2**31 - 1
-_DIVISIONS = frozenset({"//", "%", "div", "rem", "udiv", "urem"})
-_SHIFTS = frozenset({"<<", ">>", "shift_right_logical"})
+DIVISIONS = frozenset({"//", "%", "div", "rem", "udiv", "urem"})
+SHIFTS = frozenset({"<<", ">>", "shift_right_logical"})
 _serials = itertools.count()
 
 
@@ -76,14 +76,14 @@ def node(op: str, args: tuple[Term, ...] = (), leaf: int | Table | Variable | No
         term.variables = frozenset([leaf] if isinstance(leaf, Variable) else [])
         for arg in args:
             term.variables = arg.variables if term.variables <= arg.variables else term.variables | arg.variables
-        _interned[key] = term
+        term = _interned.setdefault(key, term)
     return term
 
 
 def _can_fault(op: str, args: tuple[Term, ...]) -> bool:
-    if op in _DIVISIONS:
+    if op in DIVISIONS:
         return not args[1].value
-    if op in _SHIFTS:
+    if op in SHIFTS:
         return args[1].value not in range(32)
     return op == "multiple_of" or (op == "read" and bool(args))
 

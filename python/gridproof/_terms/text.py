@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from gridproof._terms.build import COMPARISONS, FALSE, TRUE
+from gridproof._terms.build import COMPARISONS, FALSE, TRUE, wrap
 from gridproof._terms.term import Table, Term, Variable, walk
 
 _LEVELS = [["if"], ["or"], ["and"], ["not"], list(COMPARISONS), ["|"], ["^"], ["&"], ["<<", ">>"], ["+", "-"]]
@@ -43,6 +43,11 @@ def _format(term: Term, args: list[_Printed], leaf_text: LeafText) -> _Printed:
     return f"{op}({', '.join(text for text, _ in args)})", atom
 
 
+def _size_as_int32(size: Term, leaf_text: LeafText) -> _Printed:
+    text = exact_text(size, leaf_text)
+    return f"exact({text})" if size.args[0].args else text, _BINDS["atom"]
+
+
 class Printer:
     """Prints the int32 terms of one operand or site, with `let` names for those that are shared or long."""
 
@@ -50,11 +55,17 @@ class Printer:
         self.lets: list[str] = []
         self._printed: dict[Term, _Printed] = {}
         roots = list(roots)
-        order = list(walk(roots))
+        sizes = {term.args[0] for term in walk(roots) if term.op == "size" and term.args[0].args}
+        self._printed |= dict.fromkeys(sizes, ("", 0))
+        order = list(walk(roots, skip=sizes))
         uses = Counter([*roots, *(arg for term in order for arg in term.args)])
         inner = {arg for term in order for arg in term.args}
         for term in order:
             text, binds = _format(term, [self._printed[arg] for arg in term.args], leaf_text)
+            if term.op == "size":
+                text, binds = _size_as_int32(term, leaf_text)
+            elif term.value is not None and term.value != wrap(term.value):
+                text = str(wrap(term.value))
             if term.args and term in inner and len(text) > (_WIDEST if uses[term] == 1 else _WIDEST_REPEATED):
                 name = let_name(len(self.lets))
                 self.lets.append(f"{name} = {text}")
@@ -79,7 +90,12 @@ def exact_text(root: Term, leaf_text: LeafText) -> str:
     """For sizes and assumptions, where nothing wraps unless it is cast."""
 
     def show(term: Term, wrapping: bool) -> _Printed:
-        printed = _format(term, [show(arg, wrapping and term.op != "size") for arg in term.args], leaf_text)
+        args = [show(arg, wrapping and term.op != "size") for arg in term.args]
+        if term.op in ("<<", ">>") and term.args[1].value not in range(32):
+            # An exact shift by an int32 could have billions of digits. Past 31, every count gives the same.
+            count = args[1][0]
+            args[1] = f"(({count}) % 33 if 0 <= ({count}) < 32 else 32)", _BINDS["atom"]
+        printed = _format(term, args, leaf_text)
         safe_division = term.op in ("//", "div") and (term.args[1].value or 0) > 0
         if wrapping and term.op in _CAN_OVERFLOW and not safe_division:
             return f"int32({printed[0]})", _BINDS["atom"]

@@ -1,16 +1,18 @@
 """`gridproof run`: runs a script as Python would, and checks the kernels that it traces."""
 
 import argparse
+import atexit
 import contextlib
 import os
 import runpy
 import sys
+import threading
 import traceback
-from collections import Counter
 from collections.abc import Sequence
 
 from gridproof._results import Report, merged
-from gridproof._watch import outputs
+from gridproof._watch import outputs, tally
+from gridproof._watch.terminal import say
 from gridproof._watch.watcher import Watcher
 
 _EXIT_STATUS = """exit status:
@@ -31,6 +33,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--device", help='answer device queries as this device would, such as "TPU v6e" or H100')
     parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="waive a rule")
     parser.add_argument("--strict", action="store_true", help="also check `injective` and `block-divides`")
+    parser.add_argument(
+        "--require", action="append", default=[], metavar="RULE", help="count an undecided check as unknown; or `all`"
+    )
     parser.add_argument("--counterexamples", type=int, metavar="N", help="list the first N failing grid indices")
     outputs.declare(parser)
     parser.add_argument("script", metavar="SCRIPT.py")
@@ -46,26 +51,46 @@ def main(words: Sequence[str]) -> int:
         # At once, since the kernel may be about to crash or hang the script.
         if id(report) not in reports:
             reports[id(report)] = report
-            print(report, flush=True)
+            say(str(report))
 
     with contextlib.ExitStack() as stack:
         try:
             if not os.path.isfile(options.script):
                 raise ValueError(f"{options.script}: no such file")
-            watcher = Watcher(tell, options.device, options.allow, options.strict, options.counterexamples)
+            watcher = Watcher(
+                tell, options.device, options.allow, options.strict, options.require, options.counterexamples
+            )
             paths = outputs.reserve(options)
             stack.enter_context(watcher.watching())
         except (ValueError, OSError) as error:
             return _complain(str(error))
         try:
-            finished = _run(options.script, options.args, watcher)
+            finished = _run_to_the_end(options.script, options.args, watcher)
         except KeyboardInterrupt:
             return 130
     try:
         outputs.write(merged(reports.values()), paths)
     except OSError as error:
         return _complain(str(error))
-    return _conclude(Counter(report.verdict for report in reports.values()), finished)
+    return _conclude(list(reports.values()), finished)
+
+
+def _run_to_the_end(script: str, args: Sequence[str], watcher: Watcher) -> bool:
+    """Also does what Python does on its way out, since a thread or an exit handler may yet trace a kernel."""
+    usual_hook, failures = threading.excepthook, []
+
+    def thread_failed(failure: threading.ExceptHookArgs) -> None:
+        if failure.exc_type is not SystemExit:
+            failures.append(failure.exc_type)
+        if not (failure.exc_value and watcher.explain(failure.exc_value)):
+            usual_hook(failure)
+
+    threading.excepthook = thread_failed
+    finished = _run(script, args, watcher)
+    # Joining the threads one by one would wait for ever on the idle workers of a thread pool.
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    return finished and not failures
 
 
 def _run(script: str, args: Sequence[str], watcher: Watcher) -> bool:
@@ -75,30 +100,30 @@ def _run(script: str, args: Sequence[str], watcher: Watcher) -> bool:
         runpy.run_path(script, run_name="__main__")
     except SystemExit as stop:
         if not isinstance(stop.code, int | None):
-            print(stop.code, file=sys.stderr)
+            say(str(stop.code), sys.stderr)
         return not stop.code
     except Exception as error:
         if not watcher.explain(error):
             frames = error.__traceback__
             while frames and frames.tb_frame.f_code.co_filename != script:
                 frames = frames.tb_next
-            traceback.print_exception(type(error), error, frames)
+            say("".join(traceback.format_exception(type(error), error, frames)), sys.stderr, end="")
         return False
     return True
 
 
-def _conclude(verdicts: Counter[str], finished: bool) -> int:
-    if verdicts:
-        print("gridproof: " + ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items())))
+def _conclude(reports: Sequence[Report], finished: bool) -> int:
+    verdicts = {report.verdict for report in reports}
+    say(f"gridproof: {tally.line([tally.Outcome.of(report) for report in reports])}\n" if reports else "", end="")
     if not finished:
         _complain("the script failed, so any kernels after that point were not checked")
     elif not verdicts:
         _complain("the script traced no Pallas kernel, so there was nothing to check")
-    if verdicts["refuted"]:
+    if "refuted" in verdicts:
         return 1
-    return 2 if not (finished and verdicts) else 3 if verdicts["unknown"] else 0
+    return 2 if not (finished and verdicts) else 3 if "unknown" in verdicts else 0
 
 
 def _complain(message: str) -> int:
-    print(f"error: {message.removeprefix('error: ')}", file=sys.stderr)
+    say(f"error: {message.removeprefix('error: ')}", sys.stderr)
     return 2

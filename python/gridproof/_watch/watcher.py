@@ -1,6 +1,7 @@
 """Checks each distinct kernel that JAX traces while it is watching."""
 
 import contextlib
+import functools
 import json
 import sys
 import weakref
@@ -8,10 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gridproof import _devices
-from gridproof._results import Report, Spec
+from gridproof._results import Report, generated, refuse_unknown_rules
 from gridproof._watch.imports import once_imported
 
 Keys = dict[str, Any]
+
+
+def _needs_values(spec: Keys) -> bool:
+    return "may_not_run" in spec or any("inexact" in table for table in spec.get("tables", ()))
 
 
 class Watcher:
@@ -23,14 +28,15 @@ class Watcher:
         device: str | None,
         allow: Sequence[str],
         strict: bool,
+        require: Sequence[str],
         counterexamples: int | None = None,
     ) -> None:
         """Raises ValueError if an option makes no sense."""
-        Report(
-            [Spec({"name": "allow", "allow": list(allow), "accesses": [{"shape": []}]})],
-            counterexamples=counterexamples,
-        )
-        self._tell, self._allow, self._strict, self._counterexamples = tell, allow, strict, counterexamples
+        refuse_unknown_rules(allow)
+        required = [word for each in require for word in each.split(",")]
+        self._report = functools.partial(Report, strict=strict, counterexamples=counterexamples, require=required)
+        self._report([])
+        self._tell, self._allow = tell, allow
         self._device = None if device is None else _devices.find(device)
         self._by_spec: dict[str, Report] = {}
         #: None for a program whose checks depend on the values of its arguments.
@@ -44,7 +50,7 @@ class Watcher:
     def _hook(self, stack: contextlib.ExitStack) -> None:
         from gridproof._jax import compat, pretend
 
-        stack.enter_context(pretend.to_be(self._device))
+        stack.enter_context(pretend.everywhere(self._device))
         stack.enter_context(compat.observe(self._see))
 
     def _see(self, jaxpr: Any, args: Sequence[Any] | None) -> bool:
@@ -53,8 +59,7 @@ class Watcher:
             return False
         if jaxpr not in self._by_program:
             general = self._extract(jaxpr, None)
-            loose = any("inexact" in table for spec in general for table in spec.get("tables", ()))
-            self._by_program[jaxpr] = None if loose else list(map(self._check, general))
+            self._by_program[jaxpr] = None if any(map(_needs_values, general)) else list(map(self._check, general))
         reports = self._by_program[jaxpr]
         if reports is None:
             reports = list(map(self._check, self._extract(jaxpr, args)))
@@ -75,7 +80,7 @@ class Watcher:
     def _check(self, spec: Keys) -> Report:
         content = json.dumps(spec)
         if content not in self._by_spec:
-            self._by_spec[content] = Report([Spec(spec)], strict=self._strict, counterexamples=self._counterexamples)
+            self._by_spec.setdefault(content, self._report([generated(spec)]))
         return self._by_spec[content]
 
     def explain(self, error: BaseException) -> bool:

@@ -1,0 +1,158 @@
+"""A report says what it rests on, what it left out, and when the fault is gridproof's own."""
+
+import json
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
+from jax.experimental.pallas import tpu as pltpu
+
+import gridproof
+from four_rows import launch, write_row
+from gridproof import Ints
+from gridproof._host.walk import Walk
+from helpers import checks, copy_block, f32, look_up
+
+
+def kernel_of(report):
+    return json.loads(report.to_json())["kernels"][0]
+
+
+@pytest.mark.parametrize(
+    ("fn", "table", "concrete"),
+    [
+        (lambda ids: look_up(ids), np.zeros(4, np.int32), {"ids": "[0, 0, 0, 0]"}),
+        (lambda ids: look_up(ids), np.zeros(64, np.int32), {"ids": "[0 (x64)]"}),
+        (lambda ids: launch(write_row, ids + 1), np.zeros(1, np.int32), {"ids": "[0]"}),
+        (lambda _: launch(write_row, np.array([2], np.int32)), 0, {"t": "[2]"}),
+        (lambda ids: look_up(ids), Ints((4,), 0, 3), {}),
+    ],
+)
+def test_concrete_values_are_named_even_if_they_were_folded_away(fn, table, concrete):
+    report = gridproof.check(fn, table)
+    assert report and concrete.items() <= kernel_of(report)["concrete"].items()
+    assert ("only for the concrete values" in str(report)) == bool(concrete)
+    assert all(f"{name} = {values}" in str(report) for name, values in concrete.items())
+
+
+def test_a_waiver_has_its_reason_and_is_no_proof():
+    fn, table = lambda t: launch(write_row, t), Ints((1,), 0, 9)
+    assert "waived: ref-bounds, since the spec allows it" in str(gridproof.check(fn, table, allow="ref-bounds"))
+    report = gridproof.check(fn, table, allow={check["rule"] for check in checks(gridproof.check(fn, table))})
+    assert report and kernel_of(report)["all_waived"]
+    assert str(report).startswith("write_row: nothing was checked") and "proved" not in str(report)
+
+
+def test_semaphores_are_said_not_to_be_examined():
+    def waits_for_ever(t, out):
+        pl.run_scoped(lambda sem: pl.semaphore_wait(sem, 1), pltpu.SemaphoreType.REGULAR)
+
+    for body, mentioned in ((waits_for_ever, True), (write_row, False)):
+        report = gridproof.check(lambda t, body=body: launch(body, t), Ints((1,), 0, 3))
+        assert report and ("semaphore" in str(report)) == mentioned
+        assert any("semaphore" in each for each in kernel_of(report)["unexamined"]) == mentioned
+
+
+def gpu_pipeline(x):
+    spec = plgpu.BlockSpec((64, 128), lambda i: (i, 0))
+
+    def kernel(x, out):
+        plgpu.emit_pipeline(copy_block, grid=(4,), in_specs=[spec], out_specs=[spec])(x, out)
+
+    return plgpu.kernel(kernel, out_type=f32(256, 128))(x)
+
+
+def test_an_undecided_check_counts_only_if_it_is_required():
+    report = gridproof.check(gpu_pipeline, f32(256, 128), device="H100")
+    undecided = kernel_of(report)["undecided"]
+    assert report and "revisit" in {each["rule"] for each in undecided}
+    assert all(each["subject"] and each["reason"] for each in undecided)
+    assert "; not proved: " in str(report).splitlines()[0]
+    for require, verdict in (("all", "unknown"), (["revisit"], "unknown"), (["smem"], "proved")):
+        assert gridproof.check(gpu_pipeline, f32(256, 128), device="H100", require=require).verdict == verdict
+    with pytest.raises(AssertionError, match="unknown"):
+        gridproof.assert_safe(gpu_pipeline, f32(256, 128), device="H100", require="all")
+    with pytest.raises(ValueError, match="did you mean `revisit`"):
+        gridproof.check(gpu_pipeline, f32(256, 128), device="H100", require=["revisits"])
+
+
+def test_an_internal_error_is_loud_and_cannot_be_waived(monkeypatch):
+    monkeypatch.setattr(Walk, "run", lambda *_: 1 // 0)
+    report = gridproof.check(look_up, Ints((4,), 0, 3), allow="ref-bounds")
+    assert report.verdict == "unknown" and [check["internal_error"] for check in checks(report)] == [True]
+    assert str(report).startswith("internal error: ") and "Please report it" in str(report)
+    with pytest.raises(AssertionError, match="ZeroDivisionError"):
+        gridproof.assert_safe(look_up, Ints((4,), 0, 3))
+
+
+def test_only_the_users_own_spec_is_a_spec_error():
+    [spec] = gridproof.extract(look_up, Ints((4,), 0, 3))
+    spec._keys["grid"] = ["1 +"]
+    assert [check["internal_error"] for check in checks(gridproof.Report([spec]))] == [True]
+    with pytest.raises(ValueError, match="expected"):
+        gridproof.Report([gridproof.Spec(spec._keys)])
+
+
+def test_control_characters_in_a_name_are_escaped():
+    text = str(gridproof.check(lambda: launch(write_row, jnp.array([4]), name="a\x1b[2Jb")))
+    assert "\x1b" not in text and "[2Jb" in text
+
+
+LATE = """
+import atexit, concurrent.futures, threading, time
+import jax, jax.numpy as jnp, numpy as np
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+def write(row):
+    def body(t, out):
+        out[t[0]] = jnp.ones((8, 128))
+    grid_spec = pltpu.PrefetchScalarGridSpec(1, (1,), [], pl.BlockSpec((4, 8, 128), lambda *_: (0, 0, 0)))
+    out = jax.ShapeDtypeStruct((4, 8, 128), "float32")
+    pl.pallas_call(body, out, grid_spec=grid_spec, interpret=True)(np.array([row], "int32"))
+
+def later():
+    time.sleep(0.5)
+    write(9)
+
+pool = concurrent.futures.ThreadPoolExecutor()
+"""
+
+
+def run(tmp_path, text, *words):
+    (tmp_path / "test_it.py").write_text(LATE + text)
+    command = [sys.executable, "-m", *words, "test_it.py"]
+    return subprocess.run(command, cwd=tmp_path, text=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    "start", ["threading.Thread(target=later).start()", "pool.submit(later)", "atexit.register(later)"]
+)
+def test_run_waits_for_what_python_waits_for(tmp_path, start):
+    done = run(tmp_path, f"write(1); {start}", "gridproof", "run")
+    assert done.returncode == 1 and "1 proved, 1 refuted" in done.stdout, done.stdout + done.stderr
+
+
+def test_a_closed_pipe_is_no_finding(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", ""], stdin=subprocess.PIPE) as reader:
+        (tmp_path / "test_it.py").write_text(LATE + "write(1)")
+        command = [sys.executable, "-m", "gridproof", "run", "test_it.py"]
+        writer = subprocess.Popen(command, cwd=tmp_path, stdout=reader.stdin, stderr=subprocess.PIPE, text=True)
+    assert (writer.communicate()[1], writer.returncode) == ("", 0)
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_pytest_fails_for_a_thread_that_outlives_its_test(tmp_path, workers):
+    text = "def test_it():\n    pool.submit(int)\n    threading.Thread(target=later).start()"
+    done = run(tmp_path, text, "pytest", "--gridproof", workers)
+    assert done.returncode == 1 and "error[ref-bounds]" in done.stdout, done.stdout
+
+
+def test_pytest_fails_on_an_internal_error(tmp_path):
+    text = "def test_it(monkeypatch):\n    monkeypatch.setattr('gridproof._host.walk.Walk.run', None)\n    write(1)"
+    done = run(tmp_path, text, "pytest", "--gridproof", "--gridproof-require", "all")
+    assert done.returncode == 1 and "gridproof: 1 internal error" in done.stdout, done.stdout
