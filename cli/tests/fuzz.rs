@@ -119,3 +119,10 @@ fn a_users_spec_is_searched_and_never_called_proved() {
     assert!(safe.stdout.contains("not a proof") && !safe.stdout.contains("proved"), "{}", safe.stdout);
     assert_eq!(gridproof("fuzz missing.toml").code, 2);
 }
+
+#[test]
+fn a_search_reports_no_fault_that_rests_on_a_loose_value() {
+    for name in ["loose_empty_range", "loose_limits_parameter", "loose_limits_table", "loose_table_bound"] {
+        assert_eq!(gridproof(&format!("fuzz corpus/specs/{name}.toml --runs 30")).code, 3, "{name}");
+    }
+}

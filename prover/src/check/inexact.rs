@@ -1,13 +1,12 @@
 //! No false alarms from values that the spec describes only loosely.
 //!
-//! A counterexample that involves an inexact table or an unknown value stands only if the fault shows at
-//! the same points whatever those are. If some choice avoids it, the check is run again with that choice,
-//! since a fault elsewhere may be unavoidable.
+//! A counterexample that involves a loose value stands only if the fault shows at the same points whatever those
+//! are. If some choice avoids it, the check is run again with that choice, since a fault elsewhere may be unavoidable.
 
 use super::decide::decide_as_written;
 use super::{Counterexample, Options, Verdict};
 use crate::prove::{Answer, Symbolic, smt};
-use crate::rules::Rule;
+use crate::rules::{self, Rule};
 use crate::spec::{Spec, Subject};
 
 const ROUNDS: usize = 4;
@@ -19,21 +18,18 @@ pub fn settle(
     mut found: Box<Counterexample>,
     options: &Options,
 ) -> Verdict {
-    let sites: Vec<usize> = found.fault.points.iter().filter_map(|point| point.site).collect();
-    let mut involved = sites.iter().map(|&n| Subject::Site(n)).chain([subject]);
-    let before_any_step = found.fault.points.is_empty() && found.fault.block.is_none() && subject != Subject::Grid;
-    let Some(doubt) = involved.find_map(|subject| spec.doubt(subject)).filter(|_| !before_any_step) else {
-        return Verdict::Refuted(found);
+    let stores: Vec<usize> = found.fault.points.iter().filter_map(|point| point.site).collect();
+    let doubt = match stores[..] {
+        // A senseless size is an error in the spec as written, and breaks no rule.
+        _ if rules::find(rule.id).is_none() => None,
+        [] => spec.doubt(subject),
+        _ => stores.iter().find_map(|&n| spec.doubt_of_indices(Subject::Site(n))),
     };
+    let Some(doubt) = doubt else { return Verdict::Refuted(found) };
     let settings = smt::Settings { tidy: false, ..options.solver() };
-    for _ in 0..if sites.is_empty() { ROUNDS } else { 0 } {
-        let mut loose = spec.pinned(&found.instance, subject, None);
-        loose
-            .tables
-            .iter_mut()
-            .zip(&spec.tables)
-            .filter(|(table, _)| table.inexact.is_some())
-            .for_each(|(table, original)| table.values.clone_from(&original.values));
+    // Two stores may meet at another element for each choice, which no single query can rule out.
+    for _ in 0..if stores.is_empty() { ROUNDS } else { 0 } {
+        let loose = spec.pinned_where_exact(&found.instance);
         let mut symbolic = Symbolic::new(&loose);
         let obligation = (rule.obligation)(&mut symbolic, subject);
         let (points, block) = (&found.fault.points, found.fault.block.as_deref().unwrap_or_default());

@@ -1,9 +1,9 @@
-//! Asks whether a fault can be avoided by choosing the spec's inexact tables and unknown values differently.
+//! Asks whether a fault can be avoided by choosing the spec's loose values differently.
 
 use super::{Settings, solve};
-use crate::logic::{ONE, Substitution, Term};
+use crate::logic::{FALSE, ONE, Substitution, Term};
 use crate::prove::obligation::Query;
-use crate::prove::{Answer, Obligation, Span, Symbolic};
+use crate::prove::{Answer, Method, Obligation, Span, Symbolic};
 use crate::spec::Point;
 
 /// A candidate avoids the fault, and "proved" means that nothing does. The caller has pinned every exact
@@ -17,10 +17,13 @@ pub fn escape(
 ) -> Answer {
     let t = &mut symbolic.terms;
     let query = match (obligation, obligation.violation(t)) {
-        (Obligation::Covers { domain, window, .. }, _) => {
+        (Obligation::Covers { domain, window, units }, _) => {
             let hole: Vec<Span> = block.iter().map(|&at| Span { start: t.int(at), length: ONE }).collect();
             let written = [domain.inside, Span::overlap(t, window, &hole)];
-            Query { formula: t.all(written), points: vec![], order: vec![], tidy: vec![] }
+            // A loose size may make the output too small to have that block.
+            let mut ways = vec![t.all(written)];
+            ways.extend(hole.iter().zip(units).map(|(at, &count)| t.le(count, at.start)));
+            Query { formula: t.any(ways), points: vec![], order: vec![], tidy: vec![] }
         }
         (_, violation) => {
             let violation = violation.expect("only coverage has no formula");
@@ -31,11 +34,16 @@ pub fn escape(
                 let known = known.filter(|(var, _)| symbolic.unknowns.iter().all(|unknown| unknown.var != *var));
                 at_fault.extend(known.map(|(var, &value)| (var, t.int(value))));
             }
-            let possible: Vec<Term> =
-                symbolic.unknowns.iter().map(|unknown| unknown.inside).chain([t.not(violation.formula)]).collect();
+            let mut possible: Vec<Term> = vec![t.not(violation.formula)];
+            for unknown in &symbolic.unknowns {
+                // With no value to take, the site does not run, which avoids the fault too.
+                let ways = [unknown.inside, t.le(unknown.stop, unknown.start)];
+                possible.push(t.any(ways));
+            }
             let possible = t.all(possible);
             Query { formula: t.substitute(possible, &mut at_fault), order: vec![], tidy: vec![], ..violation }
         }
     };
-    solve(symbolic, &query, settings)
+    // Most faults that JAX finds while compiling mention nothing loose, and need no solver.
+    if query.formula == FALSE { Answer::Proved(Method::Intervals) } else { solve(symbolic, &query, settings) }
 }

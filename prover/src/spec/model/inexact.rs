@@ -1,40 +1,119 @@
 //! Tables and values that a spec describes only loosely. A proof covers them; a counterexample may not be real.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Fact, Instance, Point, Spec, Subject};
-use crate::spec::graph::{Arithmetic, Expr, Op, TableId};
+use crate::spec::graph::{Arithmetic, Binary, Expr, Op};
+
+/// What an instance chooses: a parameter with a range, or a table whose values are not given.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Choice {
+    Table(usize),
+    Param(usize),
+}
+
+type Choices = BTreeSet<Choice>;
 
 impl Spec {
     /// Why a fault in `subject` might rest on a value that never occurs.
     pub fn doubt(&self, subject: Subject) -> Option<&str> {
-        let mut exprs: Vec<Expr> = self.grid.iter().map(|axis| axis.size).collect();
+        // Rules read sizes all over the spec, so any loose parameter might matter.
+        let by_size = || self.loose().into_iter().find(|(choice, _)| matches!(choice, Choice::Param(_)));
+        self.doubt_of_indices(subject).or_else(|| Some(by_size()?.1))
+    }
+
+    /// Why the elements that `subject` touches, or the points at which it runs, might be other than they seem.
+    pub fn doubt_of_indices(&self, subject: Subject) -> Option<&str> {
+        let mut exprs: Vec<Expr> = self.grid.iter().chain(&self.cluster).map(|axis| axis.size).collect();
         exprs.extend(self.exprs(subject));
-        let loosely = |n: usize| {
-            let used = self.graph.uses(self.exprs(Subject::Site(n))).loops;
-            let loops = self.sites[n].loops.iter().enumerate();
-            loops.filter(move |(depth, _)| used >> depth & 1 == 1).find_map(|(_, each)| each.unknown.as_deref())
-        };
-        let own = if let Subject::Site(n) = subject { loosely(n) } else { None };
-        own.or_else(|| self.linked_tables(exprs).into_iter().find_map(|table| self.tables[table.0].inexact.as_deref()))
-    }
-
-    /// The tables that `exprs` read, and those that an assumption ties to them.
-    fn linked_tables(&self, exprs: Vec<Expr>) -> Vec<TableId> {
-        let read_by = |exprs: Vec<Expr>| -> Vec<TableId> {
-            let table = |expr| if let Op::Read(table, _) = self.graph[expr].op { Some(table) } else { None };
-            self.graph.cone(exprs).into_iter().filter_map(table).collect()
-        };
-        let groups = self.assumptions.iter().map(|assumption| match &assumption.fact {
-            fact @ Fact::Holds { .. } => read_by(fact.exprs()),
-            fact @ (Fact::Sorted(s) | Fact::Distinct(s)) => [read_by(fact.exprs()), vec![s.table]].concat(),
-        });
-        let (mut groups, mut linked): (Vec<_>, _) = (groups.collect(), read_by(exprs));
-        while let Some(at) = groups.iter().position(|group| group.iter().any(|table| linked.contains(table))) {
-            linked.extend(groups.swap_remove(at));
+        if let Subject::Site(n) = subject {
+            let (site, used) = (&self.sites[n], self.graph.uses(exprs.iter().copied()).loops);
+            let mut in_use = site.loops.iter().enumerate().filter(|(depth, _)| used >> depth & 1 == 1);
+            if let Some(reason) = in_use.find_map(|(_, each)| each.unknown.as_deref()) {
+                return Some(reason);
+            }
+            exprs.extend(&site.shape);
         }
-        linked
+        let loose = self.loose();
+        (!loose.is_empty()).then(|| self.choices_in(exprs).iter().find_map(|choice| loose.get(choice).copied()))?
     }
 
-    /// The spec on one instance, with the subject's unknown values as they are at `point`.
+    /// The inexact tables and whatever they limit, each with the reason.
+    ///
+    /// Under `i < count[0]`, the real `count` may admit only some of the `i` that the spec does. So `i` is loose too,
+    /// and so is anything that limits `i` or is sized by it.
+    fn loose(&self) -> BTreeMap<Choice, &str> {
+        let reasons = self.tables.iter().map(|table| table.inexact.as_deref()).enumerate();
+        let inexact: BTreeMap<Choice, &str> =
+            reasons.filter_map(|(n, reason)| self.table_choice(n).zip(reason)).collect();
+        if inexact.is_empty() {
+            return inexact;
+        }
+        // Each link is a set of choices that are not free of each other, and whether one may limit another.
+        let mut links: Vec<(Choices, bool)> = Vec::new();
+        for (n, table) in self.tables.iter().enumerate() {
+            let with_table =
+                |exprs| self.choices_in(exprs).into_iter().chain(self.table_choice(n)).collect::<Choices>();
+            let bounds = with_table(table.min.into_iter().chain(table.max).collect());
+            links.extend([(with_table(table.shape.clone()), false), (bounds.clone(), bounds.len() > 1)]);
+        }
+        for fact in self.assumptions.iter().map(|assumption| &assumption.fact) {
+            let mut all = self.choices_in(fact.exprs());
+            if let Fact::Sorted(stretch) | Fact::Distinct(stretch) = fact {
+                all.extend(self.table_choice(stretch.table.0));
+            }
+            let limits = !self.only_describes(fact, &all, &inexact);
+            links.push((all, limits));
+        }
+        let limiting = links.iter().filter(|(_, limits)| *limits).flat_map(|(choices, _)| choices);
+        let mut tied: BTreeMap<Choice, &str> = limiting.filter_map(|each| Some((*each, *inexact.get(each)?))).collect();
+        while let Some((at, reason)) =
+            links.iter().enumerate().find_map(|(at, link)| Some((at, *link.0.iter().find_map(|it| tied.get(it))?)))
+        {
+            tied.extend(links.swap_remove(at).0.into_iter().map(|choice| (choice, reason)));
+        }
+        tied.extend(inexact);
+        tied
+    }
+
+    /// Whether a fact is about inexact tables alone, as `0 <= t < 8` is. It may count up to their common size.
+    fn only_describes(&self, fact: &Fact, all: &Choices, inexact: &BTreeMap<Choice, &str>) -> bool {
+        let params = |choices: &Choices| choices.range(Choice::Param(0)..).copied().collect::<Choices>();
+        let mut sizes = all.iter().filter_map(|&choice| match choice {
+            Choice::Table(n) => Some(inexact.get(&choice).map(|_| self.choices_in(self.tables[n].shape.clone()))),
+            Choice::Param(_) => None,
+        });
+        let Some(Some(size)) = sizes.next() else { return false };
+        let stated = if let Fact::Holds { body, .. } = fact { self.choices_in(vec![*body]) } else { Choices::new() };
+        sizes.all(|other| other.as_ref() == Some(&size)) && params(all).is_subset(&size) && params(&stated).is_empty()
+    }
+
+    fn table_choice(&self, n: usize) -> Option<Choice> {
+        self.tables[n].values.is_none().then_some(Choice::Table(n))
+    }
+
+    fn choices_in(&self, exprs: Vec<Expr>) -> Choices {
+        let choice = |expr| match self.graph[expr].op {
+            Op::Read(table, _) => self.table_choice(table.0),
+            Op::Param(param) if self.params[param.0].min < self.params[param.0].max => Some(Choice::Param(param.0)),
+            _ => None,
+        };
+        self.graph.cone(exprs).into_iter().filter_map(choice).collect()
+    }
+
+    /// The spec with the exact values of one instance. What is loose stays open.
+    pub fn pinned_where_exact(&self, instance: &Instance) -> Spec {
+        let mut spec = self.pinned(instance, Subject::Grid, None);
+        for choice in self.loose().into_keys() {
+            match choice {
+                Choice::Table(n) => spec.tables[n].values = None,
+                Choice::Param(n) => spec.params[n] = self.params[n].clone(),
+            }
+        }
+        spec
+    }
+
+    /// The spec on one instance, with the subject's unknown values as near to those at `point` as their ranges allow.
     pub fn pinned(&self, instance: &Instance, subject: Subject, point: Option<&Point>) -> Spec {
         let mut spec = self.clone();
         spec.params
@@ -47,8 +126,14 @@ impl Spec {
                 spec.sites[n].loops.iter_mut().zip(&point.loops).filter(|(each, _)| each.unknown.is_some())
             {
                 let span = spec.graph[each.start].span;
-                [each.start, each.stop] =
-                    [value, value + 1].map(|end| spec.graph.push(Op::Const(end), Arithmetic::Exact, span, false));
+                let mut push = |op| spec.graph.push(op, Arithmetic::Exact, span, false);
+                let [value, one] = [value, 1].map(|constant| push(Op::Const(constant)));
+                let mut apply = |op, a, b| push(Op::Binary(op, a, b));
+                let last = apply(Binary::Sub, each.stop, one);
+                let capped = apply(Binary::Min, value, last);
+                each.start = apply(Binary::Max, each.start, capped);
+                let next = apply(Binary::Add, each.start, one);
+                each.stop = apply(Binary::Min, each.stop, next);
             }
         }
         spec
