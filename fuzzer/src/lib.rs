@@ -8,6 +8,7 @@ mod dice;
 mod document;
 pub mod generate;
 pub mod hunt;
+mod loose;
 pub mod oracle;
 mod round_trip;
 mod sample;

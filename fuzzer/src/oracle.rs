@@ -7,11 +7,12 @@ use gridproof::prove::smt::Encoding;
 use gridproof::reference::{self, Budget, World};
 use gridproof::spec::syntax::{Kind, Name};
 use gridproof::spec::{self, Instance, Spec};
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::case::Planted;
 use crate::sample::Sampler;
-use crate::{Case, Dice, document, round_trip, seeded_bytes};
+use crate::{Case, Dice, document, loose, round_trip, seeded_bytes};
 
 /// In the reference engine's units.
 const ENUMERATION: u64 = 1 << 15;
@@ -149,6 +150,15 @@ impl Trial<'_> {
         )
     }
 
+    /// Whether the spec admits the counterexample's instance, and its points fail there.
+    fn really_happens(&self, Counterexample { instance, fault, .. }: &Counterexample) -> bool {
+        let world = World::new(self.spec, instance);
+        let admitted = reference::admits(&world, &mut Budget { left: ONE_WALK, cancel: &self.options.cancel });
+        !matches!(admitted, Ok(Err(_)))
+            && (fault.points.is_empty()
+                || check::shows_fault(&world, self.planned.rule, self.planned.subject, &fault.points))
+    }
+
     /// Holds answers against the reference engine. Returns whether that could walk enough to be sure.
     fn judge(&self, answers: &[(Engine, Verdict)], units: u64) -> Result<bool, Disagreement> {
         let mut sure = true;
@@ -163,8 +173,18 @@ impl Trial<'_> {
                 walked => sure = walked.is_ok(),
             }
         }
-        for (engine, found) in answers.iter().filter_map(|(engine, verdict)| Some((*engine, verdict.counterexample()?)))
-        {
+        let refutations = answers.iter().filter_map(|(engine, verdict)| Some((*engine, verdict.counterexample()?)));
+        for (engine, found) in refutations.clone().dedup_by(|a, b| a.1.instance == b.1.instance) {
+            if let Some(how) = loose::avoidable(self.spec, self.planned.rule, self.planned.subject, &found.instance) {
+                return self.object("loose", engine, format!("{}, but {how}", found.fault.message));
+            }
+        }
+        // A walk tries every unknown value, and a fault is the earliest only for those that it reports.
+        let ordered = !loose::has_unknowns(self.spec, self.planned.subject);
+        for (engine, found) in refutations {
+            if !self.really_happens(found) {
+                return self.object("false-alarm", engine, format!("{}, but not at that point", found.fault.message));
+            }
             match self.walk(&found.instance) {
                 Ok(None) => {
                     return self.object(
@@ -173,7 +193,7 @@ impl Trial<'_> {
                         format!("{}, but a walk finds nothing", found.fault.message),
                     );
                 }
-                Ok(Some(first)) if found.earliest && place(&first) != place(&found.fault) => {
+                Ok(Some(first)) if ordered && found.earliest && place(&first) != place(&found.fault) => {
                     return self.object(
                         "earliest",
                         engine,

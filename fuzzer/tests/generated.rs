@@ -24,6 +24,20 @@ fn the_engines_agree_and_every_rule_is_often_proved_and_often_refuted() {
 }
 
 #[test]
+fn specs_with_loose_values_get_each_verdict() {
+    for mark in ["inexact =", " in unknown("] {
+        let only = [rules::find("ref-bounds").unwrap()];
+        let cases = (0..).map(|number| generate::nth(1, number, &only)).filter(|case| case.text.contains(mark));
+        let verdict =
+            |case: Case| oracle::examine(&case).unwrap_or_else(|it| panic!("{}", case.to_file(&[&it.message])));
+        let verdicts: Vec<_> = with_shared_solver(|| cases.take(RUNS as usize).map(verdict).collect());
+        for status in [Status::Proved, Status::Refuted, Status::Unknown] {
+            assert!(verdicts.contains(&Some(status)), "no spec with `{mark}` is {}", status.name());
+        }
+    }
+}
+
+#[test]
 fn a_case_depends_only_on_its_seed_and_number() {
     let text = |seed, number| generate::nth(seed, number, &[]).text;
     assert_eq!(text(3, 7), text(3, 7));

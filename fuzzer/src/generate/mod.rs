@@ -9,6 +9,7 @@ mod copies;
 mod digits;
 mod expression;
 mod kernel;
+mod loosen;
 mod mutate;
 mod sites;
 
@@ -18,10 +19,13 @@ use gridproof::rules::{self, Rule};
 use gridproof::spec::to_toml;
 
 use self::kernel::Kernel;
-use crate::{Case, Dice, seeded_bytes};
+use self::loosen::loosen;
+use crate::{Case, Dice, document, seeded_bytes};
 
 const BYTES: usize = 4096;
 const DRAWS: usize = 8;
+/// One case in this many gets inexact tables or unknown values.
+const LOOSE: usize = 5;
 const QUICK_LOOK: u64 = 1 << 12;
 
 /// The rules with the most ways to go wrong, and how many more turns each gets.
@@ -47,6 +51,23 @@ pub fn nth(seed: u64, index: u64, only: &[&'static Rule]) -> Case {
 
 pub fn case(bytes: &[u8], only: &[&'static Rule]) -> Case {
     let dice = &mut Dice::new(bytes);
+    let case = exact_case(dice, only);
+    // These choices come last, so that stored bytes which end before them keep their meaning.
+    if case.planted.is_some() || !dice.one_in(LOOSE) {
+        return case;
+    }
+    let keys = document::keys(&case.text).expect("a generated spec is TOML");
+    let mut loosened = (0..DRAWS).map(|_| Case { text: to_toml(&loosen(keys.clone(), dice)), ..case.clone() });
+    loosened.find(has_instance).unwrap_or(case)
+}
+
+/// Whether the spec is valid, and a quick look does not show its assumptions to be contradictory.
+fn has_instance(case: &Case) -> bool {
+    let budget = &mut Budget { left: QUICK_LOOK, cancel: &Default::default() };
+    case.spec().is_ok_and(|spec| reference::each_instance(&spec, budget, |_, _| Ok(Some(()))) != Ok(None))
+}
+
+fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
     let favoured =
         FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::find(id).expect("a rule"), turns));
     let turns: Vec<&'static Rule> =
