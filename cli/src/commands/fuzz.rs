@@ -1,6 +1,6 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gridproof::check::{Options, Status};
@@ -11,7 +11,8 @@ use gridproof_fuzzer::campaign::{self, Finding, Plan, Report, Resources, Shard, 
 use gridproof_fuzzer::hunt::{Hunt, hunt};
 use gridproof_fuzzer::{Case, oracle};
 
-use crate::{Exit, inputs, terminal};
+use crate::inputs::{self, Refused};
+use crate::{Exit, terminal};
 
 const DEFAULT_RUNS: u64 = 10_000;
 const DEFAULT_TRIES: u64 = 1000;
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Specs to generate, in all shards together [default: 10000]; or instances to try of each SPEC [default: 1000]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..1 << 60))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..campaign::MOST_RUNS))]
     runs: Option<u64>,
     /// Stop after this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
@@ -95,7 +96,13 @@ pub fn run(args: Args, program: &[OsString]) -> Result<Exit, String> {
     let report = if !args.merge.is_empty() {
         merge(&args.merge)?
     } else if !args.replay.is_empty() {
-        crate::in_pool(args.jobs, || replay(&args.replay, args.shard))??
+        match crate::in_pool(args.jobs, || replay(&args.replay, args.shard))? {
+            Ok(report) => report,
+            Err(refused) => {
+                terminal::complain(&refused.text());
+                return Ok(Exit::BadInput);
+            }
+        }
     } else {
         let jobs = crate::jobs(args.jobs);
         let worker = [program, &["fuzz-worker".into()]].concat();
@@ -122,29 +129,23 @@ pub fn run(args: Args, program: &[OsString]) -> Result<Exit, String> {
     Ok(if report.tally.disagreements > 0 { Exit::Refuted } else { Exit::Clean })
 }
 
-fn read(path: &Path) -> Result<String, String> {
-    Source::open(path).map(|source| source.text).map_err(|error| format!("{}: {}", path.display(), error.message))
-}
-
 fn merge(paths: &[PathBuf]) -> Result<Report, String> {
     let mut merged: Option<Report> = None;
     for path in paths {
         let about = |cause| format!("{}: {cause}", path.display());
-        let report: Report = serde_json::from_str(&read(path)?)
-            .map_err(|error| about(format!("not a report from `fuzz --format json`: {error}")))?;
+        let report = Report::read(&Source::open(path).map_err(|error| about(error.message))?.text).map_err(about)?;
         merged = Some(merged.map_or(Ok(report.clone()), |merged| merged.merge(report)).map_err(about)?);
     }
     Ok(merged.expect("clap wants at least one"))
 }
 
-fn replay(paths: &[PathBuf], shard: Shard) -> Result<Report, String> {
+fn replay(paths: &[PathBuf], shard: Shard) -> Result<Report, Box<Refused>> {
     let (began, mut tally) = (Instant::now(), Tally::default());
     for (number, file) in (0..).zip(inputs::expand(paths)) {
-        let file = file.and_then(|file| inputs::with_spec(&file, &[], |_| Ok(())).map(|()| file));
-        let file = file.map_err(|refused| refused.text().trim_start_matches("error: ").to_owned())?;
-        let (case, path) = (Case::from_file(&read(&file)?), file.display().to_string());
+        let file = file?;
+        let (case, path) = (inputs::with_spec(&file, &[], |spec| Case::saved_as(&spec))?, file.display().to_string());
         match oracle::examine(&case) {
-            Ok(status) => tally.count(case.focus.map_or("all", |rule| rule.id), status),
+            Ok(status) => tally.count(case.focus.map_or(Tally::ALL_RULES, |rule| rule.id), status),
             Err(disagreement) => tally.record(Finding {
                 case: number,
                 message: disagreement.message,

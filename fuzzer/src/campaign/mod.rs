@@ -3,6 +3,7 @@
 //! Cases run in worker processes, so that a crash or a hang in the solver is a finding and not the end of the
 //! campaign. Case `n` depends only on the seed and `n`, so shards never overlap and any case can be made again.
 
+mod damage;
 mod state;
 mod supervisor;
 mod tally;
@@ -22,6 +23,8 @@ use crate::{Case, generate};
 
 /// Cases that a worker takes at a time, and runs with one solver.
 const CHUNK: u64 = 128;
+/// Case numbers stay below this, far from overflow.
+pub const MOST_RUNS: u64 = 1 << 60;
 
 /// Which cases a campaign consists of, and where its files go.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +73,7 @@ impl FromStr for Shard {
 impl Plan {
     /// The numbers of the cases in one of this shard's chunks.
     pub fn chunk(&self, chunk: u64) -> impl Iterator<Item = u64> + use<> {
-        let (Shard { index, count }, runs) = (self.shard, self.runs.unwrap_or(u64::MAX));
+        let (Shard { index, count }, runs) = (self.shard, self.runs.unwrap_or(MOST_RUNS));
         (chunk * CHUNK..(chunk + 1) * CHUNK)
             .map(move |own| own * count + index - 1)
             .take_while(move |&number| number < runs)

@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use gridproof::spec::Source;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Plan, Tally};
+use super::damage::{self, require};
+use super::{CHUNK, Finding, MOST_RUNS, Plan, Shard, Tally};
 use crate::Case;
 
 const FORMAT: u32 = 1;
@@ -25,16 +28,44 @@ impl State {
     /// The progress of an unfinished campaign with the same plan, or a fresh start.
     pub fn load(plan: &Plan) -> Result<State, String> {
         let path = progress_path(plan);
-        let unusable = |cause: String| {
-            format!("{}: cannot resume from this file: {cause}; delete it to start again", path.display())
-        };
-        match fs::read(&path).map(|bytes| serde_json::from_slice::<State>(&bytes)) {
-            Ok(Ok(state)) if state.format == FORMAT => Ok(state),
-            Ok(Ok(state)) => Err(unusable(format!("it has format {}, from a newer gridproof", state.format))),
-            Ok(Err(error)) => Err(unusable(error.to_string())),
+        let state = match fs::metadata(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(State { format: FORMAT, ..State::default() }),
-            Err(error) => Err(unusable(error.to_string())),
+            // Opening a pipe would wait for a writer.
+            Ok(metadata) if !metadata.is_file() => Err("it is not a regular file".to_owned()),
+            _ => State::read(&path).and_then(|state| state.fits(plan).map(|()| state)),
+        };
+        state.map_err(|cause| {
+            format!("{}: cannot resume from this file: {cause}; delete it to start again", path.display())
+        })
+    }
+
+    fn read(path: &Path) -> Result<State, String> {
+        let source = Source::open(path).map_err(|error| error.message)?;
+        match serde_json::from_str::<State>(&source.text).map_err(|error| error.to_string())? {
+            state if state.format == FORMAT => Ok(state),
+            state => Err(format!("it has format {}, and this gridproof reads format {FORMAT}", state.format)),
         }
+    }
+
+    /// Whether a campaign with this plan could have saved it.
+    fn fits(&self, plan: &Plan) -> Result<(), String> {
+        let (Shard { index, count }, Tally { runs, rules, findings, .. }) = (plan.shard, &self.tally);
+        let cases = plan.own_runs().unwrap_or(MOST_RUNS / count);
+        let chunks = cases.div_ceil(CHUNK);
+        damage::in_seconds(self.seconds)?;
+        damage::in_tally(&self.tally)?;
+        require(self.finished <= chunks, "`finished` is out of range")?;
+        require(self.ahead.iter().all(|&chunk| self.finished < chunk && chunk < chunks), "`ahead` is out of range")?;
+        let ahead: u64 = self.ahead.iter().map(|chunk| CHUNK.min(cases - chunk * CHUNK)).sum();
+        require(*runs == cases.min(self.finished * CHUNK) + ahead, "`runs` does not match `finished` and `ahead`")?;
+        let planned = |id: &String| id != Tally::ALL_RULES && (plan.only.is_empty() || plan.only.contains(id));
+        require(rules.keys().all(planned), "it counts a rule that this campaign leaves out")?;
+        let has_run = |case: u64| {
+            let (own, chunk) = (case / count, case / count / CHUNK);
+            case % count == index - 1 && own < cases && self.unfinished_from(chunk) != chunk
+        };
+        let numbers = || findings.iter().map(|finding| finding.case);
+        require(numbers().all(has_run) && numbers().all_unique(), "a finding is repeated, or its case has not run")
     }
 
     pub fn save(&self, plan: &Plan) -> Result<(), String> {
@@ -47,8 +78,9 @@ impl State {
         let _ = fs::remove_dir(&plan.folder);
     }
 
-    pub fn has_finished(&self, chunk: u64) -> bool {
-        chunk < self.finished || self.ahead.contains(&chunk)
+    /// The first chunk, from this one on, that is still to be run.
+    pub fn unfinished_from(&self, chunk: u64) -> u64 {
+        (chunk.max(self.finished)..).find(|chunk| !self.ahead.contains(chunk)).expect("`ahead` is finite")
     }
 
     pub fn finish(&mut self, chunk: u64) {

@@ -83,7 +83,7 @@ impl Campaign<'_> {
 
     fn take_chunk(&self) -> Option<(u64, Vec<u64>)> {
         let mut shared = self.shared.lock().ok()?;
-        let chunk = (shared.next_chunk..).find(|&chunk| !shared.state.has_finished(chunk))?;
+        let chunk = shared.state.unfinished_from(shared.next_chunk);
         shared.next_chunk = chunk + 1;
         Some((chunk, self.plan.chunk(chunk).collect::<Vec<_>>()))
             .filter(|(_, cases)| !cases.is_empty() && !self.should_stop())

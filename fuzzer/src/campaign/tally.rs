@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use gridproof::check::Status;
+use gridproof::report::printable;
 use gridproof::rules;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Shard;
+use super::{Shard, damage};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
@@ -49,6 +50,9 @@ pub struct Report {
 }
 
 impl Tally {
+    /// What a replayed spec counts under, if it is not about one rule.
+    pub const ALL_RULES: &str = "all";
+
     pub fn count(&mut self, rule: &str, status: Option<Status>) {
         self.runs += 1;
         let Some(status) = status else { return self.refused += 1 };
@@ -87,6 +91,13 @@ impl Tally {
 impl Report {
     pub const SCHEMA: u32 = 1;
 
+    /// Reads what `fuzz --format json` printed.
+    pub fn read(json: &str) -> Result<Report, String> {
+        let report = serde_json::from_str(json).map_err(|error| error.to_string());
+        let whole = report.and_then(|report| damage::in_report(&report).map(|()| report));
+        whole.map_err(|cause| format!("not a report from `fuzz --format json`: {cause}"))
+    }
+
     /// Joins the shards of one campaign. Their seconds add up.
     pub fn merge(mut self, other: Report) -> Result<Report, String> {
         if (self.seed, self.shards.first().map(|shard| shard.count))
@@ -100,7 +111,7 @@ impl Report {
         self.shards = self.shards.into_iter().chain(other.shards).sorted().collect();
         self.seconds += other.seconds;
         self.tally.absorb(other.tally);
-        Ok(self)
+        damage::in_report(&self).map(|()| self)
     }
 
     pub fn text(&self) -> String {
@@ -110,7 +121,8 @@ impl Report {
             text += &format!("{id:18}{proved:>10}{refuted:>10}{unknown:>10}\n");
         }
         text.extend(findings.iter().map(|finding| {
-            format!("\ndisagreement in case {}: {}\n  replay: {}\n", finding.case, finding.message, finding.replay)
+            let [message, replay] = [&finding.message, &finding.replay].map(|text| printable(text));
+            format!("\ndisagreement in case {}: {message}\n  replay: {replay}\n", finding.case)
         }));
         let part = match self.shards.first() {
             Some(first) if first.count > self.shards.len() as u64 => {
