@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 use clap::{Parser, Subcommand};
 use gridproof::check::Status;
-use gridproof::report::schema;
+use gridproof::report::{printable, schema};
 use gridproof_fuzzer::campaign::worker;
 
 const EXIT_CODES: &str = "Exit status:
@@ -71,10 +71,11 @@ impl From<Status> for Exit {
 
 /// Runs a command line, whose first word is the program's name, and returns the exit status.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = match Cli::try_parse_from(args) {
+    let args: Vec<OsString> = args.into_iter().collect();
+    let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
         Err(error) => {
-            let _ = error.print();
+            terminal::explain_usage(&error, &args);
             return error.exit_code() as u8;
         }
     };
@@ -92,7 +93,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Completions(args) => commands::completions::run(args),
     };
     let exit = outcome.unwrap_or_else(|message| {
-        terminal::complain(&format!("error: {message}\n"));
+        terminal::complain(&format!("error: {}\n", printable(&message)));
         Exit::BadInput
     });
     match exit {

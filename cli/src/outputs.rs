@@ -1,11 +1,12 @@
 //! The files that `check` writes beside its report.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gridproof::check::{Kernel, Options};
 use gridproof::export::{self, Folder, PageFile};
 use gridproof::report::html::Page;
+use gridproof::report::printable;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Files to write")]
@@ -57,14 +58,18 @@ impl Outputs {
         let mut said = String::new();
         if let Some((file, page)) = self.page {
             file.write(&page.finish(errors))?;
-            said += &format!("wrote {}\n", file.path.display());
+            said += &format!("wrote {}\n", shown(&file.path));
         }
         for (folder, what) in [(self.replays, "replay"), (self.obligations, "SMT-LIB script")] {
             said.extend(folder.map(|folder| {
                 let count = folder.written();
-                format!("wrote {count} {what}{} to {}\n", if count == 1 { "" } else { "s" }, folder.path.display())
+                format!("wrote {count} {what}{} to {}\n", if count == 1 { "" } else { "s" }, shown(&folder.path))
             }));
         }
         Ok(said)
     }
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
 }

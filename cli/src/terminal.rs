@@ -1,10 +1,11 @@
 //! Output, colour, progress and Ctrl-C.
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
 use gridproof::Cancel;
-use gridproof::report::Style;
+use gridproof::report::{Style, printable};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::SIGINT;
 use signal_hook::flag;
@@ -12,14 +13,39 @@ use signal_hook::flag;
 /// Writes to standard output. A reader that has left, such as `head`, is no error.
 pub fn say(text: &str) -> Result<(), String> {
     let mut out = std::io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    match out.write_all(harmless(text).as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write the report: {error}")),
         _ => Ok(()),
     }
 }
 
 pub fn complain(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    let _ = std::io::stderr().write_all(harmless(text).as_bytes());
+}
+
+/// Escapes the control codes that JSON allows raw, in the way that JSON reads. Text has been through `printable`.
+fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\x7f'.. if !is_printable(c.encode_utf8(&mut [0; 4])) => shown += &format!("\\u{:04x}", u32::from(c)),
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+fn is_printable(text: &str) -> bool {
+    printable(text) == text
+}
+
+/// Prints help, or a usage error, which may quote any of `args`.
+pub fn explain_usage(error: &clap::Error, args: &[OsString]) {
+    if !error.use_stderr() || args.iter().all(|arg| is_printable(&arg.to_string_lossy())) {
+        let _ = error.print();
+    } else {
+        complain(&error.to_string().lines().map(|line| printable(line) + "\n").collect::<String>());
+    }
 }
 
 pub fn style(stream: impl IsTerminal) -> Style {

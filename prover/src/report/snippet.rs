@@ -21,7 +21,9 @@ pub type Excerpt<'a> = Snippet<'a, Annotation<'a>>;
 impl Style {
     pub fn render(self, group: Group) -> String {
         let renderer = if self == Style::Colour { Renderer::styled() } else { Renderer::plain() };
-        renderer.render(&[group]) + "\n"
+        // The renderer hides most control codes of a source line, with one column for each. This does the rest.
+        let own = |c| c == '\n' || (c == '\x1b' && self == Style::Colour);
+        renderer.render(&[group]).replace(|c| steers_terminal(c) && !own(c), "\u{fffd}") + "\n"
     }
 
     /// `text` in bold, in one of the terminal's eight colours.
@@ -38,9 +40,15 @@ pub fn help<'a>(text: &str) -> Message<'a> {
     Level::HELP.message(printable(text))
 }
 
+/// Control codes, and the marks that make text run the other way.
+fn steers_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Users' names must not send control codes to a terminal.
 pub fn printable(text: &str) -> String {
-    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
+    text.chars().flat_map(|c| if steers_terminal(c) { c.escape_default().collect() } else { vec![c] }).collect()
 }
 
 /// Only the lines of `span` go to the renderer, so that a large file costs nothing.
@@ -52,7 +60,10 @@ pub fn of_spec<'a>(source: &'a Source, span: Span, label: &str) -> Excerpt<'a> {
     let last = text[end..].find('\n').map_or(text.len(), |at| end + at).min(boundary(end + CONTEXT));
     let underline =
         AnnotationKind::Primary.span(start - first..end - first).label((!label.is_empty()).then(|| printable(label)));
-    Snippet::source(&text[first..last]).line_start(source.position(span).0).path(&source.path).annotation(underline)
+    Snippet::source(&text[first..last])
+        .line_start(source.position(span).0)
+        .path(printable(&source.path))
+        .annotation(underline)
 }
 
 pub fn of_python<'a>(origin: &'a Origin, label: &str) -> Excerpt<'a> {
@@ -60,6 +71,6 @@ pub fn of_python<'a>(origin: &'a Origin, label: &str) -> Excerpt<'a> {
     let underline = AnnotationKind::Primary.span(text.len() - text.trim_start().len()..text.len());
     Snippet::source(text)
         .line_start(origin.line)
-        .path(&origin.file)
+        .path(printable(&origin.file))
         .annotation(underline.label((!label.is_empty()).then(|| printable(label))))
 }
