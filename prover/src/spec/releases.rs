@@ -39,10 +39,24 @@ behaviours! {
     BarriersHaveAxes = (0, 10, 1), "_src/pallas/mosaic_gpu/core.py: Barrier";
     /// Lowering refuses a barrier slice with a step. Before, it dropped the step.
     BarrierStepRefused = (0, 10, 1), "_src/pallas/mosaic_gpu/primitives.py: _get_barrier_base_index";
+    /// An abstract device says which platform it is.
+    DeviceNamesPlatform = (0, 10, 1), "_src/mesh.py: AbstractDevice";
+    /// A DMA's operands are views. Before, each ref and its transforms came apart.
+    DmaTakesViews = (0, 10, 1), "_src/pallas/mosaic/primitives.py: _dma_flatten";
+    /// A jaxpr's effect on a ref names its variable. Before, it gave its position.
+    EffectsNameVariables = (0, 10, 2), "_src/effects.py: JaxprInputEffect";
+    /// `emit_pipeline` can be traced as a primitive, if a flag is set.
+    PipelinePrimitive = (0, 10, 2), "_src/pallas/mosaic/pipeline.py: emit_pipeline_p";
+    /// A pipeline is given the whole grid and the number of its core. Before, it was given that core's axis or share.
+    PipelineTakesCoreId = (0, 11, 0), "_src/pallas/mosaic/pipeline.py: _resolve_core_info";
+    /// Pallas has a module that describes the GPU.
+    GpuInfo = (0, 11, 0), "_src/pallas/triton/gpu_info.py: get_device_kind";
     /// Mosaic GPU lowers with Warpgroup semantics unless told otherwise. Before, it used Lane.
     WarpgroupByDefault = (0, 11, 0), "_src/pallas/mosaic_gpu/core.py: CompilerParams";
     /// `emit_pipeline` rounds every `BoundedSlice` up to whole tiles. Before, only one that it had cut short.
     PipelinesRoundSlices = (0, 11, 1), "_src/pallas/mosaic/pipeline.py: _create_bounded_slice";
+    /// The module that describes the TPU is outside Pallas.
+    TpuInfoIsShared = (0, 11, 1), "_src/tpu_info.py: get_device_kind";
     /// Of a block's 16 hardware barriers, one is kept for the block and one for each warpgroup.
     ReservesBlockBarriers = (0, 12, 0), "experimental/mosaic/gpu/core.py: _launch";
     /// A partitioned copy is over the cluster's last axis. Before, the whole cluster had to be a pair.
@@ -53,6 +67,10 @@ behaviours! {
     TmaChecksBoxStrides = (0, 12, 1), "experimental/mosaic/gpu/launch_context.py: _prepare_tma";
     /// Types narrower than a byte are packed into bytes before a TMA box is measured.
     TmaPacksNarrowTypes = (0, 12, 1), "experimental/mosaic/gpu/launch_context.py: _prepare_async_copy";
+    /// The module that describes the GPU is outside Pallas.
+    GpuInfoIsShared = (0, 12, 1), "_src/gpu_info.py: get_device_kind";
+    /// The pipeline primitive takes scratch buffers, and hands its body the indices, the step and the grid.
+    PipelineTakesStep = (0, 12, 1), "_src/pallas/mosaic/pipeline.py: _trace_body";
 }
 
 impl Release {

@@ -13,7 +13,7 @@ from gridproof._body.interpreter import Handler, Interpreter, at
 from gridproof._body.record import Note, Store, Value
 from gridproof._body.scope import Loop, Unknown, lanes, unknown
 from gridproof._body.views import Buffer, Recast, Unreadable, View
-from gridproof._jax import compat, source
+from gridproof._jax import compat, release, source
 from gridproof._terms import build
 from gridproof._terms.term import Term, variables
 
@@ -150,12 +150,13 @@ def _semaphore(body: Interpreter, eqn: Any, args: list[Value]) -> None:
 
 
 def _dma(body: Interpreter, eqn: Any, args: list[Value]) -> None:
-    origin, destination, semaphore, sending, _ = eqn.params["tree"].unflatten(args)
+    origin, destination, semaphore, sending = compat.dma_refs(eqn, args)
     if source.made_in(eqn, "mosaic/pipeline.py"):
         reason = (
-            "JAX inlined this `emit_pipeline`, so its block rules are not checked; "
-            "it keeps it whole if the kernel can be traced with JAX_USE_EMIT_PIPELINE_PRIMITIVE=1"
+            "JAX inlined this `emit_pipeline`, so its block rules are not checked; `gridproof.check` keeps most whole"
         )
+        if release.has("PipelinePrimitive"):
+            reason += ", and so does JAX_USE_EMIT_PIPELINE_PRIMITIVE=1"
         body.record.notes.append(Note("emit_pipeline", "revisit", reason, source.of_equation(eqn)))
     # A wait moves nothing: its refs only say how many bytes to wait for.
     if eqn.primitive.name == "dma_start":

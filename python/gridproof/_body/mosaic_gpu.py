@@ -124,15 +124,17 @@ def _copy_in(body: Interpreter, eqn: Any, args: list[Value]) -> None:
     names = ["src", "dst", "barrier"] if eqn.params.get("has_barrier", True) else ["src", "dst"]
     gmem, smem, *barrier = filter(None, _views(body, eqn, args, [f"{name}_transforms_treedef" for name in names]))
     mode = getattr(eqn.params["oob_mode"], "name", "ZEROS")
+    by_tma = bool(barrier) and eqn.params.get("impl", "tma") == "tma"
     with body.inside(_predicate(eqn, args)):
         memory.touch(body, eqn, smem, stores=True)
-        # Only TMA, which needs a barrier, makes up for a slice that leaves its array.
-        if not barrier or mode == "PROMISE_IN_BOUNDS":
+        # Only TMA makes up for a slice that leaves its array.
+        if not by_tma or mode == "PROMISE_IN_BOUNDS":
             memory.touch(body, eqn, gmem)
         for view in barrier:
             memory.touch(body, eqn, view)
+        if by_tma:
             keys = _collective(body, eqn.params) | ({} if mode == "ZEROS" else {"oob_mode": mode.lower()})
-            keys |= {"orders_tensor_core": view.buffer.aval.dtype.orders_tensor_core}
+            keys |= {"orders_tensor_core": barrier[0].buffer.aval.dtype.orders_tensor_core}
             _transfer(body, eqn, gmem, smem, keys)
 
 

@@ -1,33 +1,26 @@
-"""JAX's private interfaces, and every difference between the versions that gridproof supports."""
+"""JAX's private interfaces, in one form for every release that gridproof supports."""
 
 import contextlib
 import functools
 import importlib
 import os
-import sys
-import threading
-import types
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 import jax
 import numpy as np
 
+from gridproof._jax.observing import observe as observe
+from gridproof._jax.observing import unobserved as unobserved
+from gridproof._jax.release import VERSION as VERSION
+from gridproof._jax.release import has
+from gridproof._jax.release import private as _private
+from gridproof._jax.whole_pipelines import whole_pipelines as whole_pipelines
 
-def _private(module: str) -> Any:
-    return importlib.import_module(f"jax._src.{module}")
-
-
-OLD = jax.__version_info__ < (0, 11)
-if jax.__version_info__ < (0, 10):
-    raise ImportError(f"gridproof needs JAX 0.10 or later, and this is {jax.__version__}")
-VERSION = jax.__version__
 JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 KERNEL_PRIMITIVES = frozenset({"pallas_call", "mpmd_map", "core_map"})
 
-core, config, pjit = _private("core"), _private("config"), _private("pjit")
+core, config = _private("core"), _private("config")
 partial_eval = _private("interpreters.partial_eval")
 TransformedRef, Slice = _private("state.types").TransformedRef, _private("state.indexing").Slice
 _JAXPRS = (core.Jaxpr, importlib.import_module("jax.extend.core").ClosedJaxpr)
@@ -50,7 +43,10 @@ def binders(jaxpr: Any) -> list[Any]:
 
 def written_refs(jaxpr: Any) -> frozenset[Any]:
     """The arguments that JAX knows it to write. Some primitives do not declare their writes."""
-    return frozenset(effect.input for effect in opened(jaxpr).effects if type(effect).__name__ == "WriteEffect")
+    writes = [effect for effect in opened(jaxpr).effects if type(effect).__name__ == "WriteEffect"]
+    if has("EffectsNameVariables"):
+        return frozenset(effect.input for effect in writes)
+    return frozenset(binders(jaxpr)[effect.input_index] for effect in writes)
 
 
 def is_literal(atom: Any) -> bool:
@@ -72,14 +68,14 @@ def inner_jaxprs(eqn: Any) -> list[Any]:
     return list(search(list(eqn.params.values())))
 
 
-_CALLS = dict.fromkeys(["jit", "remat2", "checkpoint", "composite", "compute_on", "xla_metadata_call"], "jaxpr")
-_CALLS |= {"custom_vmap_call": "call"}
-_CALLS |= dict.fromkeys(["eval_jaxpr", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call"], "call_jaxpr")
+_CALLS = {"jit", "remat2", "checkpoint", "composite", "compute_on", "xla_metadata_call", "custom_vmap_call"}
+_CALLS |= {"eval_jaxpr", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call"}
 
 
 def callee(eqn: Any) -> Any:
     """The jaxpr that `eqn` merely calls, on its own arguments, or None."""
-    return eqn.params.get(_CALLS.get(eqn.primitive.name))
+    keys = ("jaxpr", "call_jaxpr", "call") if eqn.primitive.name in _CALLS else ()
+    return next((eqn.params[key] for key in keys if key in eqn.params), None)
 
 
 def operation(eqn: Any) -> str:
@@ -139,61 +135,6 @@ def is_extended(dtype: Any) -> bool:
     return bool(jax.numpy.issubdtype(dtype, jax.dtypes.extended))
 
 
-# Watching other people's programs
-
-_thread = threading.local()
-
-
-@contextlib.contextmanager
-def unobserved() -> Iterator[None]:
-    """Hides gridproof's own traces from `observe`."""
-    before, _thread.hidden = getattr(_thread, "hidden", False), True
-    try:
-        yield
-    finally:
-        _thread.hidden = before
-
-
-@contextlib.contextmanager
-def observe(see: Callable[[Any, Sequence[Any] | None], bool]) -> Iterator[None]:
-    """Shows `see` each whole program and its arguments: after it is traced, and before it is lowered or run.
-
-    A program that is only traced has no arguments, since what is compiled from it may be called with any.
-    Eager calls and transformations all end in a `jit`, so they are seen too. If `see` returns True, the program
-    stays off JAX's C++ dispatch path, so that its later calls are seen as well.
-    """
-    run, trace, fast_path = pjit._pjit_call_impl_python, pjit.jit_trace, pjit._get_fastpath_data
-
-    def show(jaxpr: Any, args: Sequence[Any] | None) -> bool:
-        if getattr(_thread, "hidden", False):
-            return False
-        with unobserved():
-            return see(jaxpr, args)
-
-    def observed_run(*args: Any, **params: Any) -> Any:
-        again = show(params["jaxpr"], args)
-        results = run(*args, **params)
-        _thread.stays_slow = again
-        return results
-
-    def observed_fast_path(*args: Any, **kwargs: Any) -> Any:
-        return None if vars(_thread).pop("stays_slow", False) else fast_path(*args, **kwargs)
-
-    def observed_trace(jitted: Any, /, *args: Any, **kwargs: Any) -> Any:
-        traced = trace(jitted, *args, **kwargs)
-        # Under another trace, its kernels are seen when that one ends, with more known about their tables.
-        if core.trace_state_clean():
-            show(traced.jaxpr, None)
-        return traced
-
-    hooks: dict[str, Any] = {"_pjit_call_impl_python": observed_run, "_get_fastpath_data": observed_fast_path}
-    with (
-        mock.patch.object(type(jax.jit(abs)), "trace", observed_trace),
-        mock.patch.multiple(pjit, jit_trace=observed_trace, **hooks),
-    ):
-        yield
-
-
 # Symbolic sizes
 
 
@@ -229,7 +170,7 @@ def block_aval(mapping: Any) -> Any:
 
 
 def grid_names(mapping: Any) -> list[Any]:
-    """One for each axis, or None. JAX 0.10 leaves out the axes that `vmap` adds."""
+    """One for each axis, or None. Some releases leave out the axes that `vmap` adds."""
     names = list(mapping.grid_names or ())
     return [None] * (len(mapping.grid) - len(names)) + names
 
@@ -255,8 +196,9 @@ def backend_of(thing: object) -> str | None:
 def device_queries(platform: str, kind: str, cores: int) -> list[tuple[Any, str, Any]]:
     """The functions by which Pallas itself asks about the device, each with its module and the answer."""
     if platform != "tpu":
-        return [] if OLD else [(_private("gpu_info"), "get_device_kind", kind)]
-    module = _private("pallas.mosaic.tpu_info" if OLD else "tpu_info")
+        name = "gpu_info" if has("GpuInfoIsShared") else "pallas.triton.gpu_info"
+        return [(_private(name), "get_device_kind", kind)] if has("GpuInfo") else []
+    module = _private("tpu_info" if has("TpuInfoIsShared") else "pallas.mosaic.tpu_info")
     return [(module, "get_device_kind", kind), (module, "get_num_device_cores", cores)]
 
 
@@ -265,7 +207,8 @@ def abstract_device(platform: str, kind: str, cores: int) -> contextlib.Abstract
     sharding: Any = jax.sharding
     if not sharding.get_abstract_mesh().empty:
         return contextlib.nullcontext()
-    device = sharding.AbstractDevice(device_kind=kind, num_cores=cores, platform=platform)
+    named = {"platform": platform} if has("DeviceNamesPlatform") else {}
+    device = sharding.AbstractDevice(device_kind=kind, num_cores=cores, **named)
     context: contextlib.AbstractContextManager[Any] = sharding.use_abstract_mesh(
         sharding.AbstractMesh((), (), abstract_device=device)
     )
@@ -295,61 +238,9 @@ def exports_a_kernel(eqn: Any) -> bool:
     return any(target in module for target in (b"tpu_custom_call", b"mosaic_gpu", b"gpu.triton", b"triton_kernel_call"))
 
 
-@contextlib.contextmanager
-def whole_pipelines() -> Iterator[None]:
-    """Keeps `pltpu.emit_pipeline` as one primitive, with its BlockSpecs."""
-    module = _private("pallas.mosaic.pipeline")
-    primitive = module.emit_pipeline_p
-
-    # A kernel may return what the pipeline does. That must be None, as it is when the pipeline is inlined.
-    def bind(*args: Any, **params: Any) -> Any:
-        results = primitive.bind(*args, **params)
-        return None if sys._getframe(1).f_code.co_name == "wrapped" else results
-
-    stand_in = types.SimpleNamespace(bind=bind)
-    with config.use_emit_pipeline_primitive(True), mock.patch.object(module, "emit_pipeline_p", stand_in):
-        yield
-
-
-@dataclass
-class PipelineArguments:
-    map_consts: list[Any]
-    dynamic_bounds: list[Any]
-    #: Where this core's share of the grid starts: an integer or a value for each axis.
-    offsets: list[Any]
-    body_consts: list[Any]
-    refs: list[Any]
-    #: Whether the grid is the whole one, which several cores will share.
-    shared: bool
-    #: Whether the body takes its indices, step and grid as arguments, rather than asking `program_id`.
-    takes_step: bool
-    #: The positions of the operands that the caller's own buffers copy both in and out.
-    both_ways: frozenset[int] = frozenset()
-
-
-def pipeline_arguments(eqn: Any, args: Sequence[Any]) -> PipelineArguments:
-    params, mapping = eqn.params, eqn.params["grid_mapping"]
-
-    def refs(tree: Any) -> list[Any]:
-        return list(jax.tree.leaves(tree, is_leaf=lambda x: isinstance(x, TransformedRef)))
-
-    if "refs_tree" in params:
-        given = params["args_tree"].unflatten(args)
-        buffers = _private("pallas.mosaic.pipeline").bref_leaves(given.allocations)
-        return PipelineArguments(
-            list(given.all_index_map_consts),
-            list(given.dynamic_grid_spec),
-            [0] * len(mapping.grid),
-            list(given.body_consts),
-            refs(params["refs_tree"].unflatten(given.refs_flat)),
-            shared=(params["num_cores"] or 1) > 1,
-            takes_step=True,
-            both_ways=frozenset(n for n, buffer in enumerate(buffers) if buffer and buffer.is_input_output),
-        )
-    rest = iter(args)
-    map_consts = [next(rest) for block in mapping.block_mappings for _ in consts(block.index_map_jaxpr)]
-    bounds = [next(rest) for size in mapping.grid if is_dynamic_bound(size)]
-    offsets = [next(rest) if is_dynamic_bound(at) else at for at in params["_static_grid_offsets"]]
-    body_consts = [next(rest) for _ in range(params["body_consts_len"])]
-    operands = refs(params["args_tree"].unflatten(list(rest)))
-    return PipelineArguments(map_consts, bounds, offsets, body_consts, operands, shared=False, takes_step=False)
+def dma_refs(eqn: Any, args: Sequence[Any]) -> list[Any]:
+    """The source, the destination, the semaphore and the sender's semaphore, each with its transforms."""
+    *refs, _ = eqn.params["tree"].unflatten(args)
+    if has("DmaTakesViews"):
+        return list(refs)
+    return [ref and TransformedRef(ref, transforms) for ref, transforms in zip(refs[::2], refs[1::2], strict=True)]

@@ -64,10 +64,13 @@ pub fn kernel(finding: &Finding) -> String {
             out[...] = jnp.zeros(128)  # JAX would drop a kernel that has no result.
 
 
+        # The names of these keywords depend on the release.
+        typed = "out_type" in inspect.signature(plgpu.kernel).parameters
+        outputs, scratch = ("out_type", "scratch_types") if typed else ("out_shape", "scratch_shapes")
         call = plgpu.kernel(
             kernel,
-            out_type=[{outputs}],
-            scratch_types=[{scratch}],
+            **{{outputs: [{outputs}]}},
+            **{{scratch: [{scratch}]}},
             grid=(1,),
             grid_names=("step",),
             cluster={cluster},
@@ -115,12 +118,11 @@ fn store_to_accumulator(view: &View, indexers: &[String]) -> Parts {
 fn use_barrier(finding: &Finding, barrier: &Barrier, view: &View, path: &str) -> Parts {
     let rule = finding.check.rule.id;
     let arrivals = barrier.num_arrivals.filter(|_| rule == "barrier-arrivals").map_or(1, |n| finding.eval().value(n));
+    // Every release takes an integer, and only some take a shape.
+    let count = if let [count] = view.array[..] { count.to_string() } else { tuple(&view.array) };
     let operation = if rule == "mma-barrier" { "tcgen05_commit_arrive" } else { "barrier_arrive" };
     Parts {
-        scratch: vec![(
-            "barriers",
-            format!("plgpu.Barrier(num_barriers={}, num_arrivals={arrivals})", tuple(&view.array)),
-        )],
+        scratch: vec![("barriers", format!("plgpu.Barrier(num_barriers={count}, num_arrivals={arrivals})"))],
         statement: format!("plgpu.{operation}(barriers{path})"),
         ..Parts::default()
     }

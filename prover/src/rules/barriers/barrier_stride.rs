@@ -8,7 +8,8 @@ pub static RULE: Rule = Rule {
     id: "barrier-stride",
     finds: "A barrier view with a slice whose step is not 1, on any axis of any indexer, whatever its length and \
         even if it never runs.",
-    why: "Mosaic GPU reduces a barrier view to one base index, and lowering refuses a stride.",
+    why: "Mosaic GPU reduces a barrier view to one base index, and lowering refuses a stride. JAX 0.10.0 drops it \
+        silently.",
     help: "index one barrier at a time in a loop, as in `[2 * n]`",
     bad: r#"
 target = "mosaic_gpu"
