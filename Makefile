@@ -5,7 +5,7 @@ PROFILE ?= dev
 Z3 := $(shell grep -o 'z3-solver==[0-9.]*' pyproject.toml)
 export JAX_PLATFORMS := cpu
 
-.PHONY: all build python test test-rust test-python test-install lint docs bench
+.PHONY: all build python test test-rust test-python test-releases test-install pin-counts lint docs bench
 
 all: build
 	target/release/gridproof check specs/kernels
@@ -20,6 +20,14 @@ test-rust: .venv/.z3
 
 test-python: python
 	$(VENV)/bin/pytest -q -n 2
+
+# A short set of tests, on every JAX release that gridproof supports.
+test-releases: python
+	.ci/on-jax all -m pytest -q -n 2 python/tests/test_releases.py python/tests/test_pipelines.py python/tests/test_recognised.py
+
+# Rewrites the verdict counts that the shipped kernels are held to.
+pin-counts: python
+	.ci/on-jax lines python/tests/pin_counts.py
 
 test-install: .venv/.tools
 	.ci/install-test

@@ -1,11 +1,13 @@
 """What the tests of extraction share."""
 
+import inspect
 import json
 import os
 
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
@@ -65,3 +67,13 @@ def gather_blocks(index_map, *tables, steps=4, blocks=4):
 def look_up(table, blocks=4):
     """A kernel that is safe if and only if every entry of `table` is in `range(blocks)`."""
     return gather_blocks(lambda i, ids: ids[i], table, steps=table.shape[0], blocks=blocks)
+
+
+def scratch_option(launch, scratch):
+    """The keyword's name depends on the release."""
+    return {"scratch_types" if "scratch_types" in inspect.signature(launch).parameters else "scratch_shapes": scratch}
+
+
+def gpu_kernel(body, out, scratch=(), **options):
+    keyword = "out_type" if "out_type" in inspect.signature(plgpu.kernel).parameters else "out_shape"
+    return plgpu.kernel(body, **{keyword: out}, **scratch_option(plgpu.kernel, scratch), **options)

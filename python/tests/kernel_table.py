@@ -12,7 +12,7 @@ import jax
 import gridproof
 from gridproof._jax import tracing
 from helpers import checks
-from shipped_kernels import KERNELS
+from shipped_kernels import KERNELS, NotShipped
 
 PAGE = Path(__file__).parents[2] / "docs" / "real-kernels.md"
 TABLE = re.compile(r"^\| Kernel \| JAX \|.*?\n\n", re.MULTILINE | re.DOTALL)
@@ -55,7 +55,7 @@ def main(prefix=""):
     for name in (name for name in KERNELS if name.startswith(prefix)):
         try:
             rows[name] = measure(KERNELS[name])
-        except ImportError:
+        except NotShipped:
             print(name, "is not in this JAX; its row is kept")
         else:
             print(name, *rows[name], flush=True)

@@ -12,6 +12,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
 from answers import SPECS, bad_examples, command, kernels, reduce_outermost, spec_with_markup
+from gridproof._jax import release
 from helpers import f32
 from oracle.rules import RULES
 
@@ -56,19 +57,27 @@ def replay(folder, rule, spec):
     return script
 
 
+def shows(rule, script):
+    if rule == "barrier-stride" and not release.has("BarrierStepRefused"):
+        pytest.skip("this JAX drops the step silently")
+    if "num_barriers=(" in script.read_text() and not release.has("BarriersHaveAxes"):
+        pytest.skip("an array of barriers has one axis in this JAX")
+    return re.search(WORDS[rule], failure(script))
+
+
 def test_every_rule_has_an_example():
     assert set(BAD_EXAMPLES) == set(WORDS) == set(re.findall(r"^(\S+)  ", command("explain").stdout, re.M))
 
 
 @pytest.mark.parametrize("rule", BAD_EXAMPLES)
 def test_a_rules_example_fails_in_jax(rule, tmp_path):
-    assert re.search(WORDS[rule], failure(replay(tmp_path, rule, BAD_EXAMPLES[rule])))
+    assert shows(rule, replay(tmp_path, rule, f'jax = "{release.VERSION}"\n{textwrap.dedent(BAD_EXAMPLES[rule])}'))
 
 
 @pytest.mark.parametrize("folder", ["broken", "examples"])
 def test_every_shipped_finding_fails_in_jax(folder, tmp_path):
     for script in replays(tmp_path, SPECS / folder):
-        assert re.search(WORDS[script.suffixes[-2][1:]], failure(script)), script.name
+        assert shows(script.suffixes[-2][1:], script), script.name
 
 
 @pytest.mark.parametrize(

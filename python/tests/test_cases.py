@@ -2,7 +2,6 @@
 
 import functools
 
-import jax
 import jax.numpy as jnp
 import pytest
 from jax import lax
@@ -12,7 +11,8 @@ from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import triton as pltriton
 
 import gridproof
-from helpers import TILE, checks, copy_block, f32
+from gridproof._jax import release
+from helpers import TILE, checks, copy_block, f32, gpu_kernel
 
 SAFE, UNSAFE = True, False
 
@@ -67,15 +67,15 @@ def test_blocks(rule, safe, rows, grid, row, options):
 
 def on_one_cluster(body, shape=(8,), cluster=(), scratch=(), **params):
     """The report on `body(x, *scratch)`. The last axis of the cluster is named "last"."""
-    layout = {"cluster": cluster, "cluster_names": ("first", "last")[2 - len(cluster) :], "scratch_types": scratch}
+    layout = {"cluster": cluster, "cluster_names": ("first", "last")[2 - len(cluster) :]}
     params = plgpu.CompilerParams(**params)
-    kernel = plgpu.kernel(lambda x, _, *rest: body(x, *rest), out_type=f32(8), compiler_params=params, **layout)
+    kernel = gpu_kernel(lambda x, _, *rest: body(x, *rest), f32(8), scratch, compiler_params=params, **layout)
     return gridproof.check(kernel, f32(*shape))
 
 
 HALVED = {"collective_axes": "last", "leader_tracked": plgpu.CopyPartition.PARTITIONED(0)}
 MULTICAST = {"collective_axes": "last"}
-PAIRS_IN_LARGER_CLUSTERS = jax.__version_info__ >= (0, 11)
+PAIRS_IN_LARGER_CLUSTERS = release.has("PairIsLastAxis")
 
 #: The rule, the verdict, the array, the part that is loaded, the buffer, the cluster, and the copy's options.
 LOADS = {
@@ -129,6 +129,9 @@ BARRIERS = {
 
 @pytest.mark.parametrize(("rule", "safe", "shape", "chain"), BARRIERS.values(), ids=BARRIERS)
 def test_barriers(rule, safe, shape, chain):
+    if isinstance(shape, tuple) and not release.has("BarriersHaveAxes"):
+        pytest.skip("an array of barriers has one axis in this JAX")
+
     def body(_, barriers):
         arrive_and_wait(functools.reduce(lambda view, index: view.at[index], chain, barriers))
 

@@ -370,7 +370,7 @@ def test_a_kernel_may_close_over_a_ref():
         def kernel():
             ref[row] = jnp.ones(128)
 
-        pl.kernel(kernel, out_type=(), mesh=core_mesh())()
+        pl.kernel(kernel, (), mesh=core_mesh())()
         return ref[...]
 
     assert [outcome(functools.partial(fn, n), device="TPU v6e") for n in (7, 8)] == [PROVED, "refuted: ref-bounds"]

@@ -10,7 +10,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import triton as pltriton
 
 import gridproof
-from helpers import f32, having, i32, outcome
+from helpers import f32, gpu_kernel, having, i32, outcome
 
 PROVED, RACE = "proved", "refuted: parallel-race"
 
@@ -72,7 +72,7 @@ def test_an_input_and_the_output_that_aliases_it_are_one_array():
 
 def mosaic(body, *scratch, **options):
     """`body(x, out, *scratch)` on two blocks."""
-    fn = plgpu.kernel(body, out_type=f32(256, 64), scratch_types=scratch, grid=(2,), grid_names=("block",), **options)
+    fn = gpu_kernel(body, f32(256, 64), scratch, grid=(2,), grid_names=("block",), **options)
     return fn, f32(256, 64)
 
 
@@ -193,6 +193,6 @@ def test_the_stores_of_a_gpu_pipeline(sharing, expected):
         plgpu.emit_pipeline(lambda _, block: block.set(jnp.zeros((64, 64))), grid=(4,), out_specs=blocks)(out)
 
     def fn():
-        return plgpu.kernel(kernel, out_type=f32(256, 256), grid=(4,), grid_names=("row",))()
+        return gpu_kernel(kernel, f32(256, 256), grid=(4,), grid_names=("row",))()
 
     assert outcome(fn, device="H100") == expected

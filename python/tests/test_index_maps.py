@@ -41,10 +41,7 @@ def agrees(launch, expected, folder):
 
 @pytest.mark.parametrize("name", launches.SAMPLED)
 def test_shipped_kernels(name, tmp_path):
-    try:
-        found = launches.of_shipped_kernel(name)
-    except ImportError:
-        pytest.skip("this JAX does not ship it")
+    found = launches.of_shipped_kernel(name)
     assert found
     for launch in found if SCALE > 1 else found[-1:]:
         assert agrees(launch, launch.evaluate(launch.mapping.block_mappings), tmp_path)

@@ -89,10 +89,7 @@ def compare(launch, position, mapping, indices):
 
 @pytest.mark.parametrize("name", launches.SAMPLED)
 def test_a_mutant_is_refuted_if_and_only_if_it_is_unsafe(name):
-    try:
-        found = launches.of_shipped_kernel(name)
-    except ImportError:
-        pytest.skip("this JAX does not ship it")
+    found = launches.of_shipped_kernel(name)
     rng, unsafe = random.Random(name), 0
     for launch in found if SCALE > 1 else found[-1:]:
         chosen = list(mutants(launch, rng))

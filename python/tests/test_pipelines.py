@@ -1,12 +1,18 @@
 """The block rules, on the inner grid of `pltpu.emit_pipeline`."""
 
+import dataclasses
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
 import jax.numpy as jnp
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
-from gridproof import Ints
+from gridproof import Ints, _devices
+from gridproof._jax import compat, pretend
 from helpers import TILE, copy_block, core_mesh, f32, outcome
 
 PROVED, ARRAY, ANYWHERE = "proved", f32(32, 128), pl.BlockSpec(memory_space=pl.ANY)
@@ -127,6 +133,87 @@ def test_a_pipeline_that_cores_share(block_row, verdict):
         pipeline((4,), rows(block_row), IN_ORDER, **shared)(x, out)
 
     def fn(x):
-        return pl.kernel(kernel, out_type=ARRAY, mesh=core_mesh())(x)
+        return pl.kernel(kernel, ARRAY, mesh=core_mesh())(x)
 
     assert gridproof.check(fn, ARRAY, device="TPU v5p").verdict == verdict
+
+
+def test_scratch_buffers_reach_the_body():
+    def kernel(stride, _, x, out):
+        def body(source, destination, scratch):
+            scratch[stride * pl.program_id(0)] = source[0]
+            copy_block(source, destination)
+
+        run = pipeline((4,), IN_ORDER, IN_ORDER, body)
+        pl.run_scoped(lambda scratch: run(x, out, scratches=[scratch]), pltpu.VMEM(TILE, jnp.float32))
+
+    assert [around(lambda *refs, n=n: kernel(n, *refs)) for n in (2, 3)] == [PROVED, "refuted: ref-bounds"]
+
+
+def test_operands_may_be_views_in_trees():
+    def kernel(start, _, x, out):
+        def body(sources, destination):
+            destination[...] = sources["all"][...] + sources["tail"][...]
+
+        specs = {"all": IN_ORDER, "tail": rows(lambda i: i // 2)}
+        pipeline((4,), specs, IN_ORDER, body)({"all": x, "tail": x.at[start:]}, out)
+
+    assert [around(lambda *refs, n=n: kernel(n, *refs)) for n in (16, 24)] == [PROVED, "refuted: block-bounds"]
+
+
+def test_a_core_is_not_blamed_for_the_steps_of_another():
+    def kernel(x, out):
+        first = 2 * jax.lax.axis_index("core")
+
+        def body(source, destination):
+            destination[pl.program_id(0) - first] = source[0]
+
+        pipeline((4,), IN_ORDER, IN_ORDER, body, core_axis_name="core", dimension_semantics=(pltpu.PARALLEL,))(x, out)
+
+    def fn(x):
+        return pl.kernel(kernel, ARRAY, mesh=core_mesh())(x)
+
+    assert gridproof.check(fn, ARRAY, device="TPU v5p").verdict != "refuted"
+
+
+def test_a_buffer_that_makes_its_own_copies_is_not_taken_at_its_word():
+    @jax.tree_util.register_dataclass
+    @dataclasses.dataclass(frozen=True)
+    class Shifted(pltpu.BufferedRef):
+        def get_dma_slice(self, source, indices):
+            return super().get_dma_slice(source, [index + 1 for index in indices])
+
+    def kernel(_, x, out):
+        source = Shifted.input(IN_ORDER, jnp.float32, 2)
+        buffers = source, pltpu.BufferedRef.output(IN_ORDER, jnp.float32, 2)
+        pl.run_scoped(lambda given: pipeline((4,), IN_ORDER, IN_ORDER)(x, out, allocations=given), buffers)
+
+    assert around(kernel) != PROVED
+
+
+def traced_whole():
+    def kernel(x, out):
+        pipeline((4,), IN_ORDER, IN_ORDER)(x, out)
+
+    jaxpr = jax.make_jaxpr(pl.pallas_call(kernel, ARRAY, in_specs=[ANYWHERE], out_specs=ANYWHERE))(ARRAY)
+    return "dma_start" not in str(jaxpr)
+
+
+def test_each_thread_chooses_whether_pipelines_are_whole():
+    entered, left = threading.Event(), threading.Event()
+
+    def overlapping():
+        with compat.whole_pipelines():
+            entered.set()
+            left.wait(60)
+            with pretend.to_be(_devices.find("TPU v6e")):
+                return traced_whole()
+
+    with ThreadPoolExecutor() as pool:
+        with compat.whole_pipelines():
+            other = pool.submit(overlapping)
+            entered.wait(60)
+        with pretend.to_be(_devices.find("TPU v6e")):
+            here = traced_whole()
+        left.set()
+        assert (here, other.result()) == (False, True)

@@ -7,6 +7,8 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
 import launches
+import pin_counts
+from gridproof import _native
 from helpers import checks, having
 from shipped_kernels import KERNELS
 
@@ -16,10 +18,7 @@ OPEN |= {name: {"ref-bounds", "parallel-race"} for name in ("mgpu_ragged_dot", "
 
 
 def report_on(name, **options):
-    try:
-        return KERNELS[name].check(**options)
-    except ImportError:
-        pytest.skip("this JAX does not ship it")
+    return KERNELS[name].check(**options)
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -28,6 +27,13 @@ def test_it_is_proved(name):
     assert not having("refuted", report), str(report)
     assert {check["rule"] for check in having("unknown", report)} <= OPEN.get(name, set()), str(report)
     assert {"block-bounds", "ref-bounds"} & {check["rule"] for check in checks(report)}
+    if (pinned := pin_counts.read().get(jax.__version__)) is not None:
+        assert pin_counts.of(report) == pinned[name], "if the change is meant, run `make pin-counts`"
+
+
+def test_the_newest_release_of_each_line_is_pinned():
+    newest = {tuple(release.split(".")[:2]): release for release in _native.JAX_RELEASES}
+    assert set(pin_counts.read()) == set(newest.values())
 
 
 @pytest.mark.parametrize("name", ["tpu_gmm", "tpu_gmm_expert_shard", "tpu_tgmm"])

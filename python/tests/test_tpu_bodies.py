@@ -14,7 +14,7 @@ from jax.extend.core import Primitive
 
 import gridproof
 from gridproof import Ints
-from helpers import TILE, core_mesh, f32, having, outcome
+from helpers import TILE, core_mesh, f32, having, outcome, scratch_option
 
 PROVED, OUTSIDE, UNDECIDED = "proved", "refuted: ref-bounds", "unknown: ref-bounds"
 TABLE = Ints((4,), 0, 3)
@@ -238,7 +238,7 @@ def test_the_cores_of_a_mesh():
         def kernel(out):
             copy_row(out.at[0], out.at[lax.axis_index("core")])
 
-        return pl.kernel(kernel, out_type=f32(rows, 128), mesh=core_mesh())()
+        return pl.kernel(kernel, f32(rows, 128), mesh=core_mesh())()
 
     assert [outcome(functools.partial(fn, n), device="TPU v5p") for n in (2, 1)] == [PROVED, OUTSIDE]
 
@@ -251,7 +251,7 @@ def test_a_sparsecore_loop():
                 x[pl.ds(k, 8)] = jnp.zeros(8)
 
         mesh = plsc.VectorSubcoreMesh(core_axis_name="core", subcore_axis_name="subcore")
-        return pl.kernel(kernel, out_type=f32(8), mesh=mesh, scratch_types=[pltpu.VMEM((length,), jnp.float32)])()
+        return pl.kernel(kernel, f32(8), mesh=mesh, **scratch_option(pl.kernel, [pltpu.VMEM((length,), jnp.float32)]))()
 
     assert [outcome(functools.partial(fn, n), device="TPU v6e") for n in (64, 63)] == [PROVED, OUTSIDE]
 

@@ -8,8 +8,6 @@ import jax
 import numpy as np
 from jax.experimental.pallas import tpu as pltpu
 
-OLD = jax.__version_info__ < (0, 11)
-
 
 def pretending(target):
     kind, platform = ("TPU v5 lite", "tpu") if target == "tpu" else ("NVIDIA H100", "gpu")

@@ -18,7 +18,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from .asking import OLD, interpret
+from gridproof._jax import release
+
+from .asking import interpret
 from .differences import DIFFERENCES, can_ask
 from .programs import sizes
 from .rules import LAUNCH, PARTLY, RULES
@@ -83,7 +85,7 @@ class Trial:
 def one_instance(rule, text, dice):
     """The spec with values for its ranges, and without what JAX cannot show."""
     spec = {"target": "tpu", "grid": [], "params": {}, "tables": [], **tomllib.loads(text), "assume": []}
-    spec["jax"] = ".".join(map(str, jax.__version_info__[:2]))
+    spec["jax"] = jax.__version__
     spec["params"] = {name: dice.randint(ends["min"], ends["max"]) for name, ends in spec["params"].items()}
     for table in spec["tables"]:
         if "values" not in table:
@@ -97,7 +99,7 @@ def one_instance(rule, text, dice):
         else:
             spec.pop("dimension_semantics", None)
     if spec["target"] == "mosaic_gpu":
-        spec.setdefault("lowering", "lane" if OLD else "warpgroup")
+        spec.setdefault("lowering", "warpgroup" if release.has("WarpgroupByDefault") else "lane")
     if rule in ("acc-store", "triton-pow2", "tpu-advanced"):  # These stores take no chain of indexers.
         [site] = spec.get("accesses") or spec["copies"]
         site["index"] = re.sub(r"(?<=\])\[.*", "", site["index"])

@@ -3,14 +3,18 @@
 import math
 import re
 
-from .asking import OLD, interpret
+from gridproof._jax import release
+
+from .asking import interpret
 from .programs import sizes
 
 LONGEST_RUN = 64
 
 
 def can_ask(trial):
-    """The interpreter is slow, and takes no `BoundedSlice` or empty array. Older XLA dies on a constant `1 // 0`."""
+    """The interpreter is slow, and takes no `BoundedSlice` or empty array. XLA may die on a constant `1 // 0`."""
+    if any(len(site["shape"]) != 1 for site in trial.spec.get("barriers", ())) and not release.has("BarriersHaveAxes"):
+        return False
     if trial.way[0] is not interpret:
         return True
     [operand] = trial.spec.get("outputs") or trial.spec["inputs"]
@@ -18,7 +22,7 @@ def can_ask(trial):
         math.prod(sizes(trial.spec, trial.spec["grid"])) <= LONGEST_RUN
         and "BoundedSlice" not in str(operand["block_shape"])
         and 0 not in sizes(trial.spec, operand["shape"])
-        and not (OLD and "arithmetic" in trial.refuted)
+        and "arithmetic" not in trial.refuted
     )
 
 
@@ -74,6 +78,12 @@ DIFFERENCES = {
     ),
     "warpgroup lowering hits a bare assertion on a tiled copy with an integer index": lambda t: says(
         t, r"assert len\(op.indices\)"
+    ),
+    "the oldest warpgroup lowering hits a bare assertion on any tiled copy": lambda t: says(
+        t, r"assert not copy_params.get\("
+    ),
+    "the oldest lowering drops a barrier slice's step": lambda t: (
+        "barrier-stride" in t.refuted and not release.has("BarrierStepRefused")
     ),
     "JAX has limits on 4-bit copies for which gridproof has no rule": lambda t: says(t, "Sub-byte|integer bytes"),
 }

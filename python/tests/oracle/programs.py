@@ -11,6 +11,8 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import triton as pltriton
 
+from helpers import gpu_kernel
+
 from .expressions import exact, index_map, indexers, view
 
 SPACES = {"vmem": None, "smem": pltpu.SMEM, "any": pl.ANY, "gmem": plgpu.GMEM}
@@ -94,10 +96,10 @@ def mosaic_gpu(spec, body, scratch, *arrays, **launch):
         # JAX drops a kernel that has no output before lowering it.
         o_ref[...] = jnp.zeros(128, jnp.float32)
 
-    return plgpu.kernel(
+    return gpu_kernel(
         kernel,
-        out_type=(array(spec, {"shape": [128]}), *arrays),
-        scratch_types=scratch,
+        (array(spec, {"shape": [128]}), *arrays),
+        scratch,
         grid=(2,),
         grid_names=("i",),
         cluster=cluster,
@@ -115,8 +117,9 @@ def indexed(spec, ref, site):
 def barrier(spec):
     [site] = spec["barriers"]
     [arrivals] = sizes(spec, [site.get("num_arrivals", 1)])
+    shape = sizes(spec, site["shape"])
     barriers = plgpu.Barrier(
-        num_barriers=sizes(spec, site["shape"]),
+        num_barriers=shape[0] if len(shape) == 1 else shape,
         num_arrivals=arrivals,
         orders_tensor_core=site.get("orders_tensor_core", False),
     )
