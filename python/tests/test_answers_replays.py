@@ -71,6 +71,8 @@ def test_every_rule_has_an_example():
 
 @pytest.mark.parametrize("rule", BAD_EXAMPLES)
 def test_a_rules_example_fails_in_jax(rule, tmp_path):
+    if rule == "barrier-single" and not release.has("WholeBarrierArrayRefused"):
+        pytest.skip("this JAX has no such rule")
     assert shows(rule, replay(tmp_path, rule, f'jax = "{release.VERSION}"\n{textwrap.dedent(BAD_EXAMPLES[rule])}'))
 
 

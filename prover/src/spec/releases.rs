@@ -39,6 +39,8 @@ behaviours! {
     BarriersHaveAxes = (0, 10, 1), "_src/pallas/mosaic_gpu/core.py: Barrier";
     /// Lowering refuses a barrier slice with a step. Before, it dropped the step.
     BarrierStepRefused = (0, 10, 1), "_src/pallas/mosaic_gpu/primitives.py: _get_barrier_base_index";
+    /// Lowering refuses an array of several barriers with no index. Before, it took the first.
+    WholeBarrierArrayRefused = (0, 10, 1), "experimental/mosaic/gpu/utils.py: BarrierRef.get_ptr";
     /// An abstract device says which platform it is.
     DeviceNamesPlatform = (0, 10, 1), "_src/mesh.py: AbstractDevice";
     /// A DMA's operands are views. Before, each ref and its transforms came apart.

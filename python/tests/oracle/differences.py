@@ -82,6 +82,9 @@ DIFFERENCES = {
     "the oldest warpgroup lowering hits a bare assertion on any tiled copy": lambda t: says(
         t, r"assert not copy_params.get\("
     ),
+    "the oldest lowering wants exactly one index in each indexer of a barrier": lambda t: says(
+        t, "does not support multiple indices"
+    ),
     "the oldest lowering drops a barrier slice's step": lambda t: (
         "barrier-stride" in t.refuted and not release.has("BarrierStepRefused")
     ),

@@ -3,11 +3,11 @@ use crate::prove::{Obligation, Symbolic};
 use crate::reference::Judge;
 use crate::reference::judges::barrier;
 use crate::rules::{Applies, Rule, when_site};
-use crate::spec::{Spec, Subject};
+use crate::spec::{Behaviour, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: "barrier-single",
-    finds: "An array of several barriers used with no index.",
+    finds: "An array of several barriers used with no index, from JAX 0.10.1 on.",
     why: "An operation acts on one barrier, and lowering refuses to choose.",
     help: "pick one, as in `barrier.at[0]`",
     bad: r#"
@@ -30,7 +30,8 @@ shape = [1]
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    when_site(spec, subject, |site| site.is_barrier() && site.indexers.is_empty())
+    let refused = spec.jax.has(Behaviour::WholeBarrierArrayRefused);
+    when_site(spec, subject, |site| refused && site.is_barrier() && site.indexers.is_empty())
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
