@@ -47,7 +47,7 @@ def main() -> int:
         sys.exit("the fuzzer objects before any fault is planted")
     missed = 0
     for fault in (fault for fault in faults if any(name in fault["name"] for name in names)):
-        file = COPY / "prover/src" / fault["file"]
+        file = COPY / fault["file"]
         sound = file.read_text()
         if sound.count(fault["replace"]) != 1:
             sys.exit(f"{fault['name']}: {fault['file']} must hold the text to replace exactly once")

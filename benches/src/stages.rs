@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use gridproof::check::{self, Engine, Options};
-use gridproof::report::{Style, json, text};
 use gridproof::rules;
 use gridproof::spec::{Source, Spec};
+use gridproof_report::{Style, json, text};
 
 const MATMUL: &str = include_str!("../../specs/kernels/tpu_matmul.toml");
 const BROKEN: &str = include_str!("../../specs/broken/tpu_matmul.toml");

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, Command};
-use gridproof::report::{Style, json, sarif, text};
 use gridproof::rules::{self, Rule};
 use gridproof::spec::{self, Error, Setting, Source, Spec};
+use gridproof_report::{Style, json, sarif, text};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::terminal;

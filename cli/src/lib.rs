@@ -11,8 +11,8 @@ use std::sync::OnceLock;
 
 use clap::{Parser, Subcommand};
 use gridproof::check::Status;
-use gridproof::report::{printable, schema};
 use gridproof_fuzzer::campaign::worker;
+use gridproof_report::{printable, schema};
 
 const EXIT_CODES: &str = "Exit status:
   0  everything is proved or waived

@@ -4,9 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use gridproof::check::{Kernel, Options};
-use gridproof::export::{self, Folder, PageFile};
-use gridproof::report::html::Page;
-use gridproof::report::printable;
+use gridproof_report::export::{self, Folder, PageFile};
+use gridproof_report::html::Page;
+use gridproof_report::printable;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Files to write")]

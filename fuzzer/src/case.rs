@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use gridproof::check::{self, Effort, Options};
-use gridproof::report::printable;
 use gridproof::rules::{self, Rule};
 use gridproof::spec::{self, Source, Spec};
+use gridproof_report::printable;
 
 #[derive(Clone)]
 pub struct Case {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use gridproof::check;
-use gridproof::report::{Style, text};
 use gridproof::spec::{self, Source, Spec};
+use gridproof_report::{Style, text};
 
 use crate::{case, document};
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use gridproof::check::{self, Effort, Options, Verdict};
 use gridproof::prove::smt;
-use gridproof::report::{Style, text};
 use gridproof::rules;
 use gridproof::spec::{Source, Subject};
+use gridproof_report::{Style, text};
 use pyo3::prelude::*;
 
 use crate::interruptible;

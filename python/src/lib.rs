@@ -27,7 +27,7 @@ fn to_toml(json: &str) -> PyResult<String> {
 /// The text with its control characters escaped.
 #[pyfunction]
 fn printable(text: &str) -> String {
-    gridproof::report::printable(text)
+    gridproof_report::printable(text)
 }
 
 #[pymodule]

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use gridproof::advice;
 use gridproof::check::{Kernel, Options, Require, Status};
-use gridproof::export::{self, File, Folder};
-use gridproof::report::{Style, html, json, sarif, text};
 use gridproof::spec::{self, Source};
+use gridproof_report::export::{self, File, Folder};
+use gridproof_report::{Style, html, json, sarif, text};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rayon::prelude::*;

@@ -2,11 +2,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use gridproof::advice;
 use gridproof::check::{self, Kernel, Options, Status};
-use gridproof::report::{Style, json, sarif, summary, text};
 use gridproof::rules::Rule;
 use gridproof::spec::Setting;
-use gridproof::{advice, export};
+use gridproof_report::export;
+use gridproof_report::{Style, json, sarif, summary, text};
 use itertools::Itertools;
 use rayon::prelude::*;
 

@@ -1,5 +1,5 @@
-use gridproof::report::explain;
 use gridproof::rules::Rule;
+use gridproof_report::explain;
 
 use crate::{Exit, inputs, terminal};
 

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gridproof::check::{Options, Status};
-use gridproof::report::{json, text};
 use gridproof::rules::Rule;
 use gridproof::spec::{Setting, Source};
 use gridproof_fuzzer::campaign::{self, Finding, Plan, Report, Resources, Shard, Tally};
 use gridproof_fuzzer::hunt::{Hunt, hunt};
 use gridproof_fuzzer::{Case, oracle};
+use gridproof_report::{json, text};
 
 use crate::inputs::{self, Refused};
 use crate::{Exit, terminal};

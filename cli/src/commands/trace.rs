@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use gridproof::check::{self, Options};
-use gridproof::report::{text, trace};
 use gridproof::spec::{Error, Setting, Subject};
+use gridproof_report::{text, trace};
 
 use crate::{Exit, inputs, terminal};
 

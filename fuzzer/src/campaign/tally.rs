@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use gridproof::check::Status;
-use gridproof::report::printable;
 use gridproof::rules;
+use gridproof_report::printable;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 

@@ -78,7 +78,7 @@ pub struct Rule {
     pub good: &'static str,
     pub(crate) applies: fn(&Spec, Subject) -> Applies,
     pub(crate) obligation: fn(&mut Symbolic, Subject) -> Obligation,
-    pub(crate) judge: Judge,
+    pub judge: Judge,
 }
 
 pub fn find(id: &str) -> Option<&'static Rule> {

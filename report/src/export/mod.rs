@@ -1,0 +1,47 @@
+//! Files with which to check gridproof's answers by other means: replays for JAX, and obligations for a solver.
+
+mod files;
+mod replay;
+
+pub use files::{File, Folder, PageFile, stems};
+use itertools::Itertools;
+
+use crate::{MARK, printable};
+use gridproof::check::{self, Check, Kernel, Options, Status};
+use gridproof::prove::smtlib;
+use gridproof::spec::Subject;
+
+/// A script for each refuted check. `stem` starts each file's name.
+pub fn replays<'a>(kernel: &'a Kernel, stem: &str) -> impl Iterator<Item = File> + 'a {
+    named(kernel, stem)
+        .filter_map(|(check, name)| Some(File { name: name + ".py", text: replay::script(kernel, check)? }))
+}
+
+/// An SMT-LIB script for each check that is not waived.
+pub fn obligations<'a>(kernel: &'a Kernel, stem: &str, options: &Options) -> impl Iterator<Item = File> + use<'a> {
+    let spec = &kernel.spec;
+    // Unless the assumptions can be met and the sizes are valid, `unsat` would prove nothing.
+    let decided = kernel.checks.iter().all(|check| check.verdict.status() != Status::Unknown);
+    let meaningful = decided || matches!(check::admit(spec, options), Ok(None));
+    let wanted = named(kernel, stem).filter(move |(check, _)| meaningful && check.verdict.status() != Status::Waived);
+    wanted.map(move |(check, name)| {
+        let about = format!("{} of `{}` in {}", check.rule.id, spec.label(check.subject).name, spec.name);
+        let header = format!(
+            "; {MARK}.\n; Check: {}\n; Verdict: {}\n; `unsat` means that the check is proved, and a model is a counterexample.\n",
+            printable(&about),
+            check.verdict.status().name(),
+        );
+        File { name: name + ".smt2", text: header + &smtlib::script(spec, check.rule, check.subject) }
+    })
+}
+
+/// Each check, with a name that no other has. What extraction only noted has nothing to write out.
+fn named<'a>(kernel: &'a Kernel, stem: &str) -> impl Iterator<Item = (&'a Check, String)> + use<'a> {
+    let subjects = kernel.spec.subjects().collect_vec();
+    let names = stems(subjects.iter().map(|&subject| kernel.spec.label(subject).name.as_str()));
+    let (stem, checks) =
+        (stem.to_owned(), kernel.checks.iter().filter(|check| !matches!(check.subject, Subject::Note(_))));
+    checks.filter_map(move |check| {
+        Some((check, format!("{stem}.{}.{}", names[subjects.binary_search(&check.subject).ok()?], check.rule.id)))
+    })
+}

@@ -1,0 +1,151 @@
+//! The report for people.
+
+use annotate_snippets::{Group, Level};
+use itertools::Itertools;
+
+use super::snippet::{self, Excerpt, Style, printable};
+use super::{advice, map, summary};
+use gridproof::check::{Counterexample, Kernel, Status, Verdict};
+use gridproof::reference::World;
+use gridproof::spec::{Error, Instance, Source, Span, Spec, Subject};
+
+const SHOWN_ENTRIES: usize = 16;
+pub(super) const SHOWN_WIDTH: usize = 100;
+
+/// Why a file could not be checked. `source` is absent if it could not even be read.
+pub fn input_error(path: &str, source: Option<&Source>, error: &Error, style: Style) -> String {
+    let message = shorten(&printable(&error.message), 3 * SHOWN_WIDTH);
+    let group = match (source, error.span) {
+        (Some(source), Some(span)) => Level::ERROR.primary_title(message).element(snippet::of_spec(source, span, "")),
+        _ => Group::with_title(Level::ERROR.primary_title(format!("{}: {message}", printable(path)))),
+    };
+    style.render(group.elements(error.help.as_deref().map(snippet::help)))
+}
+
+/// Each finding and each unknown, then what was proved and for what.
+pub fn kernel(kernel: &Kernel, style: Style) -> String {
+    let diagnostics = (0..kernel.checks.len()).filter_map(|at| diagnostic(kernel, at, true));
+    let closing = [advice::text(kernel, style), summary::of_kernel(kernel, style)];
+    diagnostics.map(|group| style.render(group) + "\n").chain(closing).collect()
+}
+
+/// The findings of a random search, which proves nothing about the other checks.
+pub fn searched(kernel: &Kernel, style: Style) -> String {
+    let refuted = kernel.checks.iter().positions(|check| check.verdict.status() == Status::Refuted);
+    let name = printable(&kernel.spec.name);
+    let open = kernel.checks.iter().filter_map(|check| {
+        if let Verdict::Unknown(reason) = &check.verdict { Some(printable(&reason.text)) } else { None }
+    });
+    let mut text: String =
+        refuted.filter_map(|at| diagnostic(kernel, at, true)).map(|group| style.render(group) + "\n").collect();
+    text += &format!("{name}: {}\n", painted(kernel.status().max(Status::Unknown), style));
+    text.extend(
+        open.sorted()
+            .dedup_with_count()
+            .map(|(count, reason)| format!("  {count} of {} checks: {reason}\n", kernel.checks.len())),
+    );
+    text
+}
+
+fn excerpt<'a>(spec: &'a Spec, subject: Subject, span: Span, label: &str) -> Excerpt<'a> {
+    match spec.label(subject).origin.as_ref().or(spec.label.origin.as_ref()) {
+        Some(origin) => snippet::of_python(origin, label),
+        None => snippet::of_spec(&spec.source, span, label),
+    }
+}
+
+/// What there is to say about the check at this position, unless it is proved or waived.
+pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<Group<'_>> {
+    let (spec, check) = (&kernel.spec, &kernel.checks[at]);
+    let label = spec.label(check.subject);
+    match &check.verdict {
+        Verdict::Proved(_) | Verdict::Waived(_) => None,
+        Verdict::Unknown(reason) if reason.internal => {
+            let title = format!("gridproof failed on `{}`, so it is not checked", printable(&label.name));
+            let title = Level::ERROR.with_name("internal error").primary_title(title);
+            Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.to_string())))
+        }
+        Verdict::Unknown(reason) => {
+            let title = format!("could not decide this for `{}`", printable(&label.name));
+            let title = Level::WARNING.with_name("unknown").primary_title(title).id(check.rule.id);
+            Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.to_string())))
+        }
+        Verdict::Refuted(found) => {
+            let title = Level::ERROR.primary_title(printable(&found.fault.message)).id(check.rule.id);
+            let group = title.element(excerpt(spec, check.subject, found.fault.span, &found.fault.label));
+            let failing = kernel.advice.failing.get(&at).filter(|_| !spec.grid.is_empty()).map(advice::failing);
+            let drawn = failing.into_iter().chain(with_map.then(|| map::of_grid(spec, check, found)).flatten());
+            Some(
+                group
+                    .elements(notes(spec, check.subject, found).into_iter().map(snippet::note))
+                    .elements(drawn.map(|lines| Level::NOTE.message(lines)))
+                    .element(snippet::help(check.rule.help)),
+            )
+        }
+    }
+}
+
+pub(super) fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Vec<String> {
+    let mut notes = Vec::new();
+    if spec.label(subject).origin.is_some() {
+        notes.push(format!(
+            "the expression is `{}`",
+            shorten(spec.source.slice(found.fault.span).trim_matches('"'), SHOWN_WIDTH)
+        ));
+    }
+    notes.extend(instance(spec, &found.instance).into_iter().map(|chosen| format!("with {chosen}")));
+    notes.extend((!found.earliest).then(|| "an earlier step may fail too".to_owned()));
+    notes
+}
+
+/// What an instance chose: its ranged parameters on one line, and each unknown table on another.
+pub fn instance(spec: &Spec, instance: &Instance) -> Vec<String> {
+    let ranged = spec.params.iter().zip(&instance.params).filter(|(param, _)| param.min < param.max);
+    let params = ranged.map(|(param, value)| format!("{} = {value}", param.name)).join(", ");
+    let shapes = World::new(spec, instance).table_shapes;
+    let unknown = spec.tables.iter().zip(&instance.tables).zip(shapes).filter(|((table, _), _)| table.values.is_none());
+    let tables = unknown.map(|((table, values), shape)| {
+        let flattened = if shape.len() > 1 {
+            format!(" (shape {}, flattened)", gridproof::reference::tuple(shape))
+        } else {
+            String::new()
+        };
+        format!("{} = [{}]{flattened}", table.name, entries(values))
+    });
+    Some(params).filter(|params| !params.is_empty()).into_iter().chain(tables).collect()
+}
+
+/// A long table is shown by its runs of equal values, so that the one odd entry is not lost.
+pub(super) fn entries(values: &[i32]) -> String {
+    if values.len() <= SHOWN_ENTRIES {
+        return values.iter().join(", ");
+    }
+    let runs = values
+        .iter()
+        .dedup_with_count()
+        .map(|(count, value)| if count > 1 { format!("{value} (x{count})") } else { value.to_string() });
+    let runs: Vec<String> = runs.take(SHOWN_ENTRIES + 1).collect();
+    let more = if runs.len() > SHOWN_ENTRIES { ", ..." } else { "" };
+    runs.iter().take(SHOWN_ENTRIES).join(", ") + more
+}
+
+pub(super) fn shorten(text: &str, width: usize) -> String {
+    let text = text.split_whitespace().join(" ");
+    text.char_indices().nth(width).map_or_else(|| text.clone(), |(at, _)| format!("{}...", &text[..at]))
+}
+
+pub fn painted(status: Status, style: Style) -> String {
+    let colour = match status {
+        Status::Refuted => 1,
+        Status::Unknown => 3,
+        Status::Proved | Status::Waived => 2,
+    };
+    style.paint(colour, status.name())
+}
+
+/// "2 proved, 1 refuted".
+pub fn tally(statuses: impl Iterator<Item = Status>) -> String {
+    let counts = statuses.counts_by(Status::name);
+    let order = [Status::Proved, Status::Refuted, Status::Unknown, Status::Waived];
+    order.iter().filter_map(|status| Some(format!("{} {}", counts.get(status.name())?, status.name()))).join(", ")
+}
