@@ -149,6 +149,7 @@ impl<'a> Eval<'a> {
                 (Arithmetic::Int32, a, b) => ops::int32(op, a as i32, b as i32).into(),
                 (Arithmetic::Exact, a, b) => ops::exact(op, a, b),
             },
+            Op::Local(..) => unreachable!("only a program has variables"),
             Op::Select { test, then, otherwise, .. } => {
                 let chosen = if self.value(test) != 0 { then } else { otherwise };
                 self.value(chosen)

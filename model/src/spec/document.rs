@@ -142,6 +142,18 @@ impl Value {
         Error::at(self.span, format!("expected {wanted}, found {found}"))
     }
 
+    /// A float or a date, which no key takes, becomes null.
+    pub fn to_json(&self) -> serde_json::Value {
+        match &self.kind {
+            Kind::Null | Kind::Float | Kind::Date => serde_json::Value::Null,
+            Kind::Bool(flag) => (*flag).into(),
+            Kind::Int(n) => i64::try_from(*n).map_or_else(|_| n.to_string().into(), Into::into),
+            Kind::Text(text) => text.as_str().into(),
+            Kind::List(items) => items.iter().map(Value::to_json).collect(),
+            Kind::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
+        }
+    }
+
     pub fn text(&self) -> Result<&str> {
         match &self.kind {
             Kind::Text(text) => Ok(text),

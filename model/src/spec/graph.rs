@@ -11,6 +11,10 @@ pub struct ParamId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TableId(pub usize);
 
+/// A variable of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LocalId(pub usize);
+
 /// A value that changes while the kernel runs. Loops count from the outermost of their own site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Var {
@@ -75,6 +79,8 @@ pub enum Op {
     Param(ParamId),
     Var(Var),
     Read(TableId, Box<[Expr]>),
+    /// A scalar, or an element of an array. Only a program has these, and no spec does.
+    Local(LocalId, Box<[Expr]>),
     Unary(Unary, Expr),
     Binary(Binary, Expr, Expr),
     /// `where` evaluates both arms. A lazy select, Python's `if`, evaluates only the chosen one.
@@ -90,7 +96,7 @@ impl Op {
     pub fn operands(&self) -> Vec<Expr> {
         match *self {
             Op::Const(_) | Op::Param(_) | Op::Var(_) => vec![],
-            Op::Read(_, ref indices) => indices.to_vec(),
+            Op::Read(_, ref indices) | Op::Local(_, ref indices) => indices.to_vec(),
             Op::Unary(_, a) => vec![a],
             Op::Binary(_, a, b) => vec![a, b],
             Op::Select { test, then, otherwise, .. } => vec![test, then, otherwise],
@@ -166,6 +172,7 @@ impl Graph {
             Op::Var(Var::Loop(depth)) => uses.loops |= 1 << depth,
             Op::Var(Var::Cluster(_)) => uses.cluster = true,
             Op::Read(..) => uses.tables = true,
+            Op::Local(..) => uses.traced = true,
             Op::Binary(Binary::MultipleOf, ..) => uses.promise = true,
             Op::Binary(op, ..) => uses.partial |= op.divides() || op.shifts(),
             _ => {}
@@ -201,6 +208,20 @@ impl Graph {
         }
         cone.reverse();
         cone
+    }
+
+    /// The variables that the nodes from number `first` on mention, each with its place.
+    pub(super) fn locals_from(&self, first: usize) -> impl Iterator<Item = (LocalId, Span)> {
+        self.nodes[first..].iter().filter_map(|node| match node.op {
+            Op::Local(id, _) => Some((id, node.span)),
+            _ => None,
+        })
+    }
+
+    /// The variables that `roots` mention.
+    pub fn locals(&self, roots: impl IntoIterator<Item = Expr>) -> impl Iterator<Item = LocalId> {
+        let cone = self.cone(roots.into_iter().filter(|&root| self[root].uses.traced));
+        cone.into_iter().filter_map(|expr| if let Op::Local(id, _) = self[expr].op { Some(id) } else { None })
     }
 
     pub fn size(&self) -> usize {

@@ -4,9 +4,10 @@ pub const FILE_BYTES: usize = 64 << 20;
 pub const EXPRESSION_BYTES: usize = 64 << 10;
 pub const EXPRESSION_DEPTH: usize = 256;
 pub const RANK: usize = 32;
+pub const BLOCK_DEPTH: usize = 100;
 pub const LOOPS: usize = 64;
 /// Leaves room to multiply any exact value by an int32 inside an `i128`.
 pub const EXACT_BITS: i32 = 90;
 /// The newest spec format that this release reads.
-pub const FORMAT: i128 = 1;
+pub const FORMAT: i128 = 2;
 pub const CLUSTER_BITS: u32 = 62;

@@ -3,10 +3,12 @@
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
+pub type Keys = Map<String, Value>;
+
 const WIDTH: usize = 100;
 
 /// Plain keys come first, then `[params]` and each `[[list]]`. A null in a list is Python's `None`.
-pub fn to_toml(keys: &Map<String, Value>) -> String {
+pub fn to_toml(keys: &Keys) -> String {
     let is_section = |key: &str, value: &Value| match value {
         Value::Object(params) => key == "params" && !params.is_empty(),
         Value::Array(items) => !items.is_empty() && items.iter().all(Value::is_object),
@@ -32,9 +34,16 @@ fn lines<'a>(entries: impl Iterator<Item = (&'a String, &'a Value)>) -> String {
             let rows = items.chunks(each_line).map(|row| format!("  {},\n", row.iter().map(inline).format(", ")));
             format!("{} = [\n{}]\n", name(key), rows.format(""))
         }
+        (Value::String(text), _) if text.contains('\n') && fits_a_literal(text) => {
+            format!("{} = '''\n{text}'''\n", name(key))
+        }
         (_, short) => format!("{} = {short}\n", name(key)),
     });
     lines.collect()
+}
+
+fn fits_a_literal(text: &str) -> bool {
+    !text.contains("'''") && !text.contains(|c: char| c.is_control() && c != '\n')
 }
 
 fn inline(value: &Value) -> String {

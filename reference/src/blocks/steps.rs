@@ -154,7 +154,9 @@ impl<'a> Steps<'a> {
                 let indices: Vec<&[i32]> = indices.iter().map(|&index| column(index)).collect();
                 out.extend((0..length).map(|row| world.entry(table, indices.iter().map(|index| index[row].into()))));
             }
-            Op::Const(_) | Op::Param(_) | Op::Var(_) => unreachable!("an index map varies only with the grid"),
+            Op::Const(_) | Op::Param(_) | Op::Var(_) | Op::Local(..) => {
+                unreachable!("an index map varies only with the grid")
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use num_integer::Integer;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::spec::graph::{Arithmetic, Binary, Expr, Graph, Op, Unary};
+use crate::spec::graph::{Arithmetic, Binary, Expr, Graph, LocalId, Op, Unary};
 use crate::spec::{Error, Result, Size, Span, limits};
 
 #[derive(Default)]
@@ -65,6 +65,10 @@ impl Builder {
         }
     }
 
+    pub fn local(&mut self, id: LocalId, indices: Vec<Expr>, boolean: bool, span: Span) -> Result<Expr> {
+        self.push(Op::Local(id, indices.into()), INT32, Arithmetic::Int32, span, boolean)
+    }
+
     /// The same value, which is neither folded nor taken for one that Python knows.
     pub fn traced(&mut self, value: Expr, arithmetic: Arithmetic, span: Span) -> Result<Expr> {
         let op = Op::Binary(Binary::Max, value, value);
@@ -84,7 +88,7 @@ impl Builder {
         match (op, (0..values.len()).find(overflowed)) {
             (Op::Binary(Shl, ..), _) if !(0..32).contains(&values[1]) => return Ok(None),
             (Op::Binary(Add | Sub | Mul | Shl | And | Or | Xor, ..) | Op::Unary(Neg | Invert | Cast { .. }, _), _) => {}
-            (Op::Read(..), _) | (_, None) => {}
+            (Op::Read(..) | Op::Local(..), _) | (_, None) => {}
             (_, Some(at)) => {
                 return Err(Error::at(self.graph[operands[at]].span, "this constant overflows int32 on the way")
                     .help("work it out under [params], which is exact; or write `int32(...)` if it is meant to wrap"));
@@ -153,7 +157,7 @@ impl Builder {
         match *op {
             Op::Const(_) | Op::Param(_) => unreachable!("leaves bring their own magnitude"),
             Op::Var(_) => COUNTER / 2.0,
-            Op::Read(..) | Op::Unary(Unary::Cast { .. }, _) => INT32,
+            Op::Read(..) | Op::Local(..) | Op::Unary(Unary::Cast { .. }, _) => INT32,
             Op::Unary(_, a) => of(a) + 1.0,
             Op::Select { then, otherwise, .. } => of(then).max(of(otherwise)),
             Op::Binary(op, a, b) => match op {

@@ -77,6 +77,8 @@ impl Lowering<'_> {
                 self.builder.leaf(Op::Param(id), min.abs().max(max.abs()) as f64, self.arithmetic, span)
             }
             Some(Meaning::Var(var)) => self.node(Op::Var(var), span),
+            Some(Meaning::Local { id, rank: 0, boolean }) => self.builder.local(id, vec![], boolean, span),
+            Some(Meaning::Local { .. }) => Err(Error::at(span, format!("`{name}` is an array, not an integer"))),
             Some(Meaning::Table { .. }) => Err(Error::at(span, format!("`{name}` is a table, not an integer"))
                 .help(format!("read one entry, as in `{name}[0]`"))),
             None if matches!(name, "True" | "False") => self.builder.truth(name == "True", self.arithmetic, span),
@@ -190,11 +192,20 @@ impl Lowering<'_> {
             items.splice(0..0, more);
             base = inner;
         }
-        let (id, rank) = self.table(base)?;
-        items.retain(|item| rank > 0 || !matches!(item.kind, Kind::Ellipsis));
-        if items.len() != rank {
-            return Err(Error::at(ast.span, format!("`{base}` has rank {rank}, but is given {} indices", items.len())));
+        let mut of_rank = |rank: usize| {
+            items.retain(|item| rank > 0 || !matches!(item.kind, Kind::Ellipsis));
+            let message = format!("`{base}` has rank {rank}, but is given {} indices", items.len());
+            if items.len() == rank { Ok(()) } else { Err(Error::at(ast.span, message)) }
+        };
+        if let Kind::Name(name) = &base.kind
+            && let Some(Meaning::Local { id, rank, .. }) = self.scope.get(name)
+        {
+            of_rank(rank)?;
+            let indices = items.into_iter().map(|item| self.integer(item)).collect::<Result<_>>()?;
+            return self.builder.local(id, indices, false, ast.span);
         }
+        let (id, rank) = self.table(base)?;
+        of_rank(rank)?;
         let mut indices = Vec::new();
         for (item, &extent) in items.into_iter().zip(&self.tables[id.0].shape) {
             let index = self.integer(item)?;

@@ -1,6 +1,6 @@
 use rustc_hash::FxHashMap;
 
-use crate::spec::graph::{Expr, ParamId, TableId, Var};
+use crate::spec::graph::{Expr, LocalId, ParamId, TableId, Var};
 use crate::spec::{Error, Span};
 
 /// What a name stands for.
@@ -10,6 +10,7 @@ pub enum Meaning {
     Range { id: ParamId, min: i128, max: i128 },
     Table { id: TableId, rank: usize },
     Var(Var),
+    Local { id: LocalId, rank: usize, boolean: bool },
     Value(Expr),
 }
 

@@ -1,6 +1,6 @@
 use crate::spec::document::{Entry, Kind, Value};
 use crate::spec::syntax::{self, Parser, Text};
-use crate::spec::{Dtype, Error, Result, Span, limits};
+use crate::spec::{Dtype, Error, Keys, Result, Span, limits};
 
 /// A table whose keys are all known. A JSON null counts as absent.
 pub struct Fields<'a> {
@@ -14,8 +14,10 @@ impl<'a> Fields<'a> {
         if let Some(stray) = entries.iter().find(|entry| !known.contains(&entry.key.as_str())) {
             let error = Error::unknown(stray.key_span, "key", &stray.key, known.iter().copied());
             // In TOML a key after a [header] belongs to that header, which is easy to miss.
-            let misplaced = super::KEYS.contains(&stray.key.as_str());
-            return Err(if misplaced {
+            let misplaced = [super::KEYS, super::program::OWN_KEYS].concat().contains(&stray.key.as_str());
+            return Err(if misplaced && known.contains(&"format") {
+                error.help("that is a key of programs: add `format = 2`")
+            } else if misplaced {
                 error.help(format!("`{}` belongs at the top, before any [header]", stray.key))
             } else {
                 error
@@ -44,6 +46,12 @@ impl<'a> Fields<'a> {
     /// A list, or one value that stands for a list of one.
     pub fn one_or_more(&self, key: &str) -> &'a [Value] {
         self.get(key).map_or(&[], |value| value.list().unwrap_or(std::slice::from_ref(value)))
+    }
+
+    /// As plain data, without the keys in `but`.
+    pub fn written(&self, but: &[&str]) -> Keys {
+        let kept = self.entries.iter().filter(|entry| !but.contains(&entry.key.as_str()));
+        kept.map(|entry| (entry.key.clone(), entry.value.to_json())).filter(|(_, value)| !value.is_null()).collect()
     }
 
     pub fn flag(&self, key: &str) -> Result<bool> {

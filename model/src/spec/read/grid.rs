@@ -5,7 +5,7 @@ use crate::spec::graph::{Arithmetic, Var};
 use crate::spec::lower::{Meaning, Scope};
 use crate::spec::{Axis, Error, Launch, Result, Target, limits};
 
-const SEMANTICS: &[(&str, bool)] = &[
+pub const SEMANTICS: &[(&str, bool)] = &[
     ("parallel", true),
     ("arbitrary", false),
     ("sequential", false),

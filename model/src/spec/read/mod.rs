@@ -6,6 +6,7 @@ mod grid;
 mod operand;
 mod params;
 mod pipeline;
+mod program;
 mod remarks;
 mod site;
 mod tables;
@@ -21,7 +22,8 @@ use super::graph::{Arithmetic, Expr};
 use super::lower::{Builder, Lowering, Scope};
 use super::syntax::{Parser, Text};
 use super::{
-    Assumption, Axis, Behaviour, Error, Label, Origin, Release, Result, Source, Span, Spec, Table, Target, limits,
+    Assumption, Axis, Behaviour, Error, Label, Origin, Program, Release, Result, Source, Span, Spec, Table, Target,
+    limits,
 };
 
 const KEYS: &[&str] = &[
@@ -62,41 +64,32 @@ const TARGETS: &[(&str, Target)] =
     &[("tpu", Target::Tpu), ("mosaic_gpu", Target::MosaicGpu), ("triton", Target::Triton)];
 const MOSAIC_GPU_KEYS: &[&str] = &["cluster", "barriers", "lowering", "num_threads", "smem_bytes", "tmem_columns"];
 
-/// Parses and checks one spec. `settings` replace the parameters that they name.
-pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
+/// A file of either format.
+pub enum Input {
+    Spec(Box<Spec>),
+    Program(Box<Program>),
+}
+
+/// Parses and checks one file. `settings` replace the parameters that they name.
+pub fn read_any(source: Arc<Source>, settings: &[Setting]) -> Result<Input> {
     let root = document::parse(&source)?;
-    refuse_newer_format(&root)?;
-    let fields = Fields::new(&root, KEYS)?;
-
-    let target = fields.get("target").map_or(Ok(Target::Tpu), |value| choice(value, "target", TARGETS))?;
-    let jax = fields.get("jax").map_or(Ok(Release::newest()), jax_version)?;
-    let pipeline = fields.flag("pipeline")?;
-    let mut reader = Reader {
-        source: &source,
-        target,
-        jax,
-        pipeline,
-        builder: Builder::default(),
-        assumptions: vec![],
-        tables: vec![],
-        grid: vec![],
-        cluster: vec![],
-    };
-
-    reader.only_on(Target::MosaicGpu, &fields, MOSAIC_GPU_KEYS)?;
-    reader.only_on(Target::Tpu, &fields, &["pipeline"])?;
-    reader.only_on(Target::Triton, &fields, &["values", "vmapped"])?;
-
-    let mut scope = Scope::default();
-    let params = reader.params(fields.get("params"), settings, &mut scope)?;
-    reader.tables(fields.list("tables")?, &mut scope)?;
-    reader.grid_and_cluster(&fields, &scope)?;
-    let mut assumptions = std::mem::take(&mut reader.assumptions);
-    for value in fields.one_or_more("assume") {
-        let ast = reader.parse(value, |parser| parser.expression())?;
-        reader.lowering(&scope, Arithmetic::Exact).assumptions(&ast, &mut assumptions)?;
+    match format_of(&root)? {
+        1 => read_spec(&source, &root, settings).map(Box::new).map(Input::Spec),
+        _ => program::read(&source, &root, settings).map(Box::new).map(Input::Program),
     }
+}
 
+/// The same for a file that must have format 1.
+pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
+    match read_any(source, settings)? {
+        Input::Spec(spec) => Ok(*spec),
+        Input::Program(_) => Err(Error::whole_file("expected a spec of format 1, and this is a program")),
+    }
+}
+
+fn read_spec(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> Result<Spec> {
+    let fields = Fields::new(root, KEYS)?;
+    let (mut reader, launch, scope) = Reader::of_launch(source, &fields, settings)?;
     let mut operands = Vec::new();
     for key in ["inputs", "outputs"] {
         operands.extend(reader.each(
@@ -117,43 +110,80 @@ pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
     }
     Reader::stores_name_outputs(&operands, &sites)?;
     reader.same_shape_for_each_array(&sites)?;
-    let (notes, remarks) = (reader.notes(&fields)?, remarks::remarks(&fields)?);
-    if operands.is_empty() && sites.is_empty() && notes.is_empty() {
+    if operands.is_empty() && sites.is_empty() && launch.notes.is_empty() {
         return Err(Error::whole_file("nothing to check")
             .help("add [[inputs]], [[outputs]], [[accesses]], [[copies]] or [[barriers]]"));
     }
+    let Builder { graph, sizes, .. } = reader.builder;
+    Ok(Spec { graph, sizes, operands, sites, ..launch })
+}
 
-    let Label { name, allow, origin, .. } = reader.label(&fields, source.stem())?;
-    let span = fields.get("grid").map_or(Span::default(), |grid| grid.span);
-    let lowerings = [("lane", true), ("warpgroup", false)];
-    let lane_lowering = fields
-        .get("lowering")
-        .map_or(Ok(!jax.has(Behaviour::WarpgroupByDefault)), |value| choice(value, "lowering", &lowerings))?;
-    let (vmapped, launch) = (reader.vmapped(&fields, &scope)?, reader.launch(&fields, &scope)?);
-    let Reader { builder: Builder { graph, sizes, .. }, tables, grid, cluster, .. } = reader;
-    let label = Label { name: "grid".into(), span, allow, origin };
-    Ok(Spec {
-        source,
-        name,
-        target,
-        jax,
-        graph,
-        params,
-        tables,
-        assumptions,
-        grid,
-        vmapped,
-        cluster,
-        operands,
-        sites,
-        notes,
-        remarks,
-        pipeline,
-        lane_lowering,
-        launch,
-        sizes,
-        label,
-    })
+impl<'a> Reader<'a> {
+    /// Reads the keys that both formats have, but for the operands. The scope has the parameters and tables.
+    fn of_launch(
+        source: &'a Arc<Source>,
+        fields: &Fields,
+        settings: &[Setting],
+    ) -> Result<(Self, Spec, Scope<'static>)> {
+        let target = fields.get("target").map_or(Ok(Target::Tpu), |value| choice(value, "target", TARGETS))?;
+        let jax = fields.get("jax").map_or(Ok(Release::newest()), jax_version)?;
+        let pipeline = fields.flag("pipeline")?;
+        let mut reader = Reader {
+            source,
+            target,
+            jax,
+            pipeline,
+            builder: Builder::default(),
+            assumptions: vec![],
+            tables: vec![],
+            grid: vec![],
+            cluster: vec![],
+        };
+        reader.only_on(Target::MosaicGpu, fields, MOSAIC_GPU_KEYS)?;
+        reader.only_on(Target::Tpu, fields, &["pipeline"])?;
+        reader.only_on(Target::Triton, fields, &["values", "vmapped"])?;
+
+        let mut scope = Scope::default();
+        let params = reader.params(fields.get("params"), settings, &mut scope)?;
+        reader.tables(fields.list("tables")?, &mut scope)?;
+        reader.grid_and_cluster(fields, &scope)?;
+        let mut assumptions = std::mem::take(&mut reader.assumptions);
+        for value in fields.one_or_more("assume") {
+            let ast = reader.parse(value, |parser| parser.expression())?;
+            reader.lowering(&scope, Arithmetic::Exact).assumptions(&ast, &mut assumptions)?;
+        }
+
+        let Label { name, allow, origin, .. } = reader.label(fields, source.stem())?;
+        let span = fields.get("grid").map_or(Span::default(), |grid| grid.span);
+        let lowerings = [("lane", true), ("warpgroup", false)];
+        let lane_lowering = fields
+            .get("lowering")
+            .map_or(Ok(!jax.has(Behaviour::WarpgroupByDefault)), |value| choice(value, "lowering", &lowerings))?;
+        let (vmapped, launch) = (reader.vmapped(fields, &scope)?, reader.launch(fields, &scope)?);
+        let spec = Spec {
+            source: source.clone(),
+            name,
+            target,
+            jax,
+            graph: reader.builder.graph.clone(),
+            params,
+            tables: reader.tables.clone(),
+            assumptions,
+            grid: reader.grid.clone(),
+            vmapped,
+            cluster: reader.cluster.clone(),
+            operands: vec![],
+            sites: vec![],
+            notes: reader.notes(fields)?,
+            remarks: remarks::remarks(fields)?,
+            pipeline,
+            lane_lowering,
+            launch,
+            sizes: reader.builder.sizes.clone(),
+            label: Label { name: "grid".into(), span, allow, origin },
+        };
+        Ok((reader, spec, scope))
+    }
 }
 
 struct Reader<'a> {
@@ -249,13 +279,13 @@ impl Reader<'_> {
 }
 
 /// Comes before all else, since a newer format's keys would be reported as misspelt.
-fn refuse_newer_format(root: &Value) -> Result<()> {
-    let Some(entry) = root.entries()?.iter().find(|entry| entry.key == "format") else { return Ok(()) };
+fn format_of(root: &Value) -> Result<i128> {
+    let Some(entry) = root.entries()?.iter().find(|entry| entry.key == "format") else { return Ok(1) };
     match entry.value.kind {
-        Kind::Int(1..=limits::FORMAT) => Ok(()),
+        Kind::Int(format @ 1..=limits::FORMAT) => Ok(format),
         Kind::Int(n) => Err(Error::at(
             entry.value.span,
-            format!("this spec has format {n}, and this gridproof reads format {}", limits::FORMAT),
+            format!("this spec has format {n}, and this gridproof reads formats 1 to {}", limits::FORMAT),
         )
         .help("upgrade gridproof")),
         _ => Err(entry.value.mismatch("an integer")),

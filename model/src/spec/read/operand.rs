@@ -6,7 +6,7 @@ use crate::spec::lower::{Meaning, Scope, arguments, pallas_name};
 use crate::spec::syntax::{self, Ast, Name};
 use crate::spec::{Block, Dim, Error, IndexKind, MemorySpace, Operand, Result, Span, Target};
 
-const INPUT_KEYS: &[&str] = &[
+pub const INPUT_KEYS: &[&str] = &[
     "name",
     "shape",
     "dtype",
@@ -20,7 +20,7 @@ const INPUT_KEYS: &[&str] = &[
     "allow",
     "source",
 ];
-const OUTPUT_KEYS: &[&str] = &["aliased", "revisit", "injective", "stores_checked"];
+pub const OUTPUT_KEYS: &[&str] = &["aliased", "revisit", "injective", "stores_checked"];
 const SPACES: &[(&str, MemorySpace)] = &[
     ("vmem", MemorySpace::Default),
     ("smem", MemorySpace::Smem),
@@ -39,12 +39,31 @@ impl Reader<'_> {
         scope: &Scope,
     ) -> Result<Operand> {
         let fields = Fields::new(value, &[INPUT_KEYS, if output { OUTPUT_KEYS } else { &[] }].concat())?;
-        let shape = fields.require("shape")?;
-        let mut dims = Vec::new();
-        let zero = self.builder.constant(0, Arithmetic::Int32, shape.span)?;
-        for extent in self.shape(shape, scope)? {
-            dims.push(Dim { extent, block: Block::Whole, index: zero, block_span: shape.span });
+        let shape = self.shape(fields.require("shape")?, scope)?;
+        let axes: Vec<Meaning> = (0..self.grid.len()).map(|axis| Meaning::Var(Var::Axis(axis))).collect();
+        let mut operand = self.blocks_of(&fields, default_name, output, shape, &axes, [scope, scope])?;
+        if self.pipeline {
+            self.as_a_pipeline_copies(&mut operand, &fields, scope)?;
+        } else if let Some(tiling) = fields.get("tiling") {
+            return Err(Error::at(tiling.span, "an operand has `tiling` only with `pipeline = true`"));
         }
+        Ok(operand)
+    }
+
+    /// The index map's arguments are `grid_axes`. Sizes are read in the first scope, and the map in the second.
+    pub(super) fn blocks_of(
+        &mut self,
+        fields: &Fields,
+        default_name: String,
+        output: bool,
+        extents: Vec<Expr>,
+        grid_axes: &[Meaning],
+        [scope, map_scope]: [&Scope; 2],
+    ) -> Result<Operand> {
+        let shape_span = fields.get("shape").map_or(fields.span, |shape| shape.span);
+        let zero = self.builder.constant(0, Arithmetic::Int32, shape_span)?;
+        let whole = |extent| Dim { extent, block: Block::Whole, index: zero, block_span: shape_span };
+        let mut dims: Vec<Dim> = extents.into_iter().map(whole).collect();
         let block_shape = fields.get("block_shape");
         if let Some(block_shape) = block_shape {
             let blocks = axes(block_shape)?;
@@ -56,12 +75,12 @@ impl Reader<'_> {
                 (dim.block, dim.block_span) = (self.block(value, scope)?, value.span);
             }
         }
-        let block_span = block_shape.map_or(shape.span, |value| value.span);
+        let block_span = block_shape.map_or(shape_span, |value| value.span);
 
-        let mut inner = scope.inner();
+        let mut inner = map_scope.inner();
         let lambda = fields.get("index_map").map(|map| self.parse(map, |parser| parser.expression())).transpose()?;
-        let body = lambda.as_ref().map(|lambda| self.bind_arguments(lambda, &mut inner)).transpose()?;
-        let lets = self.lets(&fields, &mut inner)?;
+        let body = lambda.as_ref().map(|lambda| self.bind_arguments(lambda, grid_axes, &mut inner)).transpose()?;
+        let lets = self.lets(fields, &mut inner)?;
         match body {
             Some(body) => self.results(body, &mut dims, &inner)?,
             None if dims.iter().any(|dim| matches!(dim.block, Block::Bounded { .. })) => {
@@ -75,7 +94,7 @@ impl Reader<'_> {
 
         let modes = [("any", true), ("immediate", false)];
         let mut operand = Operand {
-            label: self.label(&fields, default_name)?,
+            label: self.label(fields, default_name)?,
             output,
             dtype: fields.dtype()?,
             dims,
@@ -95,11 +114,6 @@ impl Reader<'_> {
         // Triton has one memory, and applies a block shape whatever the space is called.
         if self.target == Target::Triton && block_shape.is_some() {
             operand.memory_space = MemorySpace::Default;
-        }
-        if self.pipeline {
-            self.as_a_pipeline_copies(&mut operand, &fields, scope)?;
-        } else if let Some(tiling) = fields.get("tiling") {
-            return Err(Error::at(tiling.span, "an operand has `tiling` only with `pipeline = true`"));
         }
         operand.unused = self.unused(lets, operand.map());
         Ok(operand)
@@ -170,12 +184,12 @@ impl Reader<'_> {
     }
 
     /// Binds a lambda's arguments to the grid axes and then the tables, and returns its body.
-    fn bind_arguments<'t>(&self, lambda: &'t Ast, scope: &mut Scope) -> Result<&'t Ast> {
+    fn bind_arguments<'t>(&self, lambda: &'t Ast, grid_axes: &[Meaning], scope: &mut Scope) -> Result<&'t Ast> {
         let syntax::Kind::Lambda { params, rest, body } = &lambda.kind else {
             return Err(Error::at(lambda.span, "`index_map` must be a lambda")
                 .help("write it as in Pallas: `lambda i, j: (i, j)`"));
         };
-        let (rank, tables) = (self.grid.len(), self.tables.len());
+        let (rank, tables) = (grid_axes.len(), self.tables.len());
         let fits =
             params.len() == rank || params.len() == rank + tables || (rest.is_some() && params.len() < rank + tables);
         if !fits {
@@ -193,7 +207,7 @@ impl Reader<'_> {
         }
         for (at, Name { text, span }) in params.iter().enumerate() {
             let meaning = match at.checked_sub(rank) {
-                None => Meaning::Var(Var::Axis(at)),
+                None => grid_axes[at],
                 Some(table) => Meaning::Table { id: TableId(table), rank: self.tables[table].shape.len() },
             };
             scope.declare(text, *span, meaning)?;

@@ -1,10 +1,12 @@
 //! The Python-like expression language, from text to a syntax tree.
 
 mod lexer;
+mod line;
 mod parser;
 mod print;
 mod text;
 
+pub use line::Line;
 pub use parser::Parser;
 pub use text::Text;
 

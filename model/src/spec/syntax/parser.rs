@@ -261,7 +261,7 @@ impl<'a> Parser<'a> {
         Ok((items, comma))
     }
 
-    fn name(&mut self) -> Result<Name> {
+    pub(super) fn name(&mut self) -> Result<Name> {
         let token = self.peek();
         if token.class != Class::Word || KEYWORDS.contains(&token.text) {
             return Err(self.unexpected("a name"));
@@ -314,13 +314,26 @@ impl<'a> Parser<'a> {
         Ast { span: start.to(self.text.locate(self.tokens[self.next - 1].range.clone())), kind }
     }
 
-    fn eat(&mut self, text: &str) -> bool {
+    pub(super) fn at_end(&self) -> bool {
+        self.peek().class == Class::End
+    }
+
+    pub(super) fn is_at(&self, text: &str) -> bool {
+        self.peek().text == text
+    }
+
+    /// For a word that is a keyword there, and a name elsewhere.
+    pub(super) fn eat_word_before_a_name(&mut self, word: &str) -> bool {
+        self.is_at(word) && self.tokens[self.next + 1].class == Class::Word && self.eat(word)
+    }
+
+    pub(super) fn eat(&mut self, text: &str) -> bool {
         let found = self.peek().text == text;
         self.next += usize::from(found);
         found
     }
 
-    fn expect(&mut self, text: &str) -> Result<()> {
+    pub(super) fn expect(&mut self, text: &str) -> Result<()> {
         if self.eat(text) { Ok(()) } else { Err(self.unexpected(&format!("`{text}`"))) }
     }
 

@@ -31,6 +31,17 @@ impl<'a> Text<'a> {
         Text { value, span, start, offsets }
     }
 
+    /// A stretch of the value, which still knows its place in the file.
+    pub fn part(&self, range: Range<usize>) -> Text<'a> {
+        let offsets = self.offsets.as_ref().map(|offsets| offsets[range.start..=range.end].to_vec());
+        Text {
+            value: &self.value[range.clone()],
+            span: self.locate(range.clone()),
+            start: self.start + range.start,
+            offsets,
+        }
+    }
+
     pub fn locate(&self, range: Range<usize>) -> Span {
         match &self.offsets {
             Some(offsets) => (offsets[range.start]..offsets[range.end]).into(),

@@ -142,6 +142,7 @@ impl<'a> Symbolic<'a> {
                 let (a, b) = (self.term(a), self.term(b));
                 operators::binary(&mut self.terms, op, a, b, node.arithmetic)
             }
+            Op::Local(..) => unreachable!("only a program has variables"),
             Op::Select { test, then, otherwise, .. } => {
                 let (test, then, otherwise) = (self.truth(test), self.term(then), self.term(otherwise));
                 if !node.boolean {

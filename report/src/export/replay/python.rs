@@ -134,6 +134,7 @@ impl<'a> Function<'a> {
                 return Code { boolean: true, ..binary(*op, self.codes[a].clone(), self.codes[b].clone()) };
             }
             Op::Binary(op, a, b) => return binary(*op, int(a), int(b)),
+            Op::Local(..) => unreachable!("only a program has variables"),
             Op::Select { test, then, otherwise, .. } => {
                 format!("jnp.where({}, {}, {})", self.codes[test].text, int(then).text, int(otherwise).text)
             }

@@ -1,0 +1,98 @@
+//! A kernel with its order and its state: format 2. `docs/programs.md` gives the text form.
+//!
+//! A [`Spec`] lists what a body touches. A [`Program`] also says when, and what it remembers in between. Variables
+//! are known by number, so no name can hide another.
+
+mod memory;
+mod statement;
+
+pub use memory::*;
+pub use statement::*;
+
+use super::graph::{Expr, Graph, LocalId, ParamId};
+use super::{Dim, Keys, Operand, Origin, Span, Spec};
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The grid, parameters, tables, assumptions and notes. It has no operands and no sites.
+    pub launch: Spec,
+    /// The keys that `launch` was read from, and `values`.
+    pub written: Keys,
+    /// The launch's graph with the body's expressions added, so an expression of the launch means the same in both.
+    pub graph: Graph,
+    /// For each entry of `assume`, where it is written.
+    pub assume: Vec<Span>,
+    pub conditions: Vec<LaunchCondition>,
+    /// The parameters that are this device's coordinates.
+    pub devices: Vec<ParamId>,
+    pub locals: Vec<Local>,
+    pub refs: Vec<Ref>,
+    pub operands: Vec<Blocked>,
+    pub body: Vec<Statement>,
+    /// The lines that statements came from.
+    pub lines: Vec<Origin>,
+}
+
+/// A test that the launch runs under.
+#[derive(Clone, Debug)]
+pub struct LaunchCondition {
+    /// In int32. `None` if it was not followed.
+    pub test: Option<Expr>,
+    pub reason: String,
+}
+
+/// A variable of the body, or the name by which an index map reads a ref.
+#[derive(Clone, Debug)]
+pub struct Local {
+    pub name: String,
+    pub rank: usize,
+    pub of_ref: Option<RefId>,
+}
+
+/// An operand of the launch or of a pipeline.
+#[derive(Clone, Debug)]
+pub struct Blocked {
+    pub operand: Operand,
+    /// The same dimensions, with the lengths that a pipeline really copies.
+    pub copied: Vec<Dim>,
+    /// The ref that holds one block.
+    pub block: RefId,
+    /// In a pipeline, what it takes blocks of.
+    pub of: Option<View>,
+    /// The whole array's integers.
+    pub contents: Option<Function>,
+    /// Why the index map is not known.
+    pub unchecked: Option<String>,
+    pub keeps_contents: bool,
+    /// Those of its keys that format 1 has too, but for the index map.
+    pub written: Keys,
+}
+
+/// An expression of an array's indices.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub lanes: Vec<LocalId>,
+    pub results: Vec<Expr>,
+}
+
+impl Program {
+    /// The variable `wide`: a value that may not fit int32.
+    pub const WIDE: LocalId = LocalId(0);
+
+    pub fn origin(&self, statement: &Statement) -> Option<&Origin> {
+        statement.line.map(|line| &self.lines[line])
+    }
+
+    /// Every statement, each before those inside it.
+    pub fn statements(&self) -> impl Iterator<Item = &Statement> {
+        Statement::all(&self.body)
+    }
+}
+
+impl std::ops::Index<RefId> for Program {
+    type Output = Ref;
+
+    fn index(&self, id: RefId) -> &Ref {
+        &self.refs[id.0]
+    }
+}
