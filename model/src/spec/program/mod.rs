@@ -25,6 +25,8 @@ pub struct Program {
     pub conditions: Vec<LaunchCondition>,
     /// The parameters that are this device's coordinates.
     pub devices: Vec<ParamId>,
+    /// A SparseCore has the TPU's block and bounds rules, and none of the TensorCore's own.
+    pub sparse_core: bool,
     pub locals: Vec<Local>,
     pub refs: Vec<Ref>,
     pub operands: Vec<Blocked>,

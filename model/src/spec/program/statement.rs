@@ -118,6 +118,8 @@ pub enum Action {
     /// Not modelled. It may read and write `refs`, and may also order, fence or block.
     Opaque {
         reason: String,
+        /// Its unknown checks count only if their rule is required.
+        optional: bool,
         refs: Vec<RefId>,
     },
 }

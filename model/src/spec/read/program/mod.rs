@@ -23,7 +23,7 @@ use crate::spec::syntax::{Ast, Name};
 use crate::spec::{Error, Origin, Result, Source, Span};
 
 /// The keys that only a program has, and those that only format 1 has.
-pub const OWN_KEYS: &[&str] = &["body", "refs", "pipelines", "lines", "launched_if", "devices"];
+pub const OWN_KEYS: &[&str] = &["body", "refs", "pipelines", "lines", "launched_if", "devices", "sparse_core"];
 const NOT_ITS_KEYS: &[&str] = &["accesses", "copies", "barriers", "pipeline", "does"];
 
 struct ProgramReader<'a> {
@@ -114,6 +114,7 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         assume: fields.one_or_more("assume").iter().map(|each| each.span).collect(),
         conditions,
         devices,
+        sparse_core: fields.flag("sparse_core")?,
         locals: own.locals,
         refs: own.refs,
         operands,

@@ -311,10 +311,10 @@ impl ProgramReader<'_> {
             "check" => Action::Check(self.integer(required(call, ["condition"])?[0], scope)?),
             "opaque" => {
                 let (given, keywords) = keywords_of(call);
-                arguments(&keywords, [], 0)?;
+                let optional = flag(arguments(&keywords, ["optional"], 0)?[0], false)?;
                 let reason = text(given.first().unwrap_or(call))?.to_owned();
                 let refs = given[1..].iter().map(|ast| Ok(self.view(ast, scope)?.of));
-                Action::Opaque { reason, refs: refs.collect::<Result<_>>()? }
+                Action::Opaque { reason, optional, refs: refs.collect::<Result<_>>()? }
             }
             _ => {
                 return Err(Error::unknown(call.span, "statement", name, WITHOUT.into_iter().chain(["read", "write"])));
