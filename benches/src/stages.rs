@@ -5,7 +5,7 @@ use std::sync::Arc;
 use criterion::{Criterion, criterion_group, criterion_main};
 use gridproof::check::{self, Engine, Options};
 use gridproof::rules;
-use gridproof::spec::{Source, Spec};
+use gridproof::spec::{RuleId, Source, Spec};
 use gridproof_report::{Style, json, text};
 
 const MATMUL: &str = include_str!("../../specs/kernels/tpu_matmul.toml");
@@ -20,7 +20,7 @@ fn load(text: &str) -> Spec {
 fn stages(criterion: &mut Criterion) {
     criterion.bench_function("parse", |bencher| bencher.iter(|| load(MATMUL)));
     let spec = load(MILLION_STEPS);
-    let (revisit, output) = (rules::find("revisit").unwrap(), gridproof::spec::Subject::Operand(0));
+    let (revisit, output) = (rules::get(RuleId::Revisit), gridproof::spec::Subject::Operand(0));
     for (name, engine) in [("shortcuts", Engine::Shortcuts), ("smt", Engine::Smt(None)), ("walk", Engine::Reference)] {
         let options = Options { engine, ..Options::default() };
         criterion.bench_function(name, |bencher| bencher.iter(|| check::decide(&spec, revisit, output, &options)));

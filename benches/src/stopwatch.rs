@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cpu_time::ProcessTime;
 use gridproof::check::{self, Engine, Options, Verdict};
 use gridproof::rules;
-use gridproof::spec::Source;
+use gridproof::spec::{RuleId, Source};
 use gridproof_fuzzer::generate;
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ enum Request {
 
 /// Parses the text, decides `revisit`, and confirms any counterexample.
 fn time(text: &str, engine: Engine) -> Value {
-    let options = Options { engine, only: rules::find("revisit").into_iter().collect(), ..Options::default() };
+    let options = Options { engine, only: vec![rules::get(RuleId::Revisit)], ..Options::default() };
     let began = ProcessTime::now();
     let spec = check::load(Arc::new(Source::new("map.toml", text)), &[]);
     let kernel = spec.and_then(|spec| check::check(spec, &options)).expect("benchmark specs are valid");

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, Command};
 use gridproof::rules::{self, Rule};
-use gridproof::spec::{self, Error, Setting, Source, Spec};
+use gridproof::spec::{self, Error, RuleId, Setting, Source, Spec};
 use gridproof_report::{Style, json, sarif, text};
 use walkdir::{DirEntry, WalkDir};
 
@@ -96,9 +96,9 @@ pub fn with_spec<T>(
 
 /// Reads a rule's id from the command line, and lists the ids for a shell to complete.
 #[derive(Clone)]
-pub struct RuleId;
+pub struct RuleParser;
 
-impl TypedValueParser for RuleId {
+impl TypedValueParser for RuleParser {
     type Value = &'static Rule;
 
     fn parse_ref(&self, command: &Command, arg: Option<&Arg>, id: &OsStr) -> Result<Self::Value, clap::Error> {
@@ -106,12 +106,12 @@ impl TypedValueParser for RuleId {
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(rules::ids().map(PossibleValue::new)))
+        Some(Box::new(RuleId::names().map(PossibleValue::new)))
     }
 }
 
 pub fn rule(id: &str) -> Result<&'static Rule, String> {
-    rules::find(id).ok_or_else(|| match spec::closest(id, rules::ids()) {
+    rules::find(id).ok_or_else(|| match spec::closest(id, RuleId::names()) {
         Some(near) => format!("unknown rule; did you mean `{near}`?"),
         None => "unknown rule; `gridproof explain` lists them".to_owned(),
     })

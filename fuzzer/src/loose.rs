@@ -10,7 +10,7 @@ use gridproof::Cancel;
 use gridproof::check;
 use gridproof::reference::{self, Budget, Eval, Unfinished, World, advance};
 use gridproof::rules::Rule;
-use gridproof::spec::{Instance, Loop, Point, Spec, Subject, Table};
+use gridproof::spec::{Instance, Loop, Point, RuleId, Spec, Subject, Table};
 use itertools::Itertools;
 
 /// In the reference engine's units.
@@ -40,7 +40,10 @@ pub fn avoidable(spec: &Spec, rule: &Rule, subject: Subject, found: &Instance) -
 
 pub fn has_unknowns(spec: &Spec, subject: Subject) -> bool {
     let own = if let Subject::Site(n) = subject { Some(n) } else { None };
-    spec.writers(subject).into_iter().chain(own).any(|n| spec.sites[n].loops.iter().any(|each| each.unknown.is_some()))
+    spec.writers(subject, RuleId::ParallelRace)
+        .into_iter()
+        .chain(own)
+        .any(|n| spec.sites[n].loops.iter().any(|each| each.unknown.is_some()))
 }
 
 fn is_inexact(table: &Table) -> bool {
@@ -97,7 +100,9 @@ impl Check<'_> {
             return Ok(check::walk(world, self.rule, self.subject, budget)?.is_some());
         };
         match self.rule.id {
-            "parallel-race" => (0..STRATEGIES).try_fold(true, |all, each| Ok(all && self.races(world, each, budget)?)),
+            RuleId::ParallelRace => {
+                (0..STRATEGIES).try_fold(true, |all, each| Ok(all && self.races(world, each, budget)?))
+            }
             // What JAX decides while compiling needs no point to run.
             _ if check::shows_fault(world, self.rule, self.subject, &[]) => Ok(true),
             _ => programs(world, budget)?
@@ -126,7 +131,10 @@ impl Check<'_> {
     /// Whether two stores race when each unknown takes its first value, its last, or one that a hash picks.
     fn races(&self, world: &World, strategy: u64, budget: &mut Budget) -> Result<bool, Unfinished> {
         let (mut pending, mut stores) = (Vec::new(), Vec::new());
-        for (program, site) in programs(world, budget)?.into_iter().cartesian_product(self.spec.writers(self.subject)) {
+        for (program, site) in programs(world, budget)?
+            .into_iter()
+            .cartesian_product(self.spec.writers(self.subject, RuleId::ParallelRace))
+        {
             pending.push(Point { site: Some(site), ..program });
         }
         while let Some(at) = pending.pop() {

@@ -6,7 +6,7 @@ use gridproof::check::{self, Counterexample, Engine, Options, Planned, Status, V
 use gridproof::prove::smt::Encoding;
 use gridproof::reference::{self, Budget, World};
 use gridproof::spec::syntax::{Kind, Name};
-use gridproof::spec::{self, Instance, Spec};
+use gridproof::spec::{self, ErrorKind, Instance, Spec};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -42,7 +42,7 @@ fn examine_unguarded(case: &Case) -> Examined {
     let spec = match case.spec() {
         Ok(spec) => spec,
         // Constants at the edges of int32 are drawn on purpose, and sometimes meet.
-        Err(error) if error.message.contains("constant overflows") => return Ok(None),
+        Err(error) if error.kind == ErrorKind::ConstantOverflow => return Ok(None),
         Err(error) => return disagree("invalid", format!("the spec does not parse: {}", error.message)),
     };
     round_trip::check(&spec).or_else(|message| disagree("round-trip", message))?;
@@ -51,7 +51,7 @@ fn examine_unguarded(case: &Case) -> Examined {
         Ok(None) => {}
         Ok(Some(doubt)) if doubt.internal => return disagree("internal", doubt.text),
         Ok(Some(_)) => return Ok(Some(Status::Unknown)),
-        Err(error) if error.message.starts_with("contradictory") && admits_any(&spec, &options) => {
+        Err(error) if error.kind == ErrorKind::ContradictoryAssumptions && admits_any(&spec, &options) => {
             return disagree("admission", "the assumptions are called contradictory, but an instance meets them");
         }
         Err(_) => return Ok(None),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gridproof::check::{self, Effort, Options, Verdict};
 use gridproof::prove::smt;
 use gridproof::rules;
-use gridproof::spec::{Source, Subject};
+use gridproof::spec::{RuleId, Source, Subject};
 use gridproof_report::{Style, text};
 use pyo3::prelude::*;
 
@@ -28,7 +28,7 @@ pub fn in_bounds(py: Python, name: &str, json: &str) -> PyResult<Vec<bool>> {
     let source = Arc::new(Source::new(&path, json));
     let spec = check::load(source.clone(), &[])
         .map_err(|error| SpecError::new_err(text::input_error(&path, Some(&source), &error, Style::Plain)))?;
-    let rule = rules::find("ref-bounds").expect("it is a rule");
+    let rule = rules::get(RuleId::RefBounds);
     let options = Options { effort: Effort::Quick, ..Options::default() };
     let is_proved = |site| matches!(check::decide(&spec, rule, Subject::Site(site), &options), Verdict::Proved(_));
     // Making a solver costs more than most of these questions do.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use gridproof::advice;
 use gridproof::check::{Kernel, Options, Require, Status};
-use gridproof::spec::{self, Source};
+use gridproof::spec::{self, RuleId, Source};
 use gridproof_report::export::{self, File, Folder};
 use gridproof_report::{Style, html, json, sarif, text};
 use pyo3::exceptions::PyValueError;
@@ -129,7 +129,8 @@ fn unreadable(source: &Source, error: &spec::Error) -> Kernel {
     let name = source.path.trim_end_matches(".toml");
     let place = error.span.map(|span| format!(", at `{:.200}`", source.slice(span))).unwrap_or_default();
     let reason = format!("could not read the spec that was extracted: {}{place}", error.message);
-    let note = serde_json::json!({ "name": name, "rule": "ref-bounds", "reason": reason, "internal": true });
+    let note =
+        serde_json::json!({ "name": name, "rule": RuleId::RefBounds.name(), "reason": reason, "internal": true });
     let text = spec::to_toml(serde_json::json!({ "name": name, "unchecked": [note] }).as_object().expect("an object"));
     let spec = gridproof::check::load(Arc::new(Source::new(&source.path, &text)), &[]);
     spec.and_then(|spec| gridproof::check::check(spec, &Options::default())).expect("a note alone is a spec")

@@ -5,6 +5,7 @@
 //! else claims. Every message about a fault is written here, from concrete values.
 
 pub mod blocks;
+mod by_rule;
 mod eval;
 mod instances;
 pub mod judges;

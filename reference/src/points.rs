@@ -33,11 +33,10 @@ pub fn walk(
     }
     let cluster = if matches!(subject, Subject::Site(_)) { &world.cluster[..] } else { &[] };
     loop {
-        if let Some(fault) = run.descend(budget)? {
+        if let Some(fault) = run.each_block(cluster, budget)? {
             return Ok(Some(fault));
         }
-        let point = run.eval.point_mut();
-        if !advance(&mut point.cluster, cluster) && !advance(&mut point.step, &world.grid) {
+        if !advance(&mut run.eval.point_mut().step, &world.grid) {
             return Ok(None);
         }
     }
@@ -54,14 +53,7 @@ pub fn walk_step(
 ) -> Walked {
     let mut run = Run::new(Eval::new(world), subject, each, &mut test);
     run.eval.point_mut().step = step.to_vec();
-    loop {
-        if let Some(fault) = run.descend(budget)? {
-            return Ok(Some(fault));
-        }
-        if !advance(&mut run.eval.point_mut().cluster, &world.cluster) {
-            return Ok(None);
-        }
-    }
+    run.each_block(&world.cluster, budget)
 }
 
 /// Calls `visit` at each point of one program where the site runs.
@@ -123,6 +115,18 @@ impl<'a> Run<'a> {
             _ => (&[][..], None),
         };
         Run { eval, subject, loops, when, body: spec.evaluated(subject), each, test }
+    }
+
+    /// The first fault at the current step, over the blocks of the cluster.
+    fn each_block(&mut self, cluster: &[i128], budget: &mut Budget) -> Walked {
+        loop {
+            if let Some(fault) = self.descend(budget)? {
+                return Ok(Some(fault));
+            }
+            if !advance(&mut self.eval.point_mut().cluster, cluster) {
+                return Ok(None);
+            }
+        }
     }
 
     fn descend(&mut self, budget: &mut Budget) -> Walked {

@@ -5,7 +5,7 @@ use num_integer::Integer;
 use super::eval::advance;
 use super::view::View;
 use super::{Budget, Eval, Fault, Walked, World, points, tuple};
-use gridproof_model::spec::{Point, Subject};
+use gridproof_model::spec::{Point, RuleId, Subject};
 
 /// The positions `start`, `start + step` and so on, on one axis of the array.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ pub fn walk(world: &World, subject: Subject, budget: &mut Budget) -> Walked {
     let mut earlier: Vec<Write> = Vec::new();
     while world.steps() > 0 {
         let mut own = Vec::new();
-        for site in world.spec.writers(subject) {
+        for site in world.spec.writers(subject, RuleId::ParallelRace) {
             let allowed = (budget.left / WRITE_COST) as usize;
             points::visit_program(world, site, &program, budget, |eval| {
                 own.extend((own.len() <= allowed).then(|| Write::new(eval, site)))
@@ -51,8 +51,9 @@ pub fn race(world: &World, subject: Subject, a: &Point, b: &Point) -> Option<Fau
     let spec = world.spec;
     ((&a.step, &a.cluster) < (&b.step, &b.cluster)).then_some(())?;
     let [first, second] = [a, b].map(|point| {
-        let site =
-            point.site.filter(|&site| spec.writers(subject).contains(&site) && points::runs_at(world, site, point))?;
+        let site = point.site.filter(|&site| {
+            spec.writers(subject, RuleId::ParallelRace).contains(&site) && points::runs_at(world, site, point)
+        })?;
         let point = Point { loops: point.loops[..spec.sites[site].loops.len()].to_vec(), ..point.clone() };
         Some((&spec.sites[site], Write::new(&mut Eval::at(world, &point), site)))
     });

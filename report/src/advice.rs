@@ -4,8 +4,7 @@ use itertools::Itertools;
 use similar::TextDiff;
 
 use super::snippet::{Style, printable};
-use gridproof::advice::{Failing, Fix};
-use gridproof::check::Kernel;
+use gridproof::check::{Failing, Fix, Kernel};
 use gridproof::reference::tuple;
 use gridproof::spec::{Origin, Spec};
 

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use gridproof::rules::{self, Rule};
+use gridproof::spec::RuleId;
 
 const WIDTH: usize = 100;
 
@@ -11,7 +12,7 @@ pub(super) fn first_sentence(text: &str) -> &str {
 }
 
 pub fn list() -> String {
-    let width = rules::ids().map(str::len).max().unwrap_or(0);
+    let width = RuleId::names().map(str::len).max().unwrap_or(0);
     let lines: String =
         rules::ALL.iter().map(|rule| format!("{:width$}  {}\n", rule.id, first_sentence(rule.finds))).collect();
     lines + "\nRun `gridproof explain RULE` for more.\n"

@@ -182,7 +182,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
             _ => found.map(|found| found.method.name()),
         };
         Check {
-            rule: check.rule.id,
+            rule: check.rule.id.name(),
             subject: &spec.label(check.subject).name,
             verdict: check.verdict.status().name(),
             method,
@@ -200,7 +200,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
         }
     });
     let undecided = kernel.undecided.iter().map(|check| Undecided {
-        rule: check.rule.id,
+        rule: check.rule.id.name(),
         subject: &spec.label(check.subject).name,
         reason: check.verdict.reason(),
         location: location(spec, check),

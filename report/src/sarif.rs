@@ -9,10 +9,9 @@ use similar::{DiffTag, TextDiff};
 
 use super::json::{Fragment, Location, fragment, location};
 use super::{advice, text};
-use gridproof::advice::Fix;
-use gridproof::check::{Kernel, Verdict};
+use gridproof::check::{Fix, Kernel, Verdict};
 use gridproof::rules;
-use gridproof::spec::{Error, Source, Spec};
+use gridproof::spec::{Error, RuleId, Source, Spec};
 
 #[derive(Serialize)]
 struct Log<'a> {
@@ -32,7 +31,7 @@ struct Run<'a> {
 pub fn report(results: &[Fragment], errors: &[Fragment]) -> String {
     let rules = rules::ALL.iter().map(|rule| {
         json!({
-            "id": rule.id,
+            "id": rule.id.name(),
             "shortDescription": { "text": super::explain::first_sentence(rule.finds) },
             "fullDescription": { "text": format!("{} {}", rule.finds, rule.why) },
             "help": { "text": rule.help, "markdown": super::explain::rule(rule) },
@@ -72,8 +71,8 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
         lines.extend(advice.fix.iter().map(|fix| format!("proved fix: {}", actions(fix))));
         lines.extend(advice.condition_for(at).map(|condition| format!("safe when: {}", condition.join(" and "))));
         let mut result = json!({
-            "ruleId": check.rule.id,
-            "ruleIndex": rules::ids().position(|id| id == check.rule.id),
+            "ruleId": check.rule.id.name(),
+            "ruleIndex": RuleId::names().position(|id| id == check.rule.id.name()),
             "level": level,
             "message": { "text": lines.iter().filter(|line| !line.is_empty()).join("\n") },
             "locations": [place(&location(spec, check)?)],

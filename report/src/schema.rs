@@ -3,8 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use gridproof::rules;
-use gridproof::spec::{Activity, Dtype};
+use gridproof::spec::{Activity, Dtype, RuleId};
 
 /// A key, what it may hold, and what it means.
 type Key = (&'static str, Value, &'static str);
@@ -184,7 +183,7 @@ pub fn text() -> String {
     schema["definitions"] = json!({
         "integer": { "type": ["integer", "string"] },
         "sizes": list(integer()),
-        "rule": { "enum": rules::ids().collect_vec() },
+        "rule": { "enum": RuleId::names().collect_vec() },
         "dtype": choice(&Dtype::all().map(|dtype| dtype.name).chain(["bool_"]).collect_vec()),
         "source": table(&["file", "line"], source),
     });

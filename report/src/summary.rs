@@ -11,7 +11,7 @@ pub fn of_kernel(kernel: &Kernel, style: Style) -> String {
     let (spec, name) = (&kernel.spec, printable(&kernel.spec.name));
     let undecided = kernel.undecided.iter().map(|check| {
         let reason = check.verdict.reason().unwrap_or_default();
-        (reason, check.rule.id.to_owned())
+        (reason, check.rule.id.name().to_owned())
     });
     let undecided = by_reason("undecided", undecided.unique());
     if kernel.checks.is_empty() {
@@ -33,7 +33,7 @@ pub fn of_kernel(kernel: &Kernel, style: Style) -> String {
     });
     let waived = reasons.unique().flat_map(|reason| {
         let ids = rules(kernel, |check| matches!(check.verdict, Verdict::Waived(own) if own == reason));
-        ids.into_iter().map(move |id| (reason, id))
+        ids.into_iter().map(move |id| (reason.text(), id))
     });
     text += &by_reason("waived", waived);
     text += &undecided;
@@ -60,8 +60,8 @@ pub fn not_proved<'a>(rules: impl IntoIterator<Item = &'a str>) -> String {
 
 /// The rules of the chosen checks, with a count for any that has other checks too.
 fn rules(kernel: &Kernel, chosen: impl Fn(&Check) -> bool) -> Vec<String> {
-    let all = kernel.checks.iter().counts_by(|check| check.rule.id);
-    let ids = kernel.checks.iter().filter(|check| chosen(check)).map(|check| check.rule.id).collect_vec();
+    let all = kernel.checks.iter().counts_by(|check| check.rule.id.name());
+    let ids = kernel.checks.iter().filter(|check| chosen(check)).map(|check| check.rule.id.name()).collect_vec();
     let own = ids.iter().counts();
     let listed = ids.iter().unique().map(|id| match (own[id], all[id]) {
         (own, all) if own < all => format!("{id} ({own} of {all})"),

@@ -67,11 +67,11 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
         }
         Verdict::Unknown(reason) => {
             let title = format!("could not decide this for `{}`", printable(&label.name));
-            let title = Level::WARNING.with_name("unknown").primary_title(title).id(check.rule.id);
+            let title = Level::WARNING.with_name("unknown").primary_title(title).id(check.rule.id.name());
             Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.to_string())))
         }
         Verdict::Refuted(found) => {
-            let title = Level::ERROR.primary_title(printable(&found.fault.message)).id(check.rule.id);
+            let title = Level::ERROR.primary_title(printable(&found.fault.message)).id(check.rule.id.name());
             let group = title.element(excerpt(spec, check.subject, found.fault.span, &found.fault.label));
             let failing = kernel.advice.failing.get(&at).filter(|_| !spec.grid.is_empty()).map(advice::failing);
             let drawn = failing.into_iter().chain(with_map.then(|| map::of_grid(spec, check, found)).flatten());

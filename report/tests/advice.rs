@@ -6,6 +6,7 @@ mod common;
 use common::{outcome, shipped_specs, try_check};
 use gridproof::advice::advise;
 use gridproof::check::{Engine, Kernel, Options, Status};
+use gridproof::spec::RuleId;
 use gridproof_report::{Style, text};
 use itertools::Itertools;
 
@@ -127,18 +128,18 @@ fn a_condition_never_just_stops_the_kernel_from_running() {
 
 #[test]
 fn further_counterexamples_come_in_order() {
-    let listed = |spec: &str, rule: &str, count| {
+    let listed = |spec: &str, rule: RuleId, count| {
         let mut kernel = advised(spec, Some(count));
         let at = kernel.checks.iter().position(|check| check.rule.id == rule).unwrap();
         kernel.advice.failing.remove(&at).map(|failing| format!("{:?} {:?}", failing.places, failing.more)).unwrap()
     };
     let small = output("grid = [2, 3]", "[40, 128]", "[8, 128]", "i, j: (j, 0)");
-    assert_eq!(listed(&small, "revisit", 2), "[[1, 0], [1, 1]] Some(true)");
-    assert_eq!(listed(&small, "revisit", 3), "[[1, 0], [1, 1], [1, 2]] Some(false)");
-    assert_eq!(listed(&small, "coverage", 9), "[[3, 0], [4, 0]] Some(false)");
+    assert_eq!(listed(&small, RuleId::Revisit, 2), "[[1, 0], [1, 1]] Some(true)");
+    assert_eq!(listed(&small, RuleId::Revisit, 3), "[[1, 0], [1, 1], [1, 2]] Some(false)");
+    assert_eq!(listed(&small, RuleId::Coverage, 9), "[[3, 0], [4, 0]] Some(false)");
     // No walk gets from one of these to the next.
     let far = output("grid = [3, 1000000000]", "[7999999992, 128]", "[8, 128]", "i, j: (j, 0)");
-    assert_eq!(listed(&far, "block-bounds", 9), "[[0, 999999999], [1, 999999999], [2, 999999999]] Some(false)");
+    assert_eq!(listed(&far, RuleId::BlockBounds, 9), "[[0, 999999999], [1, 999999999], [2, 999999999]] Some(false)");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod common;
 use common::{ENGINES, try_check};
 use gridproof::check::{Options, Status};
 use gridproof::rules;
+use gridproof::spec::RuleId;
 use gridproof_report::{Style, text};
 
 #[test]
@@ -18,7 +19,7 @@ fn each_bad_example_is_refuted_with_one_message_on_every_engine() {
             text::kernel(&kernel, Style::Plain)
         });
         assert_eq!([&reports[1], &reports[2]], [&reports[0]; 2]);
-        insta::assert_snapshot!(rule.id, reports[0], "");
+        insta::assert_snapshot!(rule.id.name(), reports[0], "");
     }
 }
 
@@ -26,7 +27,7 @@ fn each_bad_example_is_refuted_with_one_message_on_every_engine() {
 fn each_good_example_breaks_no_rule() {
     for (&rule, engine) in itertools::iproduct!(rules::ALL, ENGINES) {
         let kernel =
-            try_check(rule.good, &Options { engine, strict: rule.id == "block-divides", ..Options::default() })
+            try_check(rule.good, &Options { engine, strict: rule.id == RuleId::BlockDivides, ..Options::default() })
                 .unwrap();
         assert_eq!(common::outcome(&kernel), "proved", "{} on {engine:?}", rule.id);
     }

@@ -5,7 +5,7 @@ use crate::{Exit, inputs, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_parser = inputs::RuleId, hide_possible_values = true)]
+    #[arg(value_parser = inputs::RuleParser, hide_possible_values = true)]
     rule: Option<&'static Rule>,
 }
 

@@ -84,7 +84,7 @@ pub fn run(args: Args, program: &[OsString]) -> Result<Exit, String> {
         seed: args.seed,
         runs,
         shard: args.shard,
-        only: args.only.iter().map(|rule| rule.id.into()).collect(),
+        only: args.only.iter().map(|rule| rule.id.name().into()).collect(),
         folder: args.out.clone(),
     };
     if args.print {
@@ -145,7 +145,7 @@ fn replay(paths: &[PathBuf], shard: Shard) -> Result<Report, Box<Refused>> {
         let file = file?;
         let (case, path) = (inputs::with_spec(&file, &[], |spec| Case::saved_as(&spec))?, file.display().to_string());
         match oracle::examine(&case) {
-            Ok(status) => tally.count(case.focus.map_or(Tally::ALL_RULES, |rule| rule.id), status),
+            Ok(status) => tally.count(case.focus.map_or(Tally::ALL_RULES, |rule| rule.id.name()), status),
             Err(disagreement) => tally.record(Finding {
                 case: number,
                 message: disagreement.message,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gridproof::check::Status;
-use gridproof::rules;
+use gridproof::spec::RuleId;
 use gridproof_report::printable;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -117,7 +117,7 @@ impl Report {
     pub fn text(&self) -> String {
         let Tally { runs, disagreements, unknown, refused, rules, findings } = &self.tally;
         let mut text = format!("{:18}{:>10}{:>10}{:>10}\n", "rule", "proved", "refuted", "unknown");
-        for (id, Verdicts { proved, refuted, unknown }) in rules::ids().filter_map(|id| rules.get_key_value(id)) {
+        for (id, Verdicts { proved, refuted, unknown }) in RuleId::names().filter_map(|id| rules.get_key_value(id)) {
             text += &format!("{id:18}{proved:>10}{refuted:>10}{unknown:>10}\n");
         }
         text.extend(findings.iter().map(|finding| {

@@ -47,7 +47,9 @@ fn send(message: &Message) -> std::io::Result<()> {
 fn run(plan: &Plan, number: u64) -> Result<Message, String> {
     let case = plan.case(number);
     let Disagreement { kind, mut message } = match oracle::examine(&case) {
-        Ok(status) => return Ok(Message::Agreed { rule: case.focus.map_or("", |rule| rule.id).to_owned(), status }),
+        Ok(status) => {
+            return Ok(Message::Agreed { rule: case.focus.map_or("", |rule| rule.id.name()).to_owned(), status });
+        }
         Err(disagreement) => disagreement,
     };
     // It is saved before it is shrunk, so that a kill in between loses nothing.

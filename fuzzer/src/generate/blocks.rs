@@ -3,7 +3,7 @@
 use gridproof::reference::World;
 use gridproof::reference::blocks::Layout;
 use gridproof::spec::syntax::Kind;
-use gridproof::spec::{Subject, to_toml};
+use gridproof::spec::{RuleId, Subject, to_toml};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -31,19 +31,20 @@ impl Kernel<'_, '_> {
 
     /// An output whose map is safe by construction, nearly so, or random.
     pub fn operand(&mut self) {
-        if !matches!(self.rule, "revisit" | "window-overlap" | "parallel-prefix") && self.dice.one_in(4) {
+        if !matches!(self.rule, RuleId::Revisit | RuleId::WindowOverlap | RuleId::ParallelPrefix) && self.dice.one_in(4)
+        {
             let target = self.dice.pick(&["mosaic_gpu", "triton"]);
             self.set("target", target);
         }
         self.draw_grid(1..=3);
-        if self.rule.starts_with("parallel") || self.dice.one_in(4) {
+        if matches!(self.rule, RuleId::ParallelRace | RuleId::ParallelPrefix) || self.dice.one_in(4) {
             let (prefix, scattered) = (self.dice.below(self.grid.len()), self.dice.one_in(2));
             let parallel = (0..self.grid.len()).map(|at| if scattered { self.dice.one_in(2) } else { at <= prefix });
             let semantics: Vec<&str> =
                 parallel.map(|parallel| if parallel { "parallel" } else { "arbitrary" }).collect();
             self.set("dimension_semantics", semantics);
         }
-        let random = matches!(self.rule, "arithmetic" | "ref-bounds") || self.dice.one_in(4);
+        let random = matches!(self.rule, RuleId::Arithmetic | RuleId::RefBounds) || self.dice.one_in(4);
         let mut digits = if random { self.random_digits() } else { self.safe_digits() };
         if !digits.is_empty() && self.dice.one_in(2) {
             let at = self.dice.below(digits.len());
@@ -56,7 +57,7 @@ impl Kernel<'_, '_> {
                 _ => digits[at].text = self.mutated(&digits[at].text),
             }
         }
-        let by_element = self.rule == "window-overlap" || self.dice.one_in(5);
+        let by_element = self.rule == RuleId::WindowOverlap || self.dice.one_in(5);
         let mut output = json!({"name": "out"});
         if !digits.is_empty() && self.dice.one_in(6) {
             output["let"] = json!([format!("first = {}", std::mem::replace(&mut digits[0].text, "first".into()))]);
@@ -81,7 +82,7 @@ impl Kernel<'_, '_> {
     }
 
     fn random_digits(&mut self) -> Vec<Digit> {
-        if self.rule == "ref-bounds" || self.dice.one_in(3) {
+        if self.rule == RuleId::RefBounds || self.dice.one_in(3) {
             self.loose_table();
         }
         let digits = (0..self.dice.int(1..=2)).map(|_| {
@@ -97,7 +98,7 @@ impl Kernel<'_, '_> {
         let size = if self.dice.one_in(4) { self.size(1..=3) } else { Size::known(self.dice.pick(sizes)) };
         let short = if count.min > 0 && self.dice.one_in(3) { self.dice.int(0..=size.min - 1) } else { 0 };
         let extent = count.times(&size).plus(-short);
-        let slip = if self.dice.one_in(if self.rule == "window-overlap" { 2 } else { 4 }) {
+        let slip = if self.dice.one_in(if self.rule == RuleId::WindowOverlap { 2 } else { 4 }) {
             self.dice.pick(&[" - 1", " + 1"])
         } else {
             ""
@@ -185,10 +186,11 @@ impl Kernel<'_, '_> {
         let mut digits = self.large_digits(bits);
         let step: Vec<i128> = self.grid.iter().map(|size| self.dice.edgy(0..=size.max - 1)).collect();
         // Step 1 may repeat step 0, so a fault must come later than that.
-        let fault = self.rule != "coverage" && step.iter().sum::<i128>() > 1 && self.dice.one_in(2);
+        let fault = self.rule != RuleId::Coverage && step.iter().sum::<i128>() > 1 && self.dice.one_in(2);
         let there = AXES.iter().zip(&step).map(|(axis, index)| format!("({axis} == {index})")).join(" & ");
         for digit in digits.iter_mut().filter(|_| fault) {
-            let wrong = if self.rule == "block-bounds" { digit.count.text.clone() } else { at_first_step(&digit.text) };
+            let wrong =
+                if self.rule == RuleId::BlockBounds { digit.count.text.clone() } else { at_first_step(&digit.text) };
             digit.text = format!("where({there}, {wrong}, {})", digit.text);
         }
         self.plain_output(&digits);
@@ -197,19 +199,19 @@ impl Kernel<'_, '_> {
 
     /// An operand whose block shape and options are what matters.
     pub fn block_shape(&mut self) {
-        self.set("target", if self.rule == "triton-features" { "triton" } else { "tpu" });
+        self.set("target", if self.rule == RuleId::TritonFeatures { "triton" } else { "tpu" });
         self.draw_grid(match self.rule {
-            "grid-free" => 0..=0,
-            "tpu-buffering" | "tpu-element" => 1..=1,
+            RuleId::GridFree => 0..=0,
+            RuleId::TpuBuffering | RuleId::TpuElement => 1..=1,
             _ => 0..=1,
         });
         let rank = match self.rule {
-            "tpu-rank0" => 0,
-            "tpu-rank1" => 1,
+            RuleId::TpuRank0 => 0,
+            RuleId::TpuRank1 => 1,
             _ => self.dice.int(2..=3),
         };
-        let whole = matches!(self.rule, "grid-free" | "tpu-any") || self.dice.one_in(6);
-        let elements = self.rule == "tpu-element" || self.dice.one_in(6);
+        let whole = matches!(self.rule, RuleId::GridFree | RuleId::TpuAny) || self.dice.one_in(6);
+        let elements = self.rule == RuleId::TpuElement || self.dice.one_in(6);
         let (mut shape, mut blocks, mut results) = (Vec::new(), Vec::new(), Vec::new());
         for at in (0..rank).rev() {
             let common: &[i128] = if rank == 1 {
@@ -241,13 +243,13 @@ impl Kernel<'_, '_> {
         }
         let mut output = json!({"name": "out", "shape": shape, "dtype": self.dice.pick(DTYPES), "block_shape": blocks, "index_map": self.lambda(&results)});
         let spaces: &[&str] = match self.rule {
-            "tpu-any" => &["any"],
-            "tpu-space" => &["any", "gmem"],
-            "tpu-rank0" => &["smem", "vmem"],
+            RuleId::TpuAny => &["any"],
+            RuleId::TpuSpace => &["any", "gmem"],
+            RuleId::TpuRank0 => &["smem", "vmem"],
             _ => &["vmem", "vmem", "vmem", "vmem", "smem"],
         };
         output["memory_space"] = self.dice.pick(spaces).into();
-        if self.rule == "tpu-buffering" || (self.rule == "triton-features" && self.dice.one_in(2)) {
+        if self.rule == RuleId::TpuBuffering || (self.rule == RuleId::TritonFeatures && self.dice.one_in(2)) {
             (output["buffers"], output["lookahead"]) =
                 (self.dice.pick(&[1, 2, 2, 3]).into(), self.dice.one_in(6).into());
             output["revisit"] = self.dice.pick(&["immediate", "immediate", "any"]).into();

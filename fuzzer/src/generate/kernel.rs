@@ -1,5 +1,6 @@
 //! The spec being drawn: its grid, parameters, tables and assumptions.
 
+use gridproof::spec::RuleId;
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -53,7 +54,7 @@ impl fmt::Display for Size {
 pub struct Kernel<'d, 'b> {
     pub dice: &'d mut Dice<'b>,
     /// The rule that this spec is drawn to exercise.
-    pub rule: &'static str,
+    pub rule: RuleId,
     /// Whether it may have ranges and unknown tables.
     pub symbolic: bool,
     pub keys: Keys,
@@ -65,28 +66,50 @@ pub struct Kernel<'d, 'b> {
 }
 
 impl<'d, 'b> Kernel<'d, 'b> {
-    pub fn new(dice: &'d mut Dice<'b>, rule: &'static str) -> Self {
+    pub fn new(dice: &'d mut Dice<'b>, rule: RuleId) -> Self {
         Kernel { symbolic: dice.one_in(3), dice, rule, keys: Keys::new(), grid: vec![], scope: vec![], tables: vec![] }
     }
 
     pub fn build(&mut self) -> Option<Planted> {
         match self.rule {
-            "revisit" | "injective" | "block-bounds" | "coverage" if self.dice.one_in(192) => return self.planted(),
-            "block-bounds" if self.dice.one_in(3) => self.probe(),
-            "parallel-race" if self.dice.one_in(3) => self.stores(),
-            "arithmetic" | "ref-bounds" if self.dice.one_in(3) => self.operand(),
-            "revisit" | "injective" | "block-bounds" | "coverage" | "parallel-race" | "window-overlap"
-            | "parallel-prefix" => self.operand(),
-            "arithmetic" | "ref-bounds" | "multiple-of" | "tpu-advanced" | "triton-pow2" | "acc-store" => self.access(),
-            "cluster-rank" | "threads" | "smem" | "tmem" | "triton-grid" => self.launch(),
-            rule if rule.contains("barrier") => self.barrier(),
-            rule if rule.starts_with("tma")
-                || rule.starts_with("partition")
-                || rule == "multicast"
-                || rule == "copy-space" =>
-            {
-                self.copy()
+            RuleId::Revisit | RuleId::Injective | RuleId::BlockBounds | RuleId::Coverage if self.dice.one_in(192) => {
+                return self.planted();
             }
+            RuleId::BlockBounds if self.dice.one_in(3) => self.probe(),
+            RuleId::ParallelRace if self.dice.one_in(3) => self.stores(),
+            RuleId::Arithmetic | RuleId::RefBounds if self.dice.one_in(3) => self.operand(),
+            RuleId::Revisit
+            | RuleId::Injective
+            | RuleId::BlockBounds
+            | RuleId::Coverage
+            | RuleId::ParallelRace
+            | RuleId::WindowOverlap
+            | RuleId::ParallelPrefix => self.operand(),
+            RuleId::Arithmetic
+            | RuleId::RefBounds
+            | RuleId::MultipleOf
+            | RuleId::TpuAdvanced
+            | RuleId::TritonPow2
+            | RuleId::AccStore => self.access(),
+            RuleId::ClusterRank | RuleId::Threads | RuleId::Smem | RuleId::Tmem | RuleId::TritonGrid => self.launch(),
+            RuleId::BarrierStride
+            | RuleId::BarrierBounds
+            | RuleId::BarrierIndex
+            | RuleId::BarrierCount
+            | RuleId::BarrierSingle
+            | RuleId::BarrierArrivals
+            | RuleId::MmaBarrier => self.barrier(),
+            RuleId::Multicast
+            | RuleId::TmaStep
+            | RuleId::TmaBox
+            | RuleId::TmaRank
+            | RuleId::TmaStride
+            | RuleId::TmaRow
+            | RuleId::TmaSwizzle
+            | RuleId::TmaTile
+            | RuleId::TmaBytes
+            | RuleId::CopySpace => self.copy(),
+            rule if rule.is_about_partitions() => self.copy(),
             _ => self.block_shape(),
         }
         None

@@ -16,7 +16,7 @@ mod sites;
 use gridproof::check;
 use gridproof::reference::{self, Budget};
 use gridproof::rules::{self, Rule};
-use gridproof::spec::to_toml;
+use gridproof::spec::{RuleId, to_toml};
 
 use self::kernel::Kernel;
 use self::loosen::loosen;
@@ -29,19 +29,19 @@ const LOOSE: usize = 5;
 const QUICK_LOOK: u64 = 1 << 12;
 
 /// The rules with the most ways to go wrong, and how many more turns each gets.
-const FAVOURED: &[(&str, usize)] = &[
-    ("revisit", 16),
-    ("block-bounds", 16),
-    ("ref-bounds", 14),
-    ("coverage", 8),
-    ("parallel-race", 8),
-    ("injective", 6),
-    ("barrier-bounds", 6),
-    ("arithmetic", 5),
-    ("window-overlap", 3),
-    ("multicast", 2),
-    ("partition", 2),
-    ("tma-box", 1),
+const FAVOURED: &[(RuleId, usize)] = &[
+    (RuleId::Revisit, 16),
+    (RuleId::BlockBounds, 16),
+    (RuleId::RefBounds, 14),
+    (RuleId::Coverage, 8),
+    (RuleId::ParallelRace, 8),
+    (RuleId::Injective, 6),
+    (RuleId::BarrierBounds, 6),
+    (RuleId::Arithmetic, 5),
+    (RuleId::WindowOverlap, 3),
+    (RuleId::Multicast, 2),
+    (RuleId::Partition, 2),
+    (RuleId::TmaBox, 1),
 ];
 
 /// Case number `index` of a campaign. With `only` empty, it may be about any rule.
@@ -68,8 +68,7 @@ fn has_instance(case: &Case) -> bool {
 }
 
 fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
-    let favoured =
-        FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::find(id).expect("a rule"), turns));
+    let favoured = FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::get(id), turns));
     let turns: Vec<&'static Rule> =
         if only.is_empty() { favoured.chain(rules::ALL.iter().copied()).collect() } else { only.to_vec() };
     // Two draws, since one byte would favour the first rules.
@@ -109,7 +108,7 @@ fn has_fault(case: &Case) -> Option<bool> {
 pub fn large_map(seed: u64, index: u64, bits: u32) -> String {
     let bytes = seeded_bytes(seed, index, BYTES);
     let dice = &mut Dice::new(&bytes);
-    let mut kernel = Kernel::new(dice, "revisit");
+    let mut kernel = Kernel::new(dice, RuleId::Revisit);
     kernel.large_map(bits, index % 2 == 1);
     to_toml(&kernel.finish())
 }

@@ -1,5 +1,6 @@
 //! Specs about the kernel body: accesses, barriers and stores, under loops and guards.
 
+use gridproof::spec::RuleId;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -68,7 +69,7 @@ impl Kernel<'_, '_> {
         let step = if strides && self.dice.one_in(3) { self.dice.int(2..=3) } else { 1 };
         let size = self.dice.int(0..=(extent.min + step - 1) / step).max(self.dice.int(0..=3).min(1));
         let room = extent.plus((-(size - 1).max(0) * step).max(1 - extent.min));
-        let odd = matches!(self.rule, "barrier-index" | "tpu-advanced");
+        let odd = matches!(self.rule, RuleId::BarrierIndex | RuleId::TpuAdvanced);
         let value = |kernel: &mut Self, below: &Size| {
             let depth = kernel.dice.below(3) as u32;
             let value = if kernel.dice.one_in(4) {
@@ -77,15 +78,15 @@ impl Kernel<'_, '_> {
                 kernel.below(below, depth)
             };
             let value = if kernel.dice.one_in(8) { kernel.mutated(&value) } else { value };
-            if kernel.rule == "multiple-of" {
+            if kernel.rule == RuleId::MultipleOf {
                 format!("multiple_of({value} * {}, {})", kernel.dice.pick(&[1, 2, 4]), kernel.size(1..=2))
             } else {
                 value
             }
         };
         match self.dice.below(10) {
-            0..=2 if last && (odd || self.dice.one_in(8)) && self.rule != "parallel-race" => {
-                match self.rule == "barrier-index" && self.dice.one_in(2) {
+            0..=2 if last && (odd || self.dice.one_in(8)) && self.rule != RuleId::ParallelRace => {
+                match self.rule == RuleId::BarrierIndex && self.dice.one_in(2) {
                     true => ("0.0".into(), None),
                     false => (format!("[{}, {}]", value(self, extent), value(self, extent)), Some(Size::known(2))),
                 }
@@ -113,22 +114,22 @@ impl Kernel<'_, '_> {
 
     pub fn access(&mut self) {
         let target = match self.rule {
-            "triton-pow2" => "triton",
-            "acc-store" => "mosaic_gpu",
-            "tpu-advanced" => "tpu",
+            RuleId::TritonPow2 => "triton",
+            RuleId::AccStore => "mosaic_gpu",
+            RuleId::TpuAdvanced => "tpu",
             _ => self.dice.pick(&["tpu", "tpu", "mosaic_gpu", "triton"]),
         };
         self.body_on(target, 0);
         let mut site = self.surroundings("x");
         let shape = self.array(&mut site, 1..=8);
-        let whole = self.rule == "acc-store" && self.dice.one_in(2);
+        let whole = self.rule == RuleId::AccStore && self.dice.one_in(2);
         site["index"] = if whole {
             self.dice.pick(&["[...]", "[:]", "[0:]", "[:8]"]).to_owned()
         } else {
             self.indexers(shape, true)
         }
         .into();
-        if self.rule == "acc-store" {
+        if self.rule == RuleId::AccStore {
             site["accumulator"] = true.into();
         }
         let dma = target == "tpu" && self.dice.one_in(4);
@@ -139,18 +140,20 @@ impl Kernel<'_, '_> {
         self.body_on("mosaic_gpu", 0);
         let mut site = self.surroundings("barrier");
         let sizes = match self.rule {
-            "barrier-count" => 2..=9,
-            "barrier-single" => 1..=2,
+            RuleId::BarrierCount => 2..=9,
+            RuleId::BarrierSingle => 1..=2,
             _ => 1..=4,
         };
         let shape = self.array(&mut site, sizes);
         match self.rule {
-            "barrier-single" => {}
-            _ => site["index"] = self.indexers(shape, self.rule == "barrier-stride" || self.grid.len() == 2).into(),
+            RuleId::BarrierSingle => {}
+            _ => {
+                site["index"] = self.indexers(shape, self.rule == RuleId::BarrierStride || self.grid.len() == 2).into()
+            }
         }
         match self.rule {
-            "barrier-arrivals" => site["num_arrivals"] = self.size(-1..=2).json(),
-            "mma-barrier" => (site["mma"], site["orders_tensor_core"]) = (true.into(), self.dice.one_in(2).into()),
+            RuleId::BarrierArrivals => site["num_arrivals"] = self.size(-1..=2).json(),
+            RuleId::MmaBarrier => (site["mma"], site["orders_tensor_core"]) = (true.into(), self.dice.one_in(2).into()),
             _ => {}
         }
         self.push("barriers", site);
@@ -189,7 +192,7 @@ impl Kernel<'_, '_> {
 
     /// What a kernel asks of the device, near each limit.
     pub fn launch(&mut self) {
-        if self.rule == "triton-grid" {
+        if self.rule == RuleId::TritonGrid {
             self.set("target", "triton");
             let sides = (0..self.dice.int(1..=4))
                 .map(|_| self.dice.pick(&[1, 2, 32768, 65534, 65536, 46341, 2147483645]))

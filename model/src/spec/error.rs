@@ -3,9 +3,21 @@ use super::Span;
 /// Why a spec cannot be checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
+    pub kind: ErrorKind,
     pub message: String,
     pub span: Option<Span>,
     pub help: Option<String>,
+}
+
+/// What is wrong, for a caller that treats some errors differently. The message is for people alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Anything that has no kind of its own.
+    Invalid,
+    /// Constants overflow int32 before the expression that holds them is finished.
+    ConstantOverflow,
+    /// No instance meets the ranges and the assumptions.
+    ContradictoryAssumptions,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -16,7 +28,11 @@ impl Error {
     }
 
     pub fn whole_file(message: impl Into<String>) -> Self {
-        Self { message: message.into(), span: None, help: None }
+        Self { kind: ErrorKind::Invalid, message: message.into(), span: None, help: None }
+    }
+
+    pub fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {

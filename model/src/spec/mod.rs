@@ -9,15 +9,17 @@ mod lower;
 mod model;
 mod read;
 pub mod releases;
+mod rule_id;
 mod source;
 pub mod syntax;
 mod write;
 
 pub use dtype::Dtype;
-pub use error::{Error, Result, closest};
+pub use error::{Error, ErrorKind, Result, closest};
 pub use graph::{Expr, Graph};
 pub use model::*;
 pub use read::{Setting, read};
 pub use releases::{Behaviour, Release};
+pub use rule_id::RuleId;
 pub use source::{Source, Span};
 pub use write::to_toml;

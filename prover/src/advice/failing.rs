@@ -1,10 +1,10 @@
 //! The first few steps at which a check fails, on the instance of its counterexample.
 
-use crate::check::{self, Check, Counterexample, Options};
+use crate::check::{self, Check, Counterexample, Failing, Options};
 use crate::prove::{Answer, Symbolic, smt};
 use crate::reference::blocks::{BlockRule, Layout};
 use crate::reference::{Budget, Judge, Unfinished, Witness, World, advance};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 /// In the reference engine's units. Past this, the solver takes over.
 const WALK: u64 = 1 << 22;
@@ -13,21 +13,13 @@ const COMPARED_BLOCKS: usize = 1 << 14;
 const COMPARED_WINDOWS: usize = 1 << 11;
 const SOLVER_CALLS: usize = 256;
 
-pub struct Failing {
-    /// Grid indices in execution order or, if `blocks`, the blocks that no step writes.
-    pub places: Vec<Vec<i128>>,
-    pub blocks: bool,
-    /// Whether there are others. `None` if the search could not tell.
-    pub more: Option<bool>,
-}
-
 /// `None` if the check is not refuted, or fails before any step runs.
 pub fn list(spec: &Spec, check: &Check, count: usize, options: &Options) -> Option<Failing> {
     let found = check.verdict.counterexample()?;
     let (world, blocks) = (World::new(spec, &found.instance), found.fault.points.is_empty());
     let first = if blocks { found.fault.block.clone()? } else { found.fault.points.last()?.step.clone() };
     // Only the first fault was shown to be unavoidable.
-    let sites = spec.writers(check.subject).into_iter().map(Subject::Site);
+    let sites = spec.writers(check.subject, RuleId::ParallelRace).into_iter().map(Subject::Site);
     if sites.chain([check.subject]).any(|subject| spec.doubt(subject).is_some()) {
         return Some(Failing { places: vec![first], blocks, more: None });
     }
@@ -63,7 +55,7 @@ impl Search<'_> {
         while self.places.len() < self.wanted && advance(&mut block, &units) {
             let witness = Witness { points: vec![], block: Some(block.clone()) };
             budget.spend(16)?;
-            let fault = self.check.rule.judge.confirm(self.world, self.check.subject, &witness, budget)?;
+            let fault = Judge::of(self.check.rule.id).confirm(self.world, self.check.subject, &witness, budget)?;
             self.places.extend(fault.and(witness.block));
         }
         Ok(())
@@ -71,7 +63,7 @@ impl Search<'_> {
 
     /// Returns the last step that it looked at, unless nothing is left to do.
     fn walk(&mut self, first: &[i128], budget: &mut Budget) -> Option<Vec<i128>> {
-        let (judge, subject) = (self.check.rule.judge, self.check.subject);
+        let (judge, subject) = (Judge::of(self.check.rule.id), self.check.subject);
         if matches!((judge, subject), (Judge::Blocks(rule), Subject::Operand(_)) if rule != BlockRule::Bounds) {
             return self.compare(first);
         }

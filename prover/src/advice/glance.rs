@@ -12,13 +12,13 @@ const WALK: u64 = 2048;
 pub fn fault(world: &World, rule: &Rule, subject: Subject, seen: Option<&Fault>) -> Walked {
     let cancel = &Cancel::default();
     let budget = || Budget { left: WALK, cancel };
-    rule.judge.walk(world, subject, &mut budget()).or_else(|Unfinished| {
+    Judge::of(rule.id).walk(world, subject, &mut budget()).or_else(|Unfinished| {
         let again = seen.and_then(|seen| {
             let witness = Witness { points: seen.points.clone(), block: seen.block.clone() };
-            rule.judge.confirm(world, subject, &witness, &mut budget()).ok()?
+            Judge::of(rule.id).confirm(world, subject, &witness, &mut budget()).ok()?
         });
         let last: Vec<i128> = world.grid.iter().map(|size| size - 1).collect();
-        let at_last = || rule.judge.at_step(world, subject, &last, &mut budget())?.ok()?;
+        let at_last = || Judge::of(rule.id).at_step(world, subject, &last, &mut budget())?.ok()?;
         again.or_else(|| world.has_step(&last).then(at_last)?).map(Some).ok_or(Unfinished)
     })
 }

@@ -9,33 +9,13 @@ mod failing;
 mod fix;
 mod glance;
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use condition::Condition;
-pub use failing::Failing;
-pub use fix::{Fix, Repair};
-
-use crate::check::{Check, Effort, Engine, Kernel, Options, Status};
+use crate::check::{Advice, Check, Effort, Engine, Kernel, Options, Status};
 use crate::spec::{Setting, Subject};
 
 /// How many failing steps a caller may ask for.
 pub const MOST_COUNTEREXAMPLES: u32 = 100_000;
-
-#[derive(Default)]
-pub struct Advice {
-    pub fix: Option<Fix>,
-    pub condition: Option<Condition>,
-    /// By the position of the check.
-    pub failing: BTreeMap<usize, Failing>,
-}
-
-impl Advice {
-    /// The statements with which the check at this position is proved.
-    pub fn condition_for(&self, at: usize) -> Option<&[String]> {
-        self.condition.as_ref().filter(|it| it.checks.binary_search(&at).is_ok()).map(|it| &it.statements[..])
-    }
-}
 
 /// Fills in a kernel's advice. `settings` and `options` are those that it was checked with.
 pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, counterexamples: Option<usize>) {

@@ -6,17 +6,16 @@ use super::decide::{decide, guarded};
 use super::{Engine, Options, Reason, Verdict, stray_reads};
 use crate::logic::Term;
 use crate::prove::{Answer, Obligation, Symbolic, smt};
-use crate::reference::judges::launch;
-use crate::reference::{self, Budget, Judge, World};
+use crate::reference::{self, Budget, World};
 use crate::rules::{Applies, Rule};
-use crate::spec::{Assumption, Error, Evaluated, Fact, Instance, Result, Spec, Subject};
+use crate::spec::{Assumption, Error, ErrorKind, Evaluated, Fact, Instance, Result, RuleId, Spec, Subject};
 
 const QUICK_LOOK: u64 = 1 << 13;
 const CHECKING_ONE_INSTANCE: u64 = 1 << 30;
 
 /// Checked like a rule, but a failure is an error in the spec.
 static SIZES: Rule = Rule {
-    id: "sizes",
+    id: RuleId::Sizes,
     finds: "",
     why: "",
     help: "",
@@ -24,7 +23,6 @@ static SIZES: Rule = Rule {
     good: "",
     applies: |_, _| Applies::No,
     obligation: sensible_sizes,
-    judge: Judge::Once(launch::sizes),
 };
 
 fn sensible_sizes(s: &mut Symbolic, subject: Subject) -> Obligation {
@@ -129,5 +127,5 @@ fn empty_table_range(spec: &Spec) -> Error {
 }
 
 fn contradiction(error: Error) -> Error {
-    error.help("a proof about no instance at all would mean nothing")
+    error.of_kind(ErrorKind::ContradictoryAssumptions).help("a proof about no instance at all would mean nothing")
 }

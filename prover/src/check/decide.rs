@@ -56,7 +56,7 @@ pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> 
 pub fn settle(spec: &Spec, rule: &Rule, subject: Subject, found: Box<Counterexample>, options: &Options) -> Verdict {
     match &spec.remarks.may_not_run {
         // What is judged once is refused when the kernel is compiled, whether it runs or not.
-        Some(reason) if !matches!(rule.judge, Judge::Once(_)) => Verdict::Unknown(reason.as_str().into()),
+        Some(reason) if !matches!(Judge::of(rule.id), Judge::Once(_)) => Verdict::Unknown(reason.as_str().into()),
         _ => super::inexact::settle(spec, rule, subject, found, options),
     }
 }
@@ -75,7 +75,7 @@ pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate,
     let (world, budget) =
         (World::new(spec, &instance), &mut Budget { left: 4 * options.effort.walk(), cancel: &options.cancel });
     let fault = reference::admits(&world, budget).and_then(|admitted| match admitted {
-        Ok(()) => rule.judge.confirm(&world, subject, &Witness { points, block }, budget),
+        Ok(()) => Judge::of(rule.id).confirm(&world, subject, &Witness { points, block }, budget),
         Err(_) => Ok(None),
     });
     match fault {
@@ -91,13 +91,16 @@ pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate,
 
 /// The earliest fault on one instance, by the reference engine alone.
 pub fn walk(world: &World, rule: &Rule, subject: Subject, budget: &mut Budget) -> reference::Walked {
-    rule.judge.walk(world, subject, budget)
+    Judge::of(rule.id).walk(world, subject, budget)
 }
 
 /// Whether the rule is broken at these very points.
 pub fn shows_fault(world: &World, rule: &Rule, subject: Subject, points: &[Point]) -> bool {
     let (witness, cancel) = (Witness { points: points.to_vec(), block: None }, Default::default());
-    matches!(rule.judge.confirm(world, subject, &witness, &mut Budget { left: PROBE, cancel: &cancel }), Ok(Some(_)))
+    matches!(
+        Judge::of(rule.id).confirm(world, subject, &witness, &mut Budget { left: PROBE, cancel: &cancel }),
+        Ok(Some(_))
+    )
 }
 
 struct Task<'a> {
@@ -146,7 +149,7 @@ impl Task<'_> {
 
     /// Whether a walk evaluates whole batches of steps, at about one unit each.
     fn is_batched(&self) -> bool {
-        matches!((self.rule.judge, self.subject), (Judge::Blocks(_), Subject::Operand(_)))
+        matches!((Judge::of(self.rule.id), self.subject), (Judge::Blocks(_), Subject::Operand(_)))
     }
 
     fn shortcut(&self) -> Option<Verdict> {

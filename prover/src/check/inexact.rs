@@ -6,8 +6,8 @@
 use super::decide::decide_as_written;
 use super::{Counterexample, Options, Verdict};
 use crate::prove::{Answer, Symbolic, smt};
-use crate::rules::{self, Rule};
-use crate::spec::{Spec, Subject};
+use crate::rules::Rule;
+use crate::spec::{RuleId, Spec, Subject};
 
 const ROUNDS: usize = 4;
 
@@ -21,7 +21,7 @@ pub fn settle(
     let stores: Vec<usize> = found.fault.points.iter().filter_map(|point| point.site).collect();
     let doubt = match stores[..] {
         // A senseless size is an error in the spec as written, and breaks no rule.
-        _ if rules::find(rule.id).is_none() => None,
+        _ if rule.id == RuleId::Sizes => None,
         [] => spec.doubt(subject),
         _ => stores.iter().find_map(|&n| spec.doubt_of_indices(Subject::Site(n))),
     };

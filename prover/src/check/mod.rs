@@ -3,15 +3,15 @@
 mod admit;
 mod decide;
 mod inexact;
+mod remedies;
 mod stray_reads;
 mod verdict;
 mod visits;
 
-use std::sync::Arc;
-
 pub use admit::{admit, smallest_instance};
 pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
 use rayon::prelude::*;
+pub use remedies::{Advice, Condition, Failing, Fix, Repair};
 pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};
 pub use visits::{Mark, Visit, first_steps, visits};
 
@@ -19,7 +19,8 @@ use crate::Cancel;
 use crate::prove::{Method, smt};
 use crate::reference::Fault;
 use crate::rules::{self, Applies, Rule};
-use crate::spec::{self, Error, Note, NoteKind, Setting, Source, Spec, Subject};
+pub use crate::spec::read as load;
+use crate::spec::{self, Note, NoteKind, RuleId, Spec, Subject, Waiver};
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -50,7 +51,7 @@ impl Require {
                 Some(rule) => require.rules.push(rule),
                 None if word == "all" => require.all = true,
                 None => {
-                    let near = spec::closest(word, rules::ids().chain(["all"]));
+                    let near = spec::closest(word, RuleId::names().chain(["all"]));
                     let hint =
                         near.map_or("expected `all` or a rule's id".into(), |id| format!("did you mean `{id}`?"));
                     return Err(format!("cannot require the unknown rule `{word}`; {hint}"));
@@ -89,16 +90,6 @@ impl Options {
         let haste = if self.effort == Effort::Hasty { 10 } else { 1 };
         let budget = if tidy { 40_000_000 } else { 2_000_000 / u64::from(haste) };
         smt::Settings { encoding: None, budget, haste, tidy, cancel: &self.cancel }
-    }
-}
-
-/// Reads a spec, and refuses it if it waives a rule that does not exist.
-pub fn load(source: Arc<Source>, settings: &[Setting]) -> spec::Result<Spec> {
-    let spec = spec::read(source, settings)?;
-    let allowed = spec.subjects().flat_map(|subject| &spec.label(subject).allow);
-    match allowed.chain(spec.notes.iter().map(|note| &note.rule)).find(|(id, _)| rules::find(id).is_none()) {
-        Some((id, span)) => Err(Error::unknown(*span, "rule", id, rules::ids())),
-        None => Ok(spec),
     }
 }
 
@@ -146,7 +137,7 @@ pub fn reason_of(note: &Note) -> Reason {
 pub struct Planned {
     pub rule: &'static Rule,
     pub subject: Subject,
-    pub waived: Option<&'static str>,
+    pub waived: Option<Waiver>,
 }
 
 /// The checks that a spec calls for, in the order of the report.
@@ -158,13 +149,12 @@ pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
             && spec.notes[n].kind == NoteKind::Internal
         {
             // It stands for every check that was not made, so no choice of rules hides it.
-            planned.extend(rules::find(&spec.notes[n].rule.0).map(|rule| Planned { rule, subject, waived: None }));
+            planned.push(Planned { rule: rules::get(spec.notes[n].rule), subject, waived: None });
             continue;
         }
         for &rule in rules::ALL.iter().filter(|rule| options.only.is_empty() || among(&options.only, rule)) {
-            let mut allowed = spec.label.allow.iter().chain(&spec.label(subject).allow);
             let applies = match subject {
-                Subject::Note(n) if spec.notes[n].rule.0 == rule.id => Applies::Yes,
+                Subject::Note(n) if spec.notes[n].rule == rule.id => Applies::Yes,
                 Subject::Note(_) => Applies::No,
                 _ => (rule.applies)(spec, subject),
             };
@@ -172,8 +162,8 @@ pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
                 Applies::No => continue,
                 Applies::IfStrict if !options.strict && options.only.is_empty() => continue,
                 Applies::Waived(reason) => Some(reason),
-                _ if allowed.any(|(id, _)| id == rule.id) => Some("the spec allows it"),
-                _ => among(&options.allow, rule).then_some("the caller allows it"),
+                _ if spec.label.allows(rule.id) || spec.label(subject).allows(rule.id) => Some(Waiver::BySpec),
+                _ => among(&options.allow, rule).then_some(Waiver::ByCaller),
             };
             planned.push(Planned { rule, subject, waived });
         }

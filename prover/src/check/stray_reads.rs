@@ -6,7 +6,7 @@
 use super::decide::decide_as_written;
 use super::{Engine, Options, Reason, Verdict};
 use crate::rules;
-use crate::spec::{Assumption, Dtype, Label, Site, SiteKind, Spec, Subject};
+use crate::spec::{Assumption, Dtype, Label, RuleId, Site, SiteKind, Spec, Subject};
 
 /// Why the assumptions cannot be trusted, if they cannot.
 pub fn find(spec: &Spec, options: &Options) -> Option<Reason> {
@@ -16,7 +16,7 @@ pub fn find(spec: &Spec, options: &Options) -> Option<Reason> {
     let mut ordered = spec.assumptions.clone();
     ordered.sort_by_key(|each| (reads(each), !each.fact.loops().is_empty()));
     let mut bare = Spec { grid: vec![], cluster: vec![], operands: vec![], assumptions: vec![], ..spec.clone() };
-    let (rule, options) = (rules::find("ref-bounds")?, Options { engine: Engine::Auto, ..options.clone() });
+    let (rule, options) = (rules::get(RuleId::RefBounds), Options { engine: Engine::Auto, ..options.clone() });
     for assumption in ordered {
         if reads(&assumption) {
             bare.sites = vec![as_site(&assumption)];

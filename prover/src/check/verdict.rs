@@ -1,17 +1,17 @@
 use std::fmt;
 
-use crate::advice::Advice;
+use super::Advice;
 use crate::prove::Method;
 use crate::reference::Fault;
 use crate::rules::Rule;
-use crate::spec::{Instance, Spec, Subject};
+use crate::spec::{Instance, Spec, Subject, Waiver};
 
 pub struct Kernel {
     pub spec: Spec,
     pub checks: Vec<Check>,
     /// Unknown checks that earlier releases did not make, and that the caller does not require. They change no verdict.
     pub undecided: Vec<Check>,
-    /// Empty until [`advise`](crate::advice::advise) fills it in.
+    /// Empty until `advice::advise` fills it in.
     pub advice: Advice,
 }
 
@@ -27,7 +27,7 @@ pub enum Verdict {
     Proved(Method),
     Refuted(Box<Counterexample>),
     Unknown(Reason),
-    Waived(&'static str),
+    Waived(Waiver),
 }
 
 /// Why a check is unknown.
@@ -117,7 +117,7 @@ impl Verdict {
     pub fn reason(&self) -> Option<&str> {
         match self {
             Verdict::Unknown(reason) => Some(&reason.text),
-            Verdict::Waived(reason) => Some(reason),
+            Verdict::Waived(waiver) => Some(waiver.text()),
             Verdict::Proved(_) | Verdict::Refuted(_) => None,
         }
     }
@@ -147,6 +147,6 @@ impl Kernel {
     }
 
     pub fn undecided_rules(&self) -> impl Iterator<Item = &'static str> {
-        self.undecided.iter().map(|check| check.rule.id)
+        self.undecided.iter().map(|check| check.rule.id.name())
     }
 }

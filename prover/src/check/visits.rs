@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::reference::blocks::{BlockRule, Layout};
 use crate::reference::{Judge, World, advance};
 use crate::rules::Rule;
-use crate::spec::{Point, Subject};
+use crate::spec::{Point, RuleId, Subject};
 
 /// One operand at one step.
 pub struct Visit {
@@ -15,7 +15,7 @@ pub struct Visit {
 }
 
 pub struct Mark {
-    pub rule: &'static str,
+    pub rule: RuleId,
     /// The earlier step that this one collides with.
     pub with: Option<Vec<i128>>,
 }
@@ -46,7 +46,7 @@ pub fn visits(world: &World, subject: Subject, steps: &[Vec<i128>], rules: &[&'s
             visitors.push(at);
         }
         let marks = rules.iter().filter_map(|rule| {
-            let Judge::Blocks(kind) = rule.judge else { return None };
+            let Judge::Blocks(kind) = Judge::of(rule.id) else { return None };
             let breaks = |at: &[usize]| kind.fault_at(&layout, &at.iter().map(|&at| point(at)).collect_vec()).is_some();
             let with = match kind {
                 BlockRule::Coverage => return None,

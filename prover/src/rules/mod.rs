@@ -1,4 +1,6 @@
-//! One file for each rule: its explanation, where it applies, its obligation and its concrete judge.
+//! One file for each rule: its explanation, where it applies, and its obligation.
+//!
+//! A rule's judge is in the reference engine, which finds it by the rule's id.
 
 mod barriers;
 mod blocks;
@@ -9,9 +11,8 @@ mod tma;
 mod tpu;
 mod triton;
 
-use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::spec::{Operand, Site, Spec, Subject, Target, Transfer};
+use crate::prove::{Obligation, Symbolic, smtlib};
+use crate::spec::{Operand, RuleId, Site, Spec, Subject, Target, Transfer, Waiver};
 
 /// Every rule, in the order of the reports.
 pub static ALL: &[&Rule] = &[
@@ -68,7 +69,7 @@ pub static ALL: &[&Rule] = &[
 ];
 
 pub struct Rule {
-    pub id: &'static str,
+    pub id: RuleId,
     pub finds: &'static str,
     pub why: &'static str,
     /// One line, shown with each finding.
@@ -78,15 +79,23 @@ pub struct Rule {
     pub good: &'static str,
     pub(crate) applies: fn(&Spec, Subject) -> Applies,
     pub(crate) obligation: fn(&mut Symbolic, Subject) -> Obligation,
-    pub judge: Judge,
 }
 
-pub fn find(id: &str) -> Option<&'static Rule> {
-    ALL.iter().copied().find(|rule| rule.id == id)
+impl Rule {
+    /// The obligation for one subject, as a script for another solver.
+    pub fn smtlib(&self, spec: &Spec, subject: Subject) -> String {
+        smtlib::script(spec, |symbolic| (self.obligation)(symbolic, subject))
+    }
 }
 
-pub fn ids() -> impl Iterator<Item = &'static str> {
-    ALL.iter().map(|rule| rule.id)
+/// Panics unless `id` is in [`RuleId::ALL`].
+pub fn get(id: RuleId) -> &'static Rule {
+    ALL.iter().find(|rule| rule.id == id).expect("every id that a user can name has a rule")
+}
+
+/// The rule that a user's word names.
+pub fn find(name: &str) -> Option<&'static Rule> {
+    RuleId::parse(name).map(get)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,8 +103,7 @@ pub(crate) enum Applies {
     No,
     Yes,
     IfStrict,
-    /// With the reason.
-    Waived(&'static str),
+    Waived(Waiver),
 }
 
 impl Applies {

@@ -36,7 +36,7 @@ pub fn outcome(kernel: &Kernel) -> String {
         .map(|found| found.fault.points.last().filter(|point| !point.step.is_empty()))
     {
         Some(Some(point)) => format!("{} at {:?}", check.rule.id, point.step),
-        Some(None) => check.rule.id.to_owned(),
+        Some(None) => check.rule.id.name().to_owned(),
         None => format!("unknown {}", check.rule.id),
     });
     Some(notable.format("; ").to_string()).filter(|text| !text.is_empty()).unwrap_or("proved".into())

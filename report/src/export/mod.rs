@@ -8,7 +8,6 @@ use itertools::Itertools;
 
 use crate::{MARK, printable};
 use gridproof::check::{self, Check, Kernel, Options, Status};
-use gridproof::prove::smtlib;
 use gridproof::spec::Subject;
 
 /// A script for each refuted check. `stem` starts each file's name.
@@ -31,7 +30,7 @@ pub fn obligations<'a>(kernel: &'a Kernel, stem: &str, options: &Options) -> imp
             printable(&about),
             check.verdict.status().name(),
         );
-        File { name: name + ".smt2", text: header + &smtlib::script(spec, check.rule, check.subject) }
+        File { name: name + ".smt2", text: header + &check.rule.smtlib(spec, check.subject) }
     })
 }
 

@@ -98,10 +98,9 @@ fn pictures(kernel: &Kernel, options: &Options) -> Vec<String> {
     let spec = &kernel.spec;
     let refuted = kernel.checks.iter().filter_map(|check| Some((check, check.verdict.counterexample()?)));
     let mut scenes: Vec<(Subject, &Instance, Vec<&Check>)> = Vec::new();
-    for (check, found) in refuted
-        .clone()
-        .filter(|(check, _)| matches!((check.rule.judge, check.subject), (Judge::Blocks(_), Subject::Operand(_))))
-    {
+    for (check, found) in refuted.clone().filter(|(check, _)| {
+        matches!((Judge::of(check.rule.id), check.subject), (Judge::Blocks(_), Subject::Operand(_)))
+    }) {
         match scenes.iter_mut().find(|scene| (scene.0, scene.1) == (check.subject, &found.instance)) {
             Some(scene) => scene.2.push(check),
             None => scenes.push((check.subject, &found.instance, vec![check])),
@@ -126,7 +125,7 @@ fn table(kernel: &Kernel) -> String {
             Verdict::Proved(method) => method.name(),
             Verdict::Refuted(found) => found.method.name(),
             Verdict::Unknown(_) => "",
-            Verdict::Waived(reason) => reason,
+            Verdict::Waived(waiver) => waiver.text(),
         };
         let subject = escape(&printable(&kernel.spec.label(check.subject).name));
         format!(

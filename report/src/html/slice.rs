@@ -4,13 +4,15 @@ use super::svg::{self, Area};
 use gridproof::check::{Check, Counterexample};
 use gridproof::reference::view::{Escape, View};
 use gridproof::reference::{Eval, World};
-use gridproof::spec::{Spec, Subject};
+use gridproof::spec::{RuleId, Spec, Subject};
 
 const LEFT: i32 = 70;
 const LENGTH: i32 = 540;
 
 pub fn draw(spec: &Spec, check: &Check, found: &Counterexample) -> Option<String> {
-    let (Subject::Site(n), "ref-bounds" | "barrier-bounds") = (check.subject, check.rule.id) else { return None };
+    let (Subject::Site(n), RuleId::RefBounds | RuleId::BarrierBounds) = (check.subject, check.rule.id) else {
+        return None;
+    };
     let (site, world) = (&spec.sites[n], World::new(spec, &found.instance));
     let point = found.fault.points.last().filter(|point| point.loops.len() == site.loops.len())?;
     let view = View::new(&mut Eval::at(&world, point), site);

@@ -4,7 +4,7 @@ use num_integer::Integer;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::spec::graph::{Arithmetic, Binary, Expr, Graph, Op, Unary};
-use crate::spec::{Error, Result, Size, Span, limits};
+use crate::spec::{Error, ErrorKind, Result, Size, Span, limits};
 
 #[derive(Default)]
 pub struct Builder {
@@ -87,6 +87,7 @@ impl Builder {
             (Op::Read(..), _) | (_, None) => {}
             (_, Some(at)) => {
                 return Err(Error::at(self.graph[operands[at]].span, "this constant overflows int32 on the way")
+                    .of_kind(ErrorKind::ConstantOverflow)
                     .help("work it out under [params], which is exact; or write `int32(...)` if it is meant to wrap"));
             }
         }

@@ -4,15 +4,17 @@ mod inexact;
 mod operand;
 mod remarks;
 mod site;
+mod waiver;
 
 use std::sync::Arc;
 
 pub use operand::*;
 pub use remarks::*;
 pub use site::*;
+pub use waiver::*;
 
 use super::graph::{Expr, Graph, TableId};
-use super::{Release, Source, Span};
+use super::{Release, RuleId, Source, Span};
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -62,7 +64,7 @@ pub struct Launch {
 #[derive(Clone, Debug)]
 pub struct Note {
     pub label: Label,
-    pub rule: (String, Span),
+    pub rule: RuleId,
     pub text: String,
     pub kind: NoteKind,
 }
@@ -84,7 +86,7 @@ pub enum NoteKind {
 pub struct Label {
     pub name: String,
     pub span: Span,
-    pub allow: Vec<(String, Span)>,
+    pub allow: Vec<RuleId>,
     pub origin: Option<Origin>,
 }
 
@@ -244,19 +246,6 @@ impl Spec {
         let operands = (0..self.operands.len()).map(Subject::Operand);
         let (sites, notes) = ((0..self.sites.len()).map(Subject::Site), (0..self.notes.len()).map(Subject::Note));
         std::iter::once(Subject::Grid).chain(operands).chain(sites).chain(notes)
-    }
-
-    /// The sites that store to the same array as `subject`, itself included. One whose races are waived stands alone.
-    pub fn writers(&self, subject: Subject) -> Vec<usize> {
-        let array = |n: usize| self.sites[n].store.as_ref().map(|store| &store.array);
-        let waived = |n: usize| self.sites[n].label.allow.iter().any(|(rule, _)| rule == "parallel-race");
-        match subject {
-            Subject::Site(own) if array(own).is_some() => {
-                let together = |&n: &usize| n == own || (array(n) == array(own) && !waived(n) && !waived(own));
-                (0..self.sites.len()).filter(together).collect()
-            }
-            _ => vec![],
-        }
     }
 
     /// The only instance, if no parameter is a range and every table is known.

@@ -1,6 +1,6 @@
 use crate::spec::document::{Entry, Kind, Value};
 use crate::spec::syntax::{self, Parser, Text};
-use crate::spec::{Dtype, Error, Result, Span, limits};
+use crate::spec::{Dtype, Error, Result, RuleId, Span, limits};
 
 /// A table whose keys are all known. A JSON null counts as absent.
 pub struct Fields<'a> {
@@ -92,4 +92,9 @@ pub fn identifier(name: &str, span: Span) -> Result<()> {
             format!("`{name}` cannot be a name: use letters, digits and `_`, and no Python keyword"),
         )),
     }
+}
+
+pub fn rule_id(value: &Value) -> Result<RuleId> {
+    let name = value.text()?;
+    RuleId::parse(name).ok_or_else(|| Error::unknown(value.span, "rule", name, RuleId::names()))
 }

@@ -218,7 +218,7 @@ impl Reader<'_> {
     }
 
     fn label(&self, fields: &Fields, default_name: String) -> Result<Label> {
-        let allow = fields.one_or_more("allow").iter().map(|rule| Ok((rule.text()?.to_owned(), rule.span)));
+        let allow = fields.one_or_more("allow").iter().map(fields::rule_id);
         Ok(Label {
             name: fields.get("name").map_or(Ok(default_name), |name| name.text().map(str::to_owned))?,
             span: fields.get("name").map_or(fields.span, |name| name.span),

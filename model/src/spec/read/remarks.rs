@@ -1,7 +1,7 @@
 //! What extraction says about the limits of its own work.
 
 use super::Reader;
-use super::fields::{Fields, choice};
+use super::fields::{Fields, choice, rule_id};
 use crate::spec::{Activity, Note, NoteKind, Remarks, Result};
 
 pub(super) fn remarks(fields: &Fields) -> Result<Remarks> {
@@ -22,7 +22,7 @@ impl Reader<'_> {
             for (at, value) in fields.list(key)?.iter().enumerate() {
                 let fields = Fields::new(value, &[&["name", "rule", text, "allow", "source"], flags].concat())?;
                 let (label, rule) = (self.label(&fields, format!("{key}[{at}]"))?, fields.require("rule")?);
-                let (rule, text) = ((rule.text()?.to_owned(), rule.span), fields.require(text)?.text()?.to_owned());
+                let (rule, text) = (rule_id(rule)?, fields.require(text)?.text()?.to_owned());
                 let kind = match (key, fields.flag("internal")?, fields.flag("optional")?) {
                     ("rejected", ..) => NoteKind::Rejected,
                     (_, true, _) => NoteKind::Internal,

@@ -15,23 +15,14 @@ use self::landmarks::Landmarks;
 use self::samples::{Outcome, Sample, Samples};
 use self::statements::Statement;
 use super::draft::Draft;
-use crate::check::{self, Check, Kernel, Options, Status, Verdict};
+use crate::check::{self, Check, Condition, Kernel, Options, Status, Verdict};
 use crate::reference::{self, Budget, World};
-use crate::spec::{Instance, Setting, Spec, Subject};
+use crate::spec::{Instance, RuleId, Setting, Spec, Subject};
 
 const ROUNDS: usize = 4;
 const MOST_STATEMENTS: usize = 6;
 /// For checking the assumptions on one instance, in the reference engine's units.
 const ADMISSION: u64 = 1 << 22;
-
-pub struct Condition {
-    /// Further entries for `assume`.
-    pub statements: Vec<String>,
-    /// The positions of the checks that are proved only with them.
-    pub checks: Vec<usize>,
-    /// Whether no other check is refuted or unknown.
-    pub complete: bool,
-}
 
 /// For every check that is not proved or, failing that, for those that want to know more about a table.
 pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<Condition> {
@@ -43,8 +34,10 @@ pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<
     let choices = [
         among(&|check| !matches!(check.subject, Subject::Note(_))),
         // No simple statement says that a table reaches every block.
-        among(&|check| loose(check) && check.rule.id != "coverage"),
-        among(&|check| loose(check) && check.rule.id.ends_with("-bounds")),
+        among(&|check| loose(check) && check.rule.id != RuleId::Coverage),
+        among(&|check| {
+            loose(check) && matches!(check.rule.id, RuleId::BlockBounds | RuleId::RefBounds | RuleId::BarrierBounds)
+        }),
     ];
     choices.into_iter().dedup().filter(|checks| !checks.is_empty()).find_map(|checks| {
         let statements = search(kernel, &checks.iter().map(|&at| &kernel.checks[at]).collect_vec(), settings, options)?;

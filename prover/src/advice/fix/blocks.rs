@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::index::{clamped, factors, is_call, remainder_last};
-use super::{Repair, Scene};
+use super::{Proposal, Scene};
 use crate::advice::draft::{Edit, enclosed, items, minus};
 use crate::reference::blocks::Layout;
 use crate::spec::graph::{Binary, Op};
@@ -33,7 +33,7 @@ impl Scene<'_> {
 }
 
 /// `i` for `i * 128`.
-pub fn drop_multiplication(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn drop_multiplication(scene: &Scene) -> Option<Vec<Proposal>> {
     let (graph, layout) = (&scene.draft.spec.graph, Layout::new(scene.world, scene.subject));
     let mut eval = crate::reference::Eval::new(scene.world);
     let (mut by_block_size, mut all) = (Vec::new(), Vec::new());
@@ -51,13 +51,13 @@ pub fn drop_multiplication(scene: &Scene) -> Option<Vec<Repair>> {
         by_block_size.extend(all.last().filter(|_| eval.value(factor) == sizes.size).cloned());
     }
     let repair =
-        |what, edits| Repair::new(format!("drop the {what} in the map of `{}`", scene.name()), OTHER_BLOCKS, edits);
+        |what, edits| Proposal::new(format!("drop the {what} in the map of `{}`", scene.name()), OTHER_BLOCKS, edits);
     let others = (all != by_block_size).then(|| repair("multiplication", all));
     Some([repair("multiplication by the block size", by_block_size)].into_iter().chain(others).collect())
 }
 
 /// `i * 128` for `i`, where the map must return an element.
-pub fn multiply(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn multiply(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, results) = (scene.draft, scene.results()?);
     let edits = results.iter().zip(scene.dims()).filter_map(|(result, dim)| {
         let Block::Element { size, .. } = dim.block else { return None };
@@ -70,10 +70,10 @@ pub fn multiply(scene: &Scene) -> Option<Vec<Repair>> {
         Some(Edit::new(result.span, format!("{} * {size}", enclosed(step))))
     });
     let action = format!("advance the window of `{}` by its own size", scene.name());
-    Some(vec![Repair::new(action, OTHER_BLOCKS, edits.collect())])
+    Some(vec![Proposal::new(action, OTHER_BLOCKS, edits.collect())])
 }
 
-pub fn swap_results(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn swap_results(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, results, layout) = (scene.draft, scene.results()?, Layout::new(scene.world, scene.subject));
     let axes = |at: usize| draft.spec.graph[scene.dims()[at].index].uses.axes;
     let plausible = |&(a, b): &(usize, usize)| {
@@ -84,13 +84,13 @@ pub fn swap_results(scene: &Scene) -> Option<Vec<Repair>> {
     };
     let repairs = (0..results.len()).tuple_combinations().filter(plausible).map(|(a, b)| {
         let edits = [(a, b), (b, a)].map(|(to, from)| Edit::new(results[to].span, &results[from]));
-        Repair::new(format!("swap axes {a} and {b} in the map of `{}`", scene.name()), OTHER_BLOCKS, edits.into())
+        Proposal::new(format!("swap axes {a} and {b} in the map of `{}`", scene.name()), OTHER_BLOCKS, edits.into())
     });
     Some(repairs.collect())
 }
 
 /// `i * num_j + j` for `j`, or for `i`. The array grows only if it has no room.
-pub fn flatten(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn flatten(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, spec, results) = (scene.draft, scene.draft.spec, scene.results()?);
     let Kind::Lambda { params, .. } = draft.index_map(scene.subject)?.kind else { return None };
     let (mut fitting, mut growing) = (Vec::new(), Vec::new());
@@ -110,19 +110,19 @@ pub fn flatten(scene: &Scene) -> Option<Vec<Repair>> {
         let action = format!("flatten {} into the map of `{}`", Scene::named(&[axis]), scene.name());
         let edit = Edit::new(result.span, flat);
         let change = "steps that shared a block now have one each";
-        fitting.push(Repair::new(action.clone(), Some(change), vec![edit.clone()]));
+        fitting.push(Proposal::new(action.clone(), Some(change), vec![edit.clone()]));
         let (extent, steps) = (enclosed(draft.size(dim.extent)), size(axis));
         let product = extent.parse::<i64>().ok().zip(steps.parse().ok()).and_then(|(a, b)| a.checked_mul(b));
         let larger = product.map_or(format!("{steps} * {extent}"), |product| product.to_string());
         let shape = draft.set(items(draft.entry(scene.subject), "shape").get(at)?, &larger);
         let change = "the output grows, and steps that shared a block now have one each";
-        growing.push(Repair::new(action + ", and enlarge it", Some(change), vec![edit, shape]));
+        growing.push(Proposal::new(action + ", and enlarge it", Some(change), vec![edit, shape]));
     }
     Some([fitting, growing].concat())
 }
 
 /// `i * num_j + j` for a mixture of the two axes that has another stride.
-pub fn correct_stride(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn correct_stride(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, spec, results) = (scene.draft, scene.draft.spec, scene.results()?);
     let Kind::Lambda { params, .. } = draft.index_map(scene.subject)?.kind else { return None };
     let repairs = results.iter().zip(scene.dims()).filter_map(|(result, dim)| {
@@ -134,20 +134,20 @@ pub fn correct_stride(scene: &Scene) -> Option<Vec<Repair>> {
             format!("{} * {} + {}", params.get(outer)?.text, enclosed(draft.size(size)), params.get(inner)?.text);
         let action =
             format!("flatten {} in row-major order in the map of `{}`", Scene::named(&[outer, inner]), scene.name());
-        Some(Repair::new(action, OTHER_BLOCKS, vec![Edit::new(result.span, flat)]))
+        Some(Proposal::new(action, OTHER_BLOCKS, vec![Edit::new(result.span, flat)]))
     });
     Some(repairs.collect())
 }
 
-pub fn wrap_blocks(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn wrap_blocks(scene: &Scene) -> Option<Vec<Proposal>> {
     let action = format!("take the remainder last in the map of `{}`", scene.name());
     let results = scene.resolved_results()?;
     let edits =
         results.iter().flat_map(|result| remainder_last(result).into_iter().map(|text| Edit::new(result.span, text)));
-    Some(edits.map(|edit| Repair::new(action.clone(), OTHER_BLOCKS, vec![edit])).collect())
+    Some(edits.map(|edit| Proposal::new(action.clone(), OTHER_BLOCKS, vec![edit])).collect())
 }
 
-pub fn clamp_blocks(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn clamp_blocks(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, results, layout) = (scene.draft, scene.results()?, Layout::new(scene.world, scene.subject));
     let corners = [vec![0; scene.world.grid.len()], scene.world.grid.iter().map(|size| size - 1).collect()];
     let steps = corners.iter().chain(scene.fault.points.last().map(|point| &point.step));
@@ -174,13 +174,13 @@ pub fn clamp_blocks(scene: &Scene) -> Option<Vec<Repair>> {
             .map(edits)
             .into_iter()
             .dedup()
-            .map(|edits| Repair::new(action.clone(), Some(change), edits))
+            .map(|edits| Proposal::new(action.clone(), Some(change), edits))
             .collect(),
     )
 }
 
 /// `b` for `where(test, a, b)`.
-pub fn drop_special_case(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn drop_special_case(scene: &Scene) -> Option<Vec<Proposal>> {
     let action = format!("drop the special case in the map of `{}`", scene.name());
     let edits = scene.resolved_results()?.into_iter().flat_map(|result| {
         let arms = match &result.kind {
@@ -192,5 +192,5 @@ pub fn drop_special_case(scene: &Scene) -> Option<Vec<Repair>> {
         let general = arms.into_iter().filter(|arm| !matches!(arm.kind, Kind::Int(_)));
         general.map(|arm| Edit::new(result.span, arm)).collect_vec()
     });
-    Some(edits.map(|edit| Repair::new(action.clone(), OTHER_BLOCKS, vec![edit])).collect())
+    Some(edits.map(|edit| Proposal::new(action.clone(), OTHER_BLOCKS, vec![edit])).collect())
 }

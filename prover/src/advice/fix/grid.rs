@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::index::is_call;
-use super::{Repair, Scene};
+use super::{Proposal, Scene};
 use crate::advice::draft::{Edit, items};
 use crate::reference::blocks::Layout;
 use crate::spec::document::Value;
@@ -61,24 +61,24 @@ impl Scene<'_> {
     }
 }
 
-pub fn move_innermost(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn move_innermost(scene: &Scene) -> Option<Vec<Proposal>> {
     let ignored = scene.ignored_axes();
     let choices = ignored.iter().map(|&axis| vec![axis]).chain([ignored.clone()]).chain(scene.axes().map(|n| vec![n]));
     let repairs = choices.unique().filter_map(|moved| {
         let order = scene.axes().filter(|axis| !moved.contains(axis)).chain(moved.iter().copied()).collect_vec();
         let action = format!("move {} innermost, and renumber any `program_id` to match", Scene::named(&moved));
-        Some(Repair::new(action, None, scene.reorder(&order)?))
+        Some(Proposal::new(action, None, scene.reorder(&order)?))
     });
     Some(repairs.collect())
 }
 
-pub fn parallel_first(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn parallel_first(scene: &Scene) -> Option<Vec<Proposal>> {
     let order = scene.axes().sorted_by_key(|&axis| !scene.draft.spec.grid[axis].parallel).collect_vec();
     let action = "move the parallel axes to the front of the grid, and renumber any `program_id` to match";
-    Some(vec![Repair::new(action.into(), None, scene.reorder(&order)?)])
+    Some(vec![Proposal::new(action.into(), None, scene.reorder(&order)?)])
 }
 
-pub fn mark_arbitrary(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn mark_arbitrary(scene: &Scene) -> Option<Vec<Proposal>> {
     let (spec, ignored) = (scene.draft.spec, scene.ignored_axes());
     let parallel = scene.axes().filter(|&axis| spec.target == Target::Tpu && spec.grid[axis].parallel).collect_vec();
     let shared = parallel.iter().copied().filter(|axis| ignored.contains(axis)).collect_vec();
@@ -87,13 +87,13 @@ pub fn mark_arbitrary(scene: &Scene) -> Option<Vec<Repair>> {
     let choices = Some(shared).filter(|_| scene.subject != Subject::Grid).into_iter().chain(choices);
     let repairs = choices.unique().map(|axes| {
         let edits = axes.iter().map(|&axis| Edit::new(spec.grid[axis].span, "\"arbitrary\"")).collect();
-        Repair::new(format!("mark {} \"arbitrary\"", Scene::named(&axes)), None, edits)
+        Proposal::new(format!("mark {} \"arbitrary\"", Scene::named(&axes)), None, edits)
     });
     Some(repairs.collect())
 }
 
 /// `cdiv` for `//`.
-pub fn round_up(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn round_up(scene: &Scene) -> Option<Vec<Proposal>> {
     let ignored = scene.ignored_axes();
     let rounded = scene.axes().filter(|axis| !ignored.contains(axis)).filter_map(|axis| {
         let Ast { span, kind: Kind::Chain(first, mut rest) } =
@@ -107,7 +107,7 @@ pub fn round_up(scene: &Scene) -> Option<Vec<Repair>> {
     });
     let (axes, edits): (Vec<usize>, Vec<Edit>) = rounded.unzip();
     let change = "the kernel now runs on a partial last block too, whose padding it may have to mask";
-    Some(vec![Repair::new(format!("round {} up with `cdiv`", Scene::named(&axes)), Some(change), edits)])
+    Some(vec![Proposal::new(format!("round {} up with `cdiv`", Scene::named(&axes)), Some(change), edits)])
 }
 
 /// The grid axis that each dimension's index is, with the dimension, where the axis has a static size.
@@ -121,20 +121,20 @@ fn plain_axes(scene: &Scene) -> Vec<(usize, usize)> {
     plain.unique_by(|pair| pair.0).collect()
 }
 
-pub fn swap_sizes(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn swap_sizes(scene: &Scene) -> Option<Vec<Proposal>> {
     let (layout, grid, sizes) = (Layout::new(scene.world, scene.subject), &scene.world.grid, scene.sizes());
     let crossed = |&((a, x), (b, y)): &((usize, usize), (usize, usize))| {
         grid[a] != grid[b] && (grid[a], grid[b]) == (layout.dims[y].count, layout.dims[x].count)
     };
     let repairs = plain_axes(scene).into_iter().tuple_combinations().filter(crossed).map(|((a, _), (b, _))| {
         let edits = [(a, b), (b, a)].map(|(to, from)| Edit::new(sizes[to].span, scene.draft.text(sizes[from].span)));
-        Repair::new(format!("swap the sizes of {}", Scene::named(&[a, b])), Some(OTHER_STEPS), edits.into())
+        Proposal::new(format!("swap the sizes of {}", Scene::named(&[a, b])), Some(OTHER_STEPS), edits.into())
     });
     Some(repairs.collect())
 }
 
 /// Gives an axis one step for each block that it counts.
-pub fn resize(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn resize(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, layout, all) = (scene.draft, Layout::new(scene.world, scene.subject), plain_axes(scene));
     let wrong = all.iter().copied().filter(|&(axis, at)| scene.world.grid[axis] != layout.dims[at].count).collect_vec();
     (!wrong.is_empty()).then_some(())?;
@@ -146,7 +146,7 @@ pub fn resize(scene: &Scene) -> Option<Vec<Repair>> {
             })
             .collect::<Option<_>>()?;
         let action = format!("give {} one step for each block of `{}`", Scene::named(&axes), scene.name());
-        Some(Repair::new(action, Some(OTHER_STEPS), edits))
+        Some(Proposal::new(action, Some(OTHER_STEPS), edits))
     });
     Some(repairs.collect())
 }

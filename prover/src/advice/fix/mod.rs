@@ -13,34 +13,26 @@ use itertools::Itertools;
 
 use super::draft::{Draft, Edit};
 use super::glance;
-use crate::check::{self, Check, Options, Status};
+use crate::check::{self, Check, Fix, Options, Repair, Status};
 use crate::reference::{Fault, World};
 use crate::rules::Rule;
-use crate::spec::{Instance, Setting, Spec, Subject};
+use crate::spec::{Instance, RuleId, Setting, Spec, Subject};
 
 /// A glance at one check costs one unit, and so does reading this much of a spec.
 const BYTES_PER_UNIT: usize = 512;
 const UNITS: usize = 6000;
 const PROOFS: usize = 4;
 
-/// A repaired spec that is proved.
-pub struct Fix {
-    pub repairs: Vec<Repair>,
-    /// The whole spec.
-    pub text: String,
-}
-
+/// A repair that is not proved yet, with the edits that make it.
 #[derive(Clone)]
-pub struct Repair {
-    pub action: String,
-    /// How the kernel's result changes, if it does.
-    pub change: Option<&'static str>,
+pub struct Proposal {
+    repair: Repair,
     edits: Vec<Edit>,
 }
 
-impl Repair {
+impl Proposal {
     fn new(action: String, change: Option<&'static str>, edits: Vec<Edit>) -> Self {
-        Repair { action, change, edits }
+        Proposal { repair: Repair { action, change }, edits }
     }
 }
 
@@ -60,22 +52,22 @@ struct Scene<'a> {
     fault: &'a Fault,
 }
 
-type Idea = fn(&Scene) -> Option<Vec<Repair>>;
+type Idea = fn(&Scene) -> Option<Vec<Proposal>>;
 
 /// The repairs worth trying, with those that keep the kernel's meaning first.
-fn ideas(rule: &str, subject: Subject) -> &'static [Idea] {
+fn ideas(rule: RuleId, subject: Subject) -> &'static [Idea] {
     use {blocks::*, grid::*, sites::*};
     match (rule, subject) {
-        ("revisit", _) => {
+        (RuleId::Revisit, _) => {
             &[move_innermost, flatten, correct_stride, swap_results, resize, drop_special_case, clamp_blocks]
         }
-        ("injective", _) => &[flatten, correct_stride, resize, drop_special_case],
-        ("parallel-race", Subject::Operand(_)) => {
+        (RuleId::Injective, _) => &[flatten, correct_stride, resize, drop_special_case],
+        (RuleId::ParallelRace, Subject::Operand(_)) => {
             &[mark_arbitrary, flatten, correct_stride, multiply, drop_special_case]
         }
-        ("parallel-prefix", _) => &[parallel_first, mark_arbitrary],
-        ("window-overlap", _) => &[multiply],
-        ("block-bounds", _) => &[
+        (RuleId::ParallelPrefix, _) => &[parallel_first, mark_arbitrary],
+        (RuleId::WindowOverlap, _) => &[multiply],
+        (RuleId::BlockBounds, _) => &[
             drop_multiplication,
             swap_results,
             swap_sizes,
@@ -85,7 +77,7 @@ fn ideas(rule: &str, subject: Subject) -> &'static [Idea] {
             clamp_blocks,
             drop_special_case,
         ],
-        ("coverage", _) => &[
+        (RuleId::Coverage, _) => &[
             round_up,
             swap_results,
             swap_sizes,
@@ -96,12 +88,12 @@ fn ideas(rule: &str, subject: Subject) -> &'static [Idea] {
             correct_stride,
             drop_special_case,
         ],
-        ("ref-bounds", _) => &[clamp_table_read, wrap_index, clamp_index],
-        ("barrier-bounds", _) => &[wrap_index, clamp_index],
-        ("barrier-stride", _) => &[loop_over_barriers],
-        ("partition" | "multicast", _) => &[pad_slice],
-        ("partition-shape", _) => &[fit_buffer],
-        ("partition-shares", _) => &[drop_block_offset],
+        (RuleId::RefBounds, _) => &[clamp_table_read, wrap_index, clamp_index],
+        (RuleId::BarrierBounds, _) => &[wrap_index, clamp_index],
+        (RuleId::BarrierStride, _) => &[loop_over_barriers],
+        (RuleId::Partition | RuleId::Multicast, _) => &[pad_slice],
+        (RuleId::PartitionShape, _) => &[fit_buffer],
+        (RuleId::PartitionShares, _) => &[drop_block_offset],
         _ => &[],
     }
 }
@@ -145,7 +137,7 @@ impl Search<'_> {
         (self.units > 0 && self.proofs > 0 && !self.options.cancel.requested()).then_some(())
     }
 
-    fn repair(&mut self, spec: &Spec, open: &[Finding], done: &[Repair]) -> Option<Fix> {
+    fn repair(&mut self, spec: &Spec, open: &[Finding], done: &[Proposal]) -> Option<Fix> {
         let (target, reading) = (open.first()?, 1 + spec.source.text.len() / BYTES_PER_UNIT);
         self.spend(reading)?;
         let (draft, world) = (&Draft::new(spec)?, &World::new(spec, &target.instance));
@@ -161,6 +153,7 @@ impl Search<'_> {
                 self.proofs -= 1;
                 let Ok(kernel) = check::check(repaired.clone(), self.options) else { continue };
                 if kernel.status() == Status::Proved {
+                    let repairs = repairs.into_iter().map(|proposal| proposal.repair).collect();
                     return Some(Fix { repairs, text: repaired.source.text.clone() });
                 }
                 left = findings(kernel.checks.iter());

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::index::{clamped, factors, is_call, is_sum, remainder_last};
-use super::{Repair, Scene};
+use super::{Proposal, Scene};
 use crate::advice::draft::{Edit, cdiv, enclosed, get, items, minus};
 use crate::reference::Eval;
 use crate::reference::view::{Pick, View};
@@ -45,7 +45,7 @@ fn start_and_size(item: &Ast) -> Option<(&Ast, &Ast)> {
     }
 }
 
-pub fn clamp_table_read(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn clamp_table_read(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, spec, mut eval) = (scene.draft, scene.draft.spec, scene.eval());
     let nodes = spec.graph.cone(spec.exprs(scene.subject)).into_iter().map(|expr| &spec.graph[expr]);
     let (table, indices) = nodes.filter(|node| node.span == scene.fault.span).find_map(|node| match &node.op {
@@ -67,17 +67,17 @@ pub fn clamp_table_read(scene: &Scene) -> Option<Vec<Repair>> {
             Edit::new(written[at].span, clamped(&written[at], below || both_ends, !below || both_ends, &last))
         });
         let change = "a read outside the table now gives its nearest entry";
-        Repair::new(format!("clamp the index into table `{}`", table.name), Some(change), edits.collect())
+        Proposal::new(format!("clamp the index into table `{}`", table.name), Some(change), edits.collect())
     });
     Some(repairs.into())
 }
 
-pub fn wrap_index(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn wrap_index(scene: &Scene) -> Option<Vec<Proposal>> {
     let (item, pick, extent) = scene.culprit().filter(|(_, pick, _)| !pick.index.keeps_axis())?;
     let index = scene.draft.resolve(scene.subject, &item);
     let repair = |action: &str, edit| {
         let change = "an index outside the array now wraps around";
-        Repair::new(format!("{action} the index of `{}`", scene.name()), Some(change), vec![edit])
+        Proposal::new(format!("{action} the index of `{}`", scene.name()), Some(change), vec![edit])
     };
     let moved = remainder_last(&index).into_iter();
     let moved = moved.map(|text| repair("take the remainder last in", Edit::new(index.span, text)));
@@ -87,7 +87,7 @@ pub fn wrap_index(scene: &Scene) -> Option<Vec<Repair>> {
     Some(moved.chain(wrapped).collect())
 }
 
-pub fn clamp_index(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn clamp_index(scene: &Scene) -> Option<Vec<Proposal>> {
     let (item, pick, extent) = scene.culprit()?;
     let (start, last, change) = match pick.index.kind {
         IndexKind::At(_) => (&item, minus(&extent, "1"), "an index outside the array now takes the nearest entry"),
@@ -103,13 +103,13 @@ pub fn clamp_index(scene: &Scene) -> Option<Vec<Repair>> {
             (Kind::Int(_), _) => last.clone(),
             (_, below) => clamped(start, below || both_ends, !below || both_ends, &last),
         };
-        Repair::new(format!("clamp the index of `{}`", scene.name()), Some(change), vec![Edit::new(start.span, text)])
+        Proposal::new(format!("clamp the index of `{}`", scene.name()), Some(change), vec![Edit::new(start.span, text)])
     });
     Some(repairs.into())
 }
 
 /// `[n]` in a loop, for `[0:8:2]`.
-pub fn loop_over_barriers(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn loop_over_barriers(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, view, entry) = (scene.draft, scene.view()?, scene.draft.entry(scene.subject));
     let words = draft.spec.source.text.split(|c: char| !c.is_alphanumeric() && c != '_').collect_vec();
     let names = std::iter::once("n".to_owned()).chain((1..).map(|n| format!("n{n}")));
@@ -142,10 +142,10 @@ pub fn loop_over_barriers(scene: &Scene) -> Option<Vec<Repair>> {
     (!loops.is_empty()).then_some(())?;
     edits.push(draft.append(entry, "loops", &loops, Some(get(entry, "index")?.span)));
     let action = format!("replace the strided slice of `{}` with a loop", scene.name());
-    Some(vec![Repair::new(action, Some("the operation now runs once on each barrier of the slice"), edits)])
+    Some(vec![Proposal::new(action, Some("the operation now runs once on each barrier of the slice"), edits)])
 }
 
-pub fn pad_slice(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn pad_slice(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, view, (site, transfer)) = (scene.draft, scene.view()?, scene.draft.spec.copy(scene.subject));
     let axis = if transfer.is_multicast() { 0 } else { transfer.valid_axis(site)? };
     let blocks =
@@ -181,21 +181,21 @@ pub fn pad_slice(scene: &Scene) -> Option<Vec<Repair>> {
         }
     };
     let action = format!("pad the {what} of `{}` to a multiple of {blocks} on axis {axis}", scene.name());
-    Some(vec![Repair::new(action, Some("the copy moves padding too, which the kernel must ignore"), vec![edit])])
+    Some(vec![Proposal::new(action, Some("the copy moves padding too, which the kernel must ignore"), vec![edit])])
 }
 
-pub fn fit_buffer(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn fit_buffer(scene: &Scene) -> Option<Vec<Proposal>> {
     let (mut shape, (site, transfer)) = (scene.view()?.shape, scene.draft.spec.copy(scene.subject));
     if let Some(axis) = transfer.valid_axis(site) {
         transfer.collective.iter().for_each(|&at| shape[axis] /= scene.world.cluster[at]);
     }
     let edit = Edit::new(transfer.smem_shape.as_ref()?.1, format!("{shape:?}"));
     let action = format!("give the buffer of `{}` the shape of one block's share", scene.name());
-    Some(vec![Repair::new(action, Some("the buffer has another shape"), vec![edit])])
+    Some(vec![Proposal::new(action, Some("the buffer has another shape"), vec![edit])])
 }
 
 /// Takes the index that the first block of the cluster has.
-pub fn drop_block_offset(scene: &Scene) -> Option<Vec<Repair>> {
+pub fn drop_block_offset(scene: &Scene) -> Option<Vec<Proposal>> {
     let (draft, (_, transfer)) = (scene.draft, scene.draft.spec.copy(scene.subject));
     let names = transfer.collective.iter().filter_map(|&at| draft.spec.cluster[at].name.as_deref()).collect_vec();
     let lets = draft.lets(scene.subject).into_iter().map(|binding| binding.value);
@@ -204,7 +204,7 @@ pub fn drop_block_offset(scene: &Scene) -> Option<Vec<Repair>> {
         at_zero(&mut new, &names).then(|| Edit::new(old.span, new))
     });
     let action = format!("give every block the same slice of `{}`", scene.name());
-    Some(vec![Repair::new(action, Some("the copy alone now offsets each block's share"), edits.collect())])
+    Some(vec![Proposal::new(action, Some("the copy alone now offsets each block's share"), edits.collect())])
 }
 
 /// Sets the named cluster axes to 0, and tidies up. Returns whether there were any.

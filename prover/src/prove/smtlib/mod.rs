@@ -12,8 +12,7 @@ use self::print::{Names, apply, number};
 use super::facts::{Facts, Stretch, Table, conjuncts};
 use super::{Domain, Obligation, Span, Symbolic, invert};
 use crate::logic::{Node, ONE, Range, TRUE, Term, Terms, ZERO};
-use crate::rules::Rule;
-use crate::spec::{Spec, Subject};
+use crate::spec::Spec;
 
 const PRELUDE: &str = "(set-info :smt-lib-version 2.6)
 (set-logic ALL)
@@ -33,11 +32,11 @@ struct Script<'a> {
     text: String,
 }
 
-pub fn script(spec: &Spec, rule: &Rule, subject: Subject) -> String {
+pub fn script(spec: &Spec, obligation: impl FnOnce(&mut Symbolic) -> Obligation) -> String {
     let mut terms = Terms::default();
     terms.keeps_comparisons = true;
     let mut symbolic = Symbolic::with_terms(spec, spec.assumptions.len(), terms);
-    let obligation = (rule.obligation)(&mut symbolic, subject);
+    let obligation = obligation(&mut symbolic);
     let (t, facts) = (&mut symbolic.terms, &symbolic.facts);
     let (assumed, violation) = (assumptions(t, facts), obligation.violation(t));
 

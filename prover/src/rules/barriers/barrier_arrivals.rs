@@ -1,12 +1,10 @@
 use crate::logic::ONE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::barrier;
 use crate::rules::{Applies, Rule, when_site};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "barrier-arrivals",
+    id: RuleId::BarrierArrivals,
     finds: "A barrier that expects fewer than one arrival.",
     why: "It could never complete a phase, and JAX refuses it.",
     help: "count the warpgroups and copies that arrive on it",
@@ -30,7 +28,6 @@ num_arrivals = 2
 "#,
     applies,
     obligation,
-    judge: Judge::Once(barrier::arrivals),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

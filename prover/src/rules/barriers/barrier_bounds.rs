@@ -1,11 +1,9 @@
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::barrier;
 use crate::rules::{Applies, Rule, when_barrier};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "barrier-bounds",
+    id: RuleId::BarrierBounds,
     finds: "A barrier index outside its axis. A slice stands for its first barrier.",
     why: "JAX does not check it, even for a constant, and -1 does not wrap. The kernel signals another barrier \
         or other shared memory, then hangs or races.",
@@ -30,7 +28,6 @@ loops = ["step in range(64)"]
 "#,
     applies,
     obligation,
-    judge: Judge::Points(barrier::bounds),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

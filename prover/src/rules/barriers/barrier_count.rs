@@ -1,11 +1,9 @@
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::barrier;
 use crate::rules::{Applies, Rule, when_barrier};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "barrier-count",
+    id: RuleId::BarrierCount,
     finds: "A barrier array of more than 32 barriers, over all its axes.",
     why: "The phases of an array are the bits of one 32-bit register, and lowering refuses more.",
     help: "split the array in two, or use fewer pipeline stages",
@@ -27,7 +25,6 @@ index = "[0, 0]"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(barrier::count),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

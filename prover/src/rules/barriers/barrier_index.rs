@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::barrier;
 use crate::rules::{Applies, Rule, when_barrier};
-use crate::spec::{IndexKind, Spec, Subject};
+use crate::spec::{IndexKind, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "barrier-index",
+    id: RuleId::BarrierIndex,
     finds: "A barrier indexed with a float or an array.",
     why: "Lowering accepts only integers and slices.",
     help: "use one integer for each barrier operation",
@@ -28,7 +26,6 @@ index = "[1]"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(barrier::index),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

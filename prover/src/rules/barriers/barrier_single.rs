@@ -1,12 +1,10 @@
 use crate::logic::ONE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::barrier;
 use crate::rules::{Applies, Rule, when_site};
-use crate::spec::{Behaviour, Spec, Subject};
+use crate::spec::{Behaviour, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "barrier-single",
+    id: RuleId::BarrierSingle,
     finds: "An array of several barriers used with no index, from JAX 0.10.1 on.",
     why: "An operation acts on one barrier, and lowering refuses to choose.",
     help: "pick one, as in `barrier.at[0]`",
@@ -26,7 +24,6 @@ shape = [1]
 "#,
     applies,
     obligation,
-    judge: Judge::Once(barrier::single),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

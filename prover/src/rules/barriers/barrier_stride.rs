@@ -1,11 +1,9 @@
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::barrier;
 use crate::rules::{Applies, Rule, when_barrier};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "barrier-stride",
+    id: RuleId::BarrierStride,
     finds: "A barrier view with a slice whose step is not 1, on any axis of any indexer, whatever its length and \
         even if it never runs.",
     why: "Mosaic GPU reduces a barrier view to one base index, and lowering refuses a stride. JAX 0.10.0 drops it \
@@ -30,7 +28,6 @@ loops = ["n in range(4)"]
 "#,
     applies,
     obligation,
-    judge: Judge::Once(barrier::stride),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::barrier;
 use crate::rules::{Applies, Rule, when_site};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "mma-barrier",
+    id: RuleId::MmaBarrier,
     finds: "A barrier without `orders_tensor_core` that is given to `tcgen05_mma` or `tcgen05_commit_arrive`.",
     why: "Waiting on it would not order the tensor core's accesses, and JAX refuses it.",
     help: "create the barrier with `orders_tensor_core=True`",
@@ -31,7 +29,6 @@ orders_tensor_core = true
 "#,
     applies,
     obligation,
-    judge: Judge::Once(barrier::mma),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

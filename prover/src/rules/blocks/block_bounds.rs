@@ -1,12 +1,10 @@
 use crate::logic::{ONE, Term, Terms, ZERO};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::blocks::BlockRule;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Block, Spec, Subject};
+use crate::spec::{Block, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "block-bounds",
+    id: RuleId::BlockBounds,
     finds: "An index map that returns a block outside its array. A partial last block is fine: the block only \
         has to start inside.",
     why: "The pipeline copies from or to memory that is not the array's. A TPU halts or corrupts another \
@@ -32,7 +30,6 @@ index_map = "lambda i: (i, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Blocks(BlockRule::Bounds),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::Term;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Block, Spec, Subject};
+use crate::spec::{Block, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "block-divides",
+    id: RuleId::BlockDivides,
     finds: "A block size that does not divide its array dimension. It is checked under `--strict`.",
     why: "The last block is padded with garbage. That is legal, but a kernel that reduces over the block \
         without a mask folds the garbage into its result.",
@@ -31,7 +29,6 @@ index_map = "lambda i: (i, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(block_shape::block_divides),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,11 +1,9 @@
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::blocks::BlockRule;
 use crate::rules::{Applies, Rule, when_output};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject, Waiver};
 
 pub static RULE: Rule = Rule {
-    id: "coverage",
+    id: RuleId::Coverage,
     finds: "A part of an output that no step writes.",
     why: "Pallas does not initialise outputs, so that part holds whatever was in memory. JAX does not check \
         this.",
@@ -30,12 +28,11 @@ index_map = "lambda i: (i, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Blocks(BlockRule::Coverage),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
     match when_output(spec, subject, |_| true) {
-        Applies::Yes if spec.operand(subject).aliased => Applies::Waived("the output is aliased to an input"),
+        Applies::Yes if spec.operand(subject).aliased => Applies::Waived(Waiver::AliasedOutput),
         applies => applies,
     }
 }

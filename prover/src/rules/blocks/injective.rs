@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, ONE};
 use crate::prove::{Obligation, Span, Symbolic};
-use crate::reference::Judge;
-use crate::reference::blocks::BlockRule;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "injective",
+    id: RuleId::Injective,
     finds: "Two steps that share an output block, even in a row. It is checked under `--strict`, or for an \
         output with `injective = true`.",
     why: "A kernel that assigns its output instead of accumulating loses the earlier step's result.",
@@ -33,7 +31,6 @@ injective = true
 "#,
     applies,
     obligation,
-    judge: Judge::Blocks(BlockRule::Injective),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

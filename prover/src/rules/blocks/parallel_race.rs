@@ -1,12 +1,10 @@
 use crate::logic::FALSE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::blocks::BlockRule;
 use crate::rules::{Applies, Rule, when_output};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject, Waiver};
 
 pub static RULE: Rule = Rule {
-    id: "parallel-race",
+    id: RuleId::ParallelRace,
     finds: "Two steps that differ on a parallel axis and write overlapping output windows. On a GPU every axis \
         is parallel, and \
         the stores that a spec lists with `writes` are compared element by element.",
@@ -35,19 +33,18 @@ index_map = "lambda i, k: (i, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Blocks(BlockRule::Race),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
     if let Subject::Site(n) = subject {
         // One check covers all the stores to an array.
-        return Applies::when(spec.writers(subject).first() == Some(&n));
+        return Applies::when(spec.writers(subject, RuleId::ParallelRace).first() == Some(&n));
     }
     let mut arrays = spec.sites.iter().filter_map(|site| site.store.as_ref()).map(|store| &store.array);
     match when_output(spec, subject, |_| spec.grid.iter().any(|axis| axis.parallel)) {
         Applies::Yes if !spec.operand(subject).stores_checked => Applies::Yes,
         Applies::Yes if !arrays.any(|array| *array == spec.label(subject).name) => {
-            Applies::Waived("`stores_checked` is set, and no store `writes` it")
+            Applies::Waived(Waiver::NoListedStore)
         }
         _ => Applies::No,
     }
@@ -55,7 +52,7 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     if matches!(subject, Subject::Site(_)) {
-        return s.stores(&s.spec.writers(subject));
+        return s.stores(&s.spec.writers(subject, RuleId::ParallelRace));
     }
     let key = s.grid.iter().zip(&s.spec.grid).filter(|(_, axis)| axis.parallel).map(|(axis, _)| axis.var).collect();
     Obligation::Apart { tolerant: FALSE, window: s.window(s.operand(subject)), domain: s.steps(), key }

@@ -1,11 +1,9 @@
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::blocks::BlockRule;
 use crate::rules::{Applies, Rule, when_output};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{RuleId, Spec, Subject, Target, Waiver};
 
 pub static RULE: Rule = Rule {
-    id: "revisit",
+    id: RuleId::Revisit,
     finds: "An output block that the grid leaves and later returns to. Steps in a row may share a block: that is \
         how a reduction accumulates.",
     why: "A TPU stores an output block when the index changes, and does not load it again. On the second visit \
@@ -32,13 +30,12 @@ index_map = "lambda i, k: (i, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Blocks(BlockRule::Revisit),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
     match when_output(spec, subject, |_| spec.target == Target::Tpu) {
-        Applies::Yes if spec.operand(subject).aliased => Applies::Waived("the output is aliased to an input"),
-        Applies::Yes if spec.operand(subject).revisit_any => Applies::Waived("the output has RevisitMode.ANY"),
+        Applies::Yes if spec.operand(subject).aliased => Applies::Waived(Waiver::AliasedOutput),
+        Applies::Yes if spec.operand(subject).revisit_any => Applies::Waived(Waiver::RevisitModeAny),
         applies => applies,
     }
 }

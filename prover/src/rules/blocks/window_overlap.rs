@@ -1,12 +1,10 @@
 use crate::logic::FALSE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::blocks::BlockRule;
 use crate::rules::{Applies, Rule, when_output};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{RuleId, Spec, Subject, Target};
 
 pub static RULE: Rule = Rule {
-    id: "window-overlap",
+    id: RuleId::WindowOverlap,
     finds: "Two different `Element` or `BoundedSlice` windows of an output that share some elements.",
     why: "Each window is stored whole and none is loaded first, so the later one overwrites the shared part. \
         JAX's interpreter compares only equal windows, and misses this.",
@@ -31,7 +29,6 @@ index_map = "lambda i: (i * 8, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Blocks(BlockRule::Overlap),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

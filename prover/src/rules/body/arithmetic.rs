@@ -1,12 +1,10 @@
 use crate::logic::TRUE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::{evaluation, nothing_more};
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "arithmetic",
+    id: RuleId::Arithmetic,
     finds: "A division by zero, or a shift by a count outside 0..31, whose result is used. The arm that a \
         `where` drops is not used.",
     why: "The result is undefined on an accelerator, although a CPU returns a value.",
@@ -31,7 +29,6 @@ index_map = "lambda i: (where(i > 0, 3 // i, 0), 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Evaluation(evaluation::arithmetic, nothing_more),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

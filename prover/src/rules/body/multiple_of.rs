@@ -1,12 +1,10 @@
 use crate::logic::TRUE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::{evaluation, nothing_more};
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "multiple-of",
+    id: RuleId::MultipleOf,
     finds: "A `pl.multiple_of(x, n)` whose `x` is not a multiple of `n`.",
     why: "The compiler trusts the promise and emits aligned accesses, which then touch the wrong elements with \
         no error.",
@@ -27,7 +25,6 @@ loops = ["t in range(4)"]
 "#,
     applies,
     obligation,
-    judge: Judge::Evaluation(evaluation::promises, nothing_more),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

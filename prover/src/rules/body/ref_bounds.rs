@@ -1,12 +1,10 @@
 use crate::logic::TRUE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::{evaluation, slice};
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "ref-bounds",
+    id: RuleId::RefBounds,
     finds: "A load, store or TPU DMA that leaves its ref or a view of it, or a read outside a table. A Mosaic \
         GPU copy may run past its array, since TMA fills with zeros.",
     why: "Unlike a partial block, a slice in the body is not padded: it reads or overwrites whatever lies next \
@@ -28,7 +26,6 @@ loops = ["t in range(2)"]
 "#,
     applies,
     obligation,
-    judge: Judge::Evaluation(evaluation::table_reads, slice::ref_bounds),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

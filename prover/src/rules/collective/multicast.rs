@@ -1,12 +1,10 @@
 use crate::logic::ONE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "multicast",
+    id: RuleId::Multicast,
     finds: "A multicast copy whose leading axes cannot be divided among the blocks. Each axis in turn must be a \
         multiple of the blocks that are left, or divide them. A swizzled copy cannot use its last axis.",
     why: "Each block issues one part of the load, and lowering refuses a slice that it cannot split.",
@@ -35,7 +33,6 @@ collective_axes = ["x"]
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(collective::multicast),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

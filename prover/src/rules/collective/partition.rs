@@ -1,11 +1,9 @@
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "partition",
+    id: RuleId::Partition,
     finds: "A partitioned copy whose slice does not split evenly among the blocks. The axis counts from after \
         integer indices are dropped.",
     why: "Each block loads an equal share, so an odd extent leaves a row that nobody loads. JAX refuses it, \
@@ -37,7 +35,6 @@ partitioned_axis = 0
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(collective::partition),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

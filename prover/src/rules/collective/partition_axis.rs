@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, ONE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Behaviour, Direction, Spec, Subject};
+use crate::spec::{Behaviour, Direction, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "partition-axis",
+    id: RuleId::PartitionAxis,
     finds: "A partitioned axis that the slice does not have, once integer indices are dropped.",
     why: "JAX does not validate it: one too large raises an unrelated `IndexError`, and -1 can pick a squeezed \
         axis.",
@@ -37,7 +35,6 @@ partitioned_axis = 1
 "#,
     applies,
     obligation,
-    judge: Judge::Once(collective::axis),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

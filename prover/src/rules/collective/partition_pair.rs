@@ -1,12 +1,10 @@
 use crate::logic::{ONE, Term};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Behaviour, Direction, Spec, Subject};
+use crate::spec::{Behaviour, Direction, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "partition-pair",
+    id: RuleId::PartitionPair,
     finds: "A partitioned copy that is not over exactly one cluster axis of size 2. That axis must be the \
         cluster's last; before JAX 0.12, the whole cluster must have 2 blocks instead.",
     why: "The hardware partitions a load only between two neighbouring blocks, and lowering refuses anything \
@@ -38,7 +36,6 @@ partitioned_axis = 0
 "#,
     applies,
     obligation,
-    judge: Judge::Once(collective::pair),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

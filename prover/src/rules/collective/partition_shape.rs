@@ -1,12 +1,10 @@
 use crate::logic::FALSE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "partition-shape",
+    id: RuleId::PartitionShape,
     finds: "A copy whose SMEM buffer does not have the shape of one block's share of the slice.",
     why: "JAX refuses it. A partitioned copy names the whole slice, but each block's buffer holds only its own \
         half.",
@@ -39,7 +37,6 @@ smem_shape = [64, 64]
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(tma::smem_shape),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::ZERO;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::collective;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "partition-shares",
+    id: RuleId::PartitionShares,
     finds: "A partitioned copy whose blocks name different slices, so that their shares are not disjoint parts \
         of one slice.",
     why: "Each block adds its own share's offset to the slice that it names. If the index already depends on \
@@ -38,7 +36,6 @@ partitioned_axis = 0
 "#,
     applies,
     obligation,
-    judge: Judge::Points(collective::shares),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

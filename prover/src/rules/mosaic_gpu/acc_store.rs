@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, ONE, ZERO};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::slice;
 use crate::rules::{Applies, Rule, when_site};
-use crate::spec::{IndexKind, SiteKind, Spec, Subject};
+use crate::spec::{IndexKind, RuleId, SiteKind, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "acc-store",
+    id: RuleId::AccStore,
     finds: "A store to only part of a WGMMA accumulator.",
     why: "An accumulator lives in registers and is replaced whole, so JAX refuses while tracing.",
     help: "load it, update the array, and store all of it",
@@ -30,7 +28,6 @@ accumulator = true
 "#,
     applies,
     obligation,
-    judge: Judge::Once(slice::accumulator),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::launch;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "cluster-rank",
+    id: RuleId::ClusterRank,
     finds: "A cluster of more than 3 axes.",
     why: "CUDA's clusters have three, and JAX refuses more.",
     help: "merge two axes, and recover them with `//` and `%`",
@@ -28,7 +26,6 @@ shape = [128]
 "#,
     applies,
     obligation,
-    judge: Judge::Once(launch::cluster_rank),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use super::at_most;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::launch;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "smem",
+    id: RuleId::Smem,
     finds: "A kernel that needs more than 232,448 bytes of shared memory, the most that an H100 or B200 gives \
         one block.",
     why: "Lowering refuses it.",
@@ -29,7 +27,6 @@ shape = [128]
 "#,
     applies,
     obligation,
-    judge: Judge::Once(launch::smem),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

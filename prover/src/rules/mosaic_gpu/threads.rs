@@ -1,12 +1,10 @@
 use super::at_most;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::launch;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Behaviour, Spec, Subject};
+use crate::spec::{Behaviour, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "threads",
+    id: RuleId::Threads,
     finds: "A kernel with more than 15 warpgroups, or 16 before JAX 0.12.",
     why: "Each is 128 CUDA threads, and JAX refuses more than 2048 in a block. Newer versions also reserve one of the \
         block's 16 hardware barriers for each warpgroup, and one for the block.",
@@ -29,7 +27,6 @@ shape = [128]
 "#,
     applies,
     obligation,
-    judge: Judge::Once(launch::threads),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use super::at_most;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::launch;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tmem",
+    id: RuleId::Tmem,
     finds: "A kernel that needs more than 512 columns of tensor memory.",
     why: "A Blackwell SM has no more, and lowering refuses.",
     help: "use a narrower accumulator, or fewer of them",
@@ -28,7 +26,6 @@ shape = [128]
 "#,
     applies,
     obligation,
-    judge: Judge::Once(launch::tmem),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

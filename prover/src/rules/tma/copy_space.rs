@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Direction, Space, Spec, Subject};
+use crate::spec::{Direction, RuleId, Space, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "copy-space",
+    id: RuleId::CopySpace,
     finds: "A load that does not go from GMEM to SMEM, or a store that does not go from SMEM to GMEM.",
     why: "TMA moves data only between those two, and JAX refuses while tracing.",
     help: "check the order of the source and the destination",
@@ -30,7 +28,6 @@ spaces = ["gmem", "smem"]
 "#,
     applies,
     obligation,
-    judge: Judge::Once(tma::spaces),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

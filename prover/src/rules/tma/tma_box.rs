@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, ONE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Behaviour, Direction, Spec, Subject};
+use crate::spec::{Behaviour, Direction, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tma-box",
+    id: RuleId::TmaBox,
     finds: "A copy whose box, after partitioning, tiling and the multicast split, has an axis longer than 256. A \
         contiguous copy with no swizzle, collective or reduction is exempt if it is a store, or a load that \
         does not fill with zeros.",
@@ -30,7 +28,6 @@ index = "[:256, :32]"
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(tma::box_size),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

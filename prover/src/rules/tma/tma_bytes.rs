@@ -1,12 +1,10 @@
 use crate::logic::ZERO;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Direction, Spec, Subject};
+use crate::spec::{Direction, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tma-bytes",
+    id: RuleId::TmaBytes,
     finds: "Under the Lane lowering, a load that is not a multiple of 128 bytes, unless its barrier orders the \
         tensor core.",
     why: "Each of a warpgroup's 128 threads accounts for an equal part of the bytes, and lowering refuses.",
@@ -31,7 +29,6 @@ index = "[:2]"
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(tma::bytes),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{Term, ZERO};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tma-rank",
+    id: RuleId::TmaRank,
     finds: "A copy that needs more than 5 axes. Tiling adds axes; those of length 1 in both the array and the \
         box are dropped from JAX 0.10.1 on, and squeezed ones merge into one.",
     why: "A TMA descriptor has 5 axes, and lowering refuses more.",
@@ -29,7 +27,6 @@ index = "[0, 0]"
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(tma::rank),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::ONE;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tma-row",
+    id: RuleId::TmaRow,
     finds: "A copy whose box has a last axis that is not a multiple of 16 bytes.",
     why: "TMA moves rows in units of 16 bytes, and lowering refuses.",
     help: "widen the slice's last axis to a multiple of 16 bytes",
@@ -28,7 +26,6 @@ index = "[:, :8]"
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(tma::row),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,11 +1,9 @@
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_copy};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{RuleId, Spec, Subject, Target};
 
 pub static RULE: Rule = Rule {
-    id: "tma-step",
+    id: RuleId::TmaStep,
     finds: "A Mosaic GPU copy whose GMEM slice has a step other than 1.",
     why: "The default lowering drops the step without a word, so `0:64:2` copies rows 0 to 31.",
     help: "reshape the array so that the wanted rows are a plain slice of it",
@@ -27,7 +25,6 @@ index = "[:, 0]"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(tma::step),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{Term, ZERO};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Behaviour, Spec, Subject};
+use crate::spec::{Behaviour, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tma-stride",
+    id: RuleId::TmaStride,
     finds: "A copy from or to an array whose strides, other than the last, are not multiples of 16 bytes.",
     why: "TMA needs aligned rows, and lowering refuses.",
     help: "pad the array's last axis to a multiple of 16 bytes",
@@ -28,7 +26,6 @@ index = "[:, :32]"
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(tma::stride),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, ONE, ZERO};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tma-swizzle",
+    id: RuleId::TmaSwizzle,
     finds: "A swizzle that is not 32, 64 or 128 bytes, or that differs from the bytes in the last axis of a \
         tile.",
     why: "The swizzle permutes exactly one row, and JAX refuses any other width.",
@@ -33,7 +31,6 @@ swizzle = 128
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(tma::swizzle),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,11 +1,9 @@
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tma;
 use crate::rules::{Applies, Rule, when_gpu_copy};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tma-tile",
+    id: RuleId::TmaTile,
     finds: "A tiling that does not divide the slice, or does not divide an array that is larger than one tile.",
     why: "TMA sees the array as whole tiles, and lowering refuses a partial one.",
     help: "pad the array and the slice to whole tiles",
@@ -29,7 +27,6 @@ tiling = [8, 32]
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(tma::tile),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

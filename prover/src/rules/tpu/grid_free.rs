@@ -1,12 +1,10 @@
 use super::is_lowered;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "grid-free",
+    id: RuleId::GridFree,
     finds: "A TPU kernel with no grid whose block is not the whole array at index 0.",
     why: "With no grid there is no pipeline to cut a window, and lowering refuses the call.",
     help: "drop the block shape, or use `grid = [1]`",
@@ -30,7 +28,6 @@ index_map = "lambda: (0, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(block_shape::grid_free),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

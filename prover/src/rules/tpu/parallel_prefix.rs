@@ -1,13 +1,11 @@
 use super::is_lowered;
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::launch;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "parallel-prefix",
+    id: RuleId::ParallelPrefix,
     finds: "A parallel grid axis after an arbitrary one, on a TPU.",
     why: "JAX's TPU interpreter refuses the kernel, so it cannot be tested on a CPU. Lowering accepts it.",
     help: "move the parallel axes to the front of the grid, or mark this one \"arbitrary\"",
@@ -33,7 +31,6 @@ index_map = "lambda i, k: (i, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(launch::parallel_prefix),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tpu;
 use crate::rules::{Applies, Rule, when_site};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{RuleId, Spec, Subject, Target};
 
 pub static RULE: Rule = Rule {
-    id: "tpu-advanced",
+    id: RuleId::TpuAdvanced,
     finds: "A TPU ref indexed with an array of integers.",
     why: "The TensorCore cannot gather from a ref, and both lowering and the interpreter refuse.",
     help: "loop over the indices, or load a slice and gather from the value",
@@ -24,7 +22,6 @@ index = "[0:3:2, :]"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(tpu::advanced),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use super::is_lowered;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{MemorySpace, Spec, Subject};
+use crate::spec::{MemorySpace, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tpu-any",
+    id: RuleId::TpuAny,
     finds: "A TPU operand in `ANY` or HBM whose block is not the whole array under a map of literal zeros.",
     why: "Such an operand is not pipelined, so lowering refuses to cut a window from it.",
     help: "drop the block shape and index map, and slice the ref in the body",
@@ -32,7 +30,6 @@ memory_space = "any"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(block_shape::tpu_any),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

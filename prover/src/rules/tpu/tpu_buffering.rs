@@ -1,13 +1,11 @@
 use super::is_windowed;
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tpu;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{MemorySpace, Spec, Subject};
+use crate::spec::{MemorySpace, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tpu-buffering",
+    id: RuleId::TpuBuffering,
     finds: "A TPU `pallas_call` operand with other than 1 or 2 buffers, with lookahead, or with \
         `RevisitMode.ANY` and 2 buffers.",
     why: "Lowering refuses it. Only `emit_pipeline` has deeper buffering.",
@@ -34,7 +32,6 @@ buffers = 2
 "#,
     applies,
     obligation,
-    judge: Judge::Once(tpu::buffering),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

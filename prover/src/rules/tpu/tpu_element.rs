@@ -1,13 +1,11 @@
 use super::is_windowed;
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tpu;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Block, Spec, Subject};
+use crate::spec::{Block, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tpu-element",
+    id: RuleId::TpuElement,
     finds: "A TPU block that mixes `Element` dimensions with blocked ones. Squeezed ones may join either.",
     why: "Lowering refuses it.",
     help: "make every dimension an `Element`, and return element offsets for all of them",
@@ -31,7 +29,6 @@ index_map = "lambda i: (i * 8, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(tpu::element),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

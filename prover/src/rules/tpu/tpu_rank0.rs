@@ -1,12 +1,10 @@
 use super::is_lowered;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tpu-rank0",
+    id: RuleId::TpuRank0,
     finds: "A TPU operand of rank 0 that is not in SMEM.",
     why: "Vector memory cannot hold a scalar, and lowering refuses.",
     help: "put it in SMEM, or give it the shape (1, 1)",
@@ -29,7 +27,6 @@ memory_space = "smem"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(block_shape::tpu_rank0),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

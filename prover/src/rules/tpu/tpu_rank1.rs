@@ -1,12 +1,10 @@
 use super::is_lowered;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tpu-rank1",
+    id: RuleId::TpuRank1,
     finds: "A TPU block of rank 1 that is not the whole array, a multiple of 1024, or a power of two that fills \
         a row of 128 32-bit lanes.",
     why: "Lowering refuses it.",
@@ -31,7 +29,6 @@ index_map = "lambda i: (i,)"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(block_shape::tpu_rank1),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, TRUE};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::tpu;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{MemorySpace, Spec, Subject, Target};
+use crate::spec::{MemorySpace, RuleId, Spec, Subject, Target};
 
 pub static RULE: Rule = Rule {
-    id: "tpu-space",
+    id: RuleId::TpuSpace,
     finds: "A TPU operand in a GPU's memory space.",
     why: "Lowering refuses it.",
     help: "use `pl.ANY` where a GPU kernel has GMEM",
@@ -30,7 +28,6 @@ memory_space = "any"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(tpu::space),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

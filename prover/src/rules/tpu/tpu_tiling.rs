@@ -1,13 +1,11 @@
 use super::is_lowered;
 use crate::logic::Term;
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::block_shape;
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Spec, Subject};
+use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
-    id: "tpu-tiling",
+    id: RuleId::TpuTiling,
     finds: "A TPU block of rank 2 or more whose last two sizes are not multiples of 8 and 128, or the array's \
         own. A squeezed axis counts as size 1.",
     why: "Vector memory is laid out in (8, 128) tiles, and lowering refuses a block that cuts one.",
@@ -32,7 +30,6 @@ index_map = "lambda i: (i, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(block_shape::tpu_tiling),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, TRUE, ZERO};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::triton;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Block, Spec, Subject, Target};
+use crate::spec::{Block, RuleId, Spec, Subject, Target};
 
 pub static RULE: Rule = Rule {
-    id: "triton-features",
+    id: RuleId::TritonFeatures,
     finds: "A Triton kernel with a dynamic grid bound, an index map that reads a table, `Element` padding or a \
         `pipeline_mode`.",
     why: "The Triton back end has none of these, and lowering refuses.",
@@ -33,7 +31,6 @@ index_map = "lambda i: (i * 8, 0)"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(triton::features),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

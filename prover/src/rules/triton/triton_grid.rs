@@ -1,12 +1,10 @@
 use crate::logic::{FALSE, ONE, TRUE, ZERO};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::triton;
 use crate::rules::{Applies, Rule};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{RuleId, Spec, Subject, Target};
 
 pub static RULE: Rule = Rule {
-    id: "triton-grid",
+    id: RuleId::TritonGrid,
     finds: "A Triton grid too large to launch. The axes before the last two merge into CUDA's x axis, as do \
         later ones up to the last that exceeds 65,535, and x must stay below 2**31 - 1. Axes that `vmap` adds \
         count as the last.",
@@ -32,7 +30,6 @@ index = "[:]"
 "#,
     applies,
     obligation,
-    judge: Judge::Once(triton::grid),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

@@ -1,12 +1,10 @@
 use crate::logic::{Term, ZERO};
 use crate::prove::{Obligation, Symbolic};
-use crate::reference::Judge;
-use crate::reference::judges::triton;
 use crate::rules::{Applies, Rule, when_site};
-use crate::spec::{Spec, Subject, Target};
+use crate::spec::{RuleId, Spec, Subject, Target};
 
 pub static RULE: Rule = Rule {
-    id: "triton-pow2",
+    id: RuleId::TritonPow2,
     finds: "A Triton load, store or value whose number of elements is not a power of two. The block itself may \
         have any size.",
     why: "Triton has no other tensors, and lowering refuses.",
@@ -29,7 +27,6 @@ index = "[:8]"
 "#,
     applies,
     obligation,
-    judge: Judge::SliceShape(triton::pow2),
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {

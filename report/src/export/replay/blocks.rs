@@ -9,7 +9,7 @@ use super::{Finding, LARGEST_ARRAY};
 use gridproof::check;
 use gridproof::reference::blocks::{BlockRule, Layout};
 use gridproof::reference::tuple;
-use gridproof::spec::{Block, Point};
+use gridproof::spec::{Block, Point, RuleId};
 
 /// The interpreter takes some milliseconds a step.
 const LONGEST_RUN: usize = 256;
@@ -60,7 +60,7 @@ impl Replay<'_> {
             Some(last) => steps.iter().position(|step| *step == last.step),
             None => Some(steps.len()).filter(|count| (1..=LONGEST_RUN).contains(count)),
         };
-        let revisit = gridproof::rules::find("revisit").filter(|_| layout.operand.output);
+        let revisit = layout.operand.output.then(|| gridproof::rules::get(RuleId::Revisit));
         let clean = |end: usize| {
             let visits = check::visits(world, *subject, &steps[..end], revisit.as_slice());
             visits.iter().all(|visit| visit.marks.is_empty() && layout.stray_dim(&visit.window).is_none())

@@ -7,7 +7,7 @@ use super::Finding;
 use super::lowering::{array, indexers, lower};
 use gridproof::reference::tuple;
 use gridproof::reference::view::View;
-use gridproof::spec::{Barrier, Direction, Dtype, Site, SiteKind, Space, Subject, Target, Transfer};
+use gridproof::spec::{Barrier, Direction, Dtype, RuleId, Site, SiteKind, Space, Subject, Target, Transfer};
 
 /// A larger buffer would be refused for its size, before the copy itself is looked at.
 const ROOMY_BITS: i128 = 8 * 200_000;
@@ -52,10 +52,13 @@ pub fn kernel(finding: &Finding) -> String {
     let outputs = std::iter::once(array([128], Dtype::FLOAT32)).chain(gmem).join(", ");
     let scratch = scratch.iter().map(|each| &each.1).join(", ");
     // Warpgroup lowering drops a slice's step, and a prefetch's collective axes, with no error.
-    let lane = spec.lane_lowering || rule == "tma-step" || statement.contains("async_prefetch");
+    let lane = spec.lane_lowering || rule == RuleId::TmaStep || statement.contains("async_prefetch");
     let lowering = if lane { "Lane" } else { "Warpgroup" };
-    let cluster =
-        if rule == "cluster-rank" || statement.contains("collective_axes") { &finding.world.cluster[..] } else { &[] };
+    let cluster = if rule == RuleId::ClusterRank || statement.contains("collective_axes") {
+        &finding.world.cluster[..]
+    } else {
+        &[]
+    };
     let (names, cluster) = (tuple((0..cluster.len()).map(axis_name)), tuple(cluster));
     let kernel = formatdoc! {r#"
 
@@ -90,11 +93,11 @@ fn resources(finding: &Finding) -> Parts {
     let (launch, mut parts) = (finding.spec.launch, Parts::default());
     let amount = |written: Option<_>| written.map_or(0, |written| finding.eval().value(written));
     match finding.check.rule.id {
-        "threads" => {
+        RuleId::Threads => {
             parts.options = format!("    num_threads={},\n    thread_name=\"thread\",\n", amount(launch.num_threads))
         }
-        "smem" => parts.scratch.push(("smem", format!("plgpu.SMEM(({},), jnp.int8)", amount(launch.smem_bytes)))),
-        "tmem" => {
+        RuleId::Smem => parts.scratch.push(("smem", format!("plgpu.SMEM(({},), jnp.int8)", amount(launch.smem_bytes)))),
+        RuleId::Tmem => {
             parts.scratch.push(("tmem", format!("plgpu.TMEM((128, {}), jnp.float32)", amount(launch.tmem_columns))))
         }
         _ => {}
@@ -117,10 +120,11 @@ fn store_to_accumulator(view: &View, indexers: &[String]) -> Parts {
 
 fn use_barrier(finding: &Finding, barrier: &Barrier, view: &View, path: &str) -> Parts {
     let rule = finding.check.rule.id;
-    let arrivals = barrier.num_arrivals.filter(|_| rule == "barrier-arrivals").map_or(1, |n| finding.eval().value(n));
+    let arrivals =
+        barrier.num_arrivals.filter(|_| rule == RuleId::BarrierArrivals).map_or(1, |n| finding.eval().value(n));
     // Every release takes an integer, and only some take a shape.
     let count = if let [count] = view.array[..] { count.to_string() } else { tuple(&view.array) };
-    let operation = if rule == "mma-barrier" { "tcgen05_commit_arrive" } else { "barrier_arrive" };
+    let operation = if rule == RuleId::MmaBarrier { "tcgen05_commit_arrive" } else { "barrier_arrive" };
     Parts {
         scratch: vec![("barriers", format!("plgpu.Barrier(num_barriers={count}, num_arrivals={arrivals})"))],
         statement: format!("plgpu.{operation}(barriers{path})"),
@@ -131,16 +135,17 @@ fn use_barrier(finding: &Finding, barrier: &Barrier, view: &View, path: &str) ->
 fn copy(finding: &Finding, site: &Site, transfer: &Transfer, view: &View, path: &str) -> Parts {
     let (rule, mut shape) = (finding.check.rule.id, view.shape.clone());
     match (&transfer.smem_shape, transfer.valid_axis(site)) {
-        (Some((written, _)), _) if rule == "partition-shape" => shape = finding.eval().values(written),
+        (Some((written, _)), _) if rule == RuleId::PartitionShape => shape = finding.eval().values(written),
         (_, Some(axis)) => transfer.collective.iter().for_each(|&at| shape[axis] /= finding.world.cluster[at]),
         _ => {}
     }
     let tiling = (!transfer.tiling.is_empty()).then(|| format!("plgpu.TilingTransform({})", tuple(&transfer.tiling)));
     let swizzle = transfer.swizzle.map(|bytes| format!("plgpu.SwizzleTransform({bytes})"));
     // JAX looks at these first, so they are left out where they cannot matter.
-    let unaffected = rule.starts_with("partition") || matches!(rule, "copy-space" | "tma-step" | "tma-bytes");
+    let unaffected =
+        rule.is_about_partitions() || matches!(rule, RuleId::CopySpace | RuleId::TmaStep | RuleId::TmaBytes);
     let transforms = tiling.into_iter().chain(swizzle).filter(|_| !unaffected).collect_vec();
-    let needs_buffer = !transforms.is_empty() || matches!(rule, "copy-space" | "partition-shape");
+    let needs_buffer = !transforms.is_empty() || matches!(rule, RuleId::CopySpace | RuleId::PartitionShape);
     let transforms = tuple(transforms);
     let smem = format!("plgpu.SMEM({}, jnp.dtype({:?}), transforms={transforms})", tuple(&shape), site.dtype.name);
     let barrier =
@@ -155,7 +160,7 @@ fn copy(finding: &Finding, site: &Site, transfer: &Transfer, view: &View, path: 
     );
     let usual =
         if transfer.direction == Direction::Store { [Space::Smem, Space::Gmem] } else { [Space::Gmem, Space::Smem] };
-    let spaces = transfer.spaces.filter(|_| rule == "copy-space").map_or(usual, |given| given.0);
+    let spaces = transfer.spaces.filter(|_| rule == RuleId::CopySpace).map_or(usual, |given| given.0);
     // A memory that no copy takes is refused just as the other of these two is.
     let end = |at: usize| {
         if (spaces[at] == usual[at]) == (usual[at] == Space::Gmem) { format!("gmem{path}") } else { "smem".into() }

@@ -9,7 +9,7 @@ use super::{Finding, LARGEST_ARRAY};
 use gridproof::reference::view::{Pick, View};
 use gridproof::reference::{Eval, tuple};
 use gridproof::spec::graph::{Binary, Op};
-use gridproof::spec::{Expr, IndexKind, Point, Site, Subject};
+use gridproof::spec::{Expr, IndexKind, Point, RuleId, Site, Subject};
 
 impl Finding<'_> {
     /// The operations that the fault underlines.
@@ -29,7 +29,7 @@ impl Finding<'_> {
 
 /// A division, a shift or a promise.
 pub fn operation(finding: &Finding) -> Option<String> {
-    let promise = finding.check.rule.id == "multiple-of";
+    let promise = finding.check.rule.id == RuleId::MultipleOf;
     let (operands, claim) = finding.underlined().find_map(|op| {
         let &Op::Binary(op, a, b) = op else { return None };
         let claim = match (op, finding.eval().value(b)) {

@@ -8,7 +8,7 @@ use super::python::Function;
 use gridproof::reference::blocks::Layout;
 use gridproof::reference::view::{Pick, View};
 use gridproof::reference::{Eval, tuple};
-use gridproof::spec::{Block, Dtype, IndexKind, MemorySpace, Point, Subject, Target};
+use gridproof::spec::{Block, Dtype, IndexKind, MemorySpace, Point, RuleId, Subject, Target};
 
 const SMALL_ARRAY: &str = "jax.ShapeDtypeStruct((8, 128), jnp.float32)";
 
@@ -104,7 +104,7 @@ pub fn operand(finding: &Finding) -> String {
         MemorySpace::Semaphore => ", memory_space=pltpu.SEMAPHORE",
     };
     let buffered = operand.buffers.is_some() || operand.lookahead || operand.revisit_any;
-    if buffered && matches!(finding.check.rule.id, "tpu-buffering" | "triton-features") {
+    if buffered && matches!(finding.check.rule.id, RuleId::TpuBuffering | RuleId::TritonFeatures) {
         let lookahead = if operand.lookahead { ", use_lookahead=True" } else { "" };
         let revisit = if operand.revisit_any { ", revisit=pl.RevisitMode.ANY" } else { "" };
         spec += &format!(", pipeline_mode=pl.Buffered({}{lookahead}{revisit})", operand.buffers.unwrap_or(2));
@@ -133,7 +133,7 @@ pub fn launch(finding: &Finding) -> String {
             ("(1,)".into(), array(shape, spec.sites[n].dtype), body)
         }
         _ => {
-            let dynamic = |size| finding.check.rule.id == "triton-features" && spec.graph[size].uses.tables;
+            let dynamic = |size| finding.check.rule.id == RuleId::TritonFeatures && spec.graph[size].uses.tables;
             // The axes that `vmap` adds are launched last.
             let sizes = spec.grid.iter().zip(&finding.world.grid);
             let sizes = sizes.clone().skip(spec.vmapped).chain(sizes.take(spec.vmapped).rev());

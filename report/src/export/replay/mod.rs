@@ -16,7 +16,7 @@ use super::MARK;
 use crate::{printable, text};
 use gridproof::check::{Check, Kernel, Status};
 use gridproof::reference::{Eval, Fault, Judge, World};
-use gridproof::spec::{Spec, Subject, Target};
+use gridproof::spec::{RuleId, Spec, Subject, Target};
 
 /// The most elements that a script puts in an array.
 const LARGEST_ARRAY: i128 = 1 << 24;
@@ -55,17 +55,17 @@ impl<'a> Finding<'a> {
 /// `None` unless the check is refuted.
 pub fn script(kernel: &Kernel, check: &Check) -> Option<String> {
     let (spec, subject, found) = (&kernel.spec, check.subject, check.verdict.counterexample()?);
-    let bounds = kernel.checks.iter().find(|other| (other.rule.id, other.subject) == ("ref-bounds", subject));
+    let bounds = kernel.checks.iter().find(|other| (other.rule.id, other.subject) == (RuleId::RefBounds, subject));
     let reads_are_safe = bounds.is_some_and(|bounds| bounds.verdict.status() == Status::Proved);
     let world = &World::new(spec, &found.instance);
     let finding = &Finding { spec, world, check, subject, fault: &found.fault, reads_are_safe };
-    let body = match (check.rule.id, check.rule.judge, subject) {
-        ("arithmetic" | "multiple-of", ..) => indices::operation(finding),
-        ("ref-bounds", ..) => indices::table_read(finding).or_else(|| indices::overrun(finding)),
-        ("barrier-bounds", ..) => indices::overrun(finding),
-        ("partition-shares", ..) => indices::shares(finding),
-        ("parallel-prefix", ..) => Some(blocks::parallel_prefix(finding)),
-        ("block-divides", ..) => blocks::partial_block(finding),
+    let body = match (check.rule.id, Judge::of(check.rule.id), subject) {
+        (RuleId::Arithmetic | RuleId::MultipleOf, ..) => indices::operation(finding),
+        (RuleId::RefBounds, ..) => indices::table_read(finding).or_else(|| indices::overrun(finding)),
+        (RuleId::BarrierBounds, ..) => indices::overrun(finding),
+        (RuleId::PartitionShares, ..) => indices::shares(finding),
+        (RuleId::ParallelPrefix, ..) => Some(blocks::parallel_prefix(finding)),
+        (RuleId::BlockDivides, ..) => blocks::partial_block(finding),
         (_, Judge::Blocks(_), Subject::Site(_)) => indices::racing_stores(finding),
         (_, Judge::Blocks(rule), _) => blocks::run(finding, rule),
         (.., Subject::Operand(_)) => Some(lowering::operand(finding)),

@@ -1,0 +1,102 @@
+//! The names of the rules. What each one means is in the prover's `rules`.
+
+use std::fmt;
+
+macro_rules! rule_ids {
+    ($($variant:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum RuleId {
+            $($variant,)*
+            /// The check that a spec's sizes make sense. It is decided as a rule is, but no user can name it.
+            Sizes,
+        }
+
+        impl RuleId {
+            /// Every rule that a user can name, in the order of the reports.
+            pub const ALL: &[RuleId] = &[$(RuleId::$variant,)*];
+
+            /// As specs, flags and reports spell it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(RuleId::$variant => $name,)*
+                    RuleId::Sizes => "sizes",
+                }
+            }
+        }
+    };
+}
+
+rule_ids! {
+    BlockBounds = "block-bounds",
+    Revisit = "revisit",
+    Injective = "injective",
+    ParallelRace = "parallel-race",
+    WindowOverlap = "window-overlap",
+    Coverage = "coverage",
+    BlockDivides = "block-divides",
+    RefBounds = "ref-bounds",
+    Arithmetic = "arithmetic",
+    MultipleOf = "multiple-of",
+    TpuTiling = "tpu-tiling",
+    TpuRank1 = "tpu-rank1",
+    GridFree = "grid-free",
+    ParallelPrefix = "parallel-prefix",
+    TpuRank0 = "tpu-rank0",
+    TpuAny = "tpu-any",
+    TpuElement = "tpu-element",
+    TpuBuffering = "tpu-buffering",
+    TpuSpace = "tpu-space",
+    TpuAdvanced = "tpu-advanced",
+    Partition = "partition",
+    PartitionShares = "partition-shares",
+    PartitionPair = "partition-pair",
+    PartitionAxis = "partition-axis",
+    Multicast = "multicast",
+    PartitionShape = "partition-shape",
+    BarrierStride = "barrier-stride",
+    BarrierBounds = "barrier-bounds",
+    BarrierIndex = "barrier-index",
+    BarrierCount = "barrier-count",
+    BarrierSingle = "barrier-single",
+    BarrierArrivals = "barrier-arrivals",
+    MmaBarrier = "mma-barrier",
+    TmaStep = "tma-step",
+    TmaBox = "tma-box",
+    TmaRank = "tma-rank",
+    TmaStride = "tma-stride",
+    TmaRow = "tma-row",
+    TmaSwizzle = "tma-swizzle",
+    TmaTile = "tma-tile",
+    TmaBytes = "tma-bytes",
+    CopySpace = "copy-space",
+    ClusterRank = "cluster-rank",
+    Threads = "threads",
+    Smem = "smem",
+    Tmem = "tmem",
+    AccStore = "acc-store",
+    TritonPow2 = "triton-pow2",
+    TritonGrid = "triton-grid",
+    TritonFeatures = "triton-features",
+}
+
+impl RuleId {
+    pub fn parse(name: &str) -> Option<RuleId> {
+        RuleId::ALL.iter().copied().find(|id| id.name() == name)
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        RuleId::ALL.iter().map(|id| id.name())
+    }
+
+    /// Whether the rule is about a copy that the blocks of a cluster split between them.
+    pub fn is_about_partitions(self) -> bool {
+        use RuleId::*;
+        matches!(self, Partition | PartitionShares | PartitionPair | PartitionAxis | PartitionShape)
+    }
+}
+
+impl fmt::Display for RuleId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,49 @@
+//! What a checked kernel carries beside its verdicts. The `advice` module works these out.
+
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+pub struct Advice {
+    pub fix: Option<Fix>,
+    pub condition: Option<Condition>,
+    /// By the position of the check.
+    pub failing: BTreeMap<usize, Failing>,
+}
+
+impl Advice {
+    /// The statements with which the check at this position is proved.
+    pub fn condition_for(&self, at: usize) -> Option<&[String]> {
+        self.condition.as_ref().filter(|it| it.checks.binary_search(&at).is_ok()).map(|it| &it.statements[..])
+    }
+}
+
+/// A repaired spec that is proved.
+pub struct Fix {
+    pub repairs: Vec<Repair>,
+    /// The whole spec.
+    pub text: String,
+}
+
+#[derive(Clone)]
+pub struct Repair {
+    pub action: String,
+    /// How the kernel's result changes, if it does.
+    pub change: Option<&'static str>,
+}
+
+pub struct Condition {
+    /// Further entries for `assume`.
+    pub statements: Vec<String>,
+    /// The positions of the checks that are proved only with them.
+    pub checks: Vec<usize>,
+    /// Whether no other check is refuted or unknown.
+    pub complete: bool,
+}
+
+pub struct Failing {
+    /// Grid indices in execution order or, if `blocks`, the blocks that no step writes.
+    pub places: Vec<Vec<i128>>,
+    pub blocks: bool,
+    /// Whether there are others. `None` if the search could not tell.
+    pub more: Option<bool>,
+}
