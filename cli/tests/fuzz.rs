@@ -121,7 +121,7 @@ fn a_users_spec_is_searched_and_never_called_proved() {
 }
 
 #[test]
-fn a_search_reports_no_fault_that_rests_on_a_loose_value() {
+fn a_search_reports_no_fault_that_rests_on_an_inexact_value() {
     for name in ["loose_empty_range", "loose_limits_parameter", "loose_limits_table", "loose_table_bound"] {
         assert_eq!(gridproof(&format!("fuzz corpus/specs/{name}.toml --runs 30")).code, 3, "{name}");
     }

@@ -74,7 +74,7 @@ impl Case {
     }
 
     pub fn options(&self) -> Options {
-        Options { only: self.focus.into_iter().collect(), strict: true, effort: Effort::Hasty, ..Options::default() }
+        Options { only: self.focus.into_iter().collect(), strict: true, effort: Effort::Minimal, ..Options::default() }
     }
 }
 

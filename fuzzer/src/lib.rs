@@ -8,7 +8,7 @@ mod dice;
 mod document;
 pub mod generate;
 pub mod hunt;
-mod loose;
+mod inexact;
 pub mod oracle;
 mod round_trip;
 mod sample;

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::case::Planted;
 use crate::sample::Sampler;
-use crate::{Case, Dice, document, loose, round_trip, seeded_bytes};
+use crate::{Case, Dice, document, inexact, round_trip, seeded_bytes};
 
 /// In the reference engine's units.
 const ENUMERATION: u64 = 1 << 15;
@@ -175,12 +175,12 @@ impl Trial<'_> {
         }
         let refutations = answers.iter().filter_map(|(engine, verdict)| Some((*engine, verdict.counterexample()?)));
         for (engine, found) in refutations.clone().dedup_by(|a, b| a.1.instance == b.1.instance) {
-            if let Some(how) = loose::avoidable(self.spec, self.planned.rule, self.planned.subject, &found.instance) {
+            if let Some(how) = inexact::avoidable(self.spec, self.planned.rule, self.planned.subject, &found.instance) {
                 return self.object("loose", engine, format!("{}, but {how}", found.fault.message));
             }
         }
         // A walk tries every unknown value, and a fault is the earliest only for those that it reports.
-        let ordered = !loose::has_unknowns(self.spec, self.planned.subject);
+        let ordered = !inexact::has_unknowns(self.spec, self.planned.subject);
         for (engine, found) in refutations {
             if !self.really_happens(found) {
                 return self.object("false-alarm", engine, format!("{}, but not at that point", found.fault.message));

@@ -24,7 +24,7 @@ fn the_engines_agree_and_every_rule_is_often_proved_and_often_refuted() {
 }
 
 #[test]
-fn specs_with_loose_values_get_each_verdict() {
+fn specs_with_inexact_values_get_each_verdict() {
     for mark in ["inexact =", " in unknown("] {
         let only = [rules::find("ref-bounds").unwrap()];
         let cases = (0..).map(|number| generate::nth(1, number, &only)).filter(|case| case.text.contains(mark));

@@ -23,7 +23,7 @@ struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct Kernel<'a> {
+struct KernelEntry<'a> {
     name: &'a str,
     path: &'a str,
     verdict: &'static str,
@@ -205,7 +205,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
         reason: check.verdict.reason(),
         location: location(spec, check),
     });
-    fragment(&Kernel {
+    fragment(&KernelEntry {
         name: &spec.name,
         path: &spec.source.path,
         verdict: kernel.status().name(),

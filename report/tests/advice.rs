@@ -76,8 +76,8 @@ fn conditions_are_simple_and_sufficient() {
     let ranged = |grid| format!("grid = ['{grid}']\nparams.N = {{ min = 1, max = 1000000 }}");
     let table = |keys| format!("grid = [4]\nallow = ['coverage']\ntables = [{{ name = 't', shape = [4], {keys} }}]");
     let by_table = |keys, map| output(&table(keys), "[64, 128]", "[8, 128]", map);
-    let loose = by_table("inexact = 'computed'", "i: (t[i], 0)").replace("outputs", "inputs");
-    assert_eq!(common::check_with(&loose, Engine::Auto).status(), Status::Unknown);
+    let inexact = by_table("inexact = 'computed'", "i: (t[i], 0)").replace("outputs", "inputs");
+    assert_eq!(common::check_with(&inexact, Engine::Auto).status(), Status::Unknown);
     for (spec, wanted) in [
         (output(&ranged("N // 128"), "['N', 128]", "[128, 128]", "i: (i, 0)"), &["N % 128 == 0"][..]),
         (output(&ranged("N"), "[8000, 128]", "[8, 128]", "i: (i, 0)").replace("outputs", "inputs"), &["N < 1001"]),
@@ -93,7 +93,7 @@ fn conditions_are_simple_and_sufficient() {
             .replace("outputs", "inputs"),
             &["N <= cdiv(G * 8, 8) * 4"],
         ),
-        (loose, &["0 <= t < 8"]),
+        (inexact, &["0 <= t < 8"]),
         (by_table("min = 0, max = 99", "i: (t[i] - 16, 0)").replace("outputs", "inputs"), &["16 <= t < 24"]),
     ] {
         assert_eq!(advised(&spec, None).advice.condition.map(|it| it.statements).unwrap_or_default(), wanted, "{spec}");

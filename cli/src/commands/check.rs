@@ -31,10 +31,12 @@ pub struct Args {
     #[arg(long = "set", value_name = "NAME=VALUE")]
     settings: Vec<Setting>,
     /// Waive a rule
-    #[arg(long, value_name = "RULE", value_parser = inputs::RuleParser, hide_possible_values = true, value_delimiter = ',')]
+    #[arg(long, value_name = "RULE", value_parser = inputs::RuleParser, hide_possible_values = true)]
+    #[arg(value_delimiter = ',')]
     allow: Vec<&'static Rule>,
     /// Check only this rule
-    #[arg(long, value_name = "RULE", value_parser = inputs::RuleParser, hide_possible_values = true, value_delimiter = ',')]
+    #[arg(long, value_name = "RULE", value_parser = inputs::RuleParser, hide_possible_values = true)]
+    #[arg(value_delimiter = ',')]
     only: Vec<&'static Rule>,
     /// Count an undecided check of this rule, or of `all` rules, as unknown
     #[arg(long, value_name = "RULE", value_delimiter = ',')]

@@ -8,13 +8,13 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::digits::Digit;
-use super::kernel::{AXES, Kernel, Size};
+use super::sketch::{AXES, Size, Sketch};
 use crate::case::{self, Planted};
 use crate::document::{each_node, parse};
 
 pub const DTYPES: &[&str] = &["float32", "bfloat16", "int8", "float32", "int4", "bool"];
 
-impl Kernel<'_, '_> {
+impl Sketch<'_, '_> {
     pub fn lambda(&mut self, results: &[String]) -> String {
         let axes = AXES[..self.grid.len()].iter().map(|&axis| axis.to_owned());
         let tables: Vec<String> = match self.dice.below(4) {
@@ -83,7 +83,7 @@ impl Kernel<'_, '_> {
 
     fn random_digits(&mut self) -> Vec<Digit> {
         if self.rule == RuleId::RefBounds || self.dice.one_in(3) {
-            self.loose_table();
+            self.readable_table();
         }
         let digits = (0..self.dice.int(1..=2)).map(|_| {
             let (count, depth) = (self.size(1..=6), self.dice.int(1..=3) as u32);
@@ -127,7 +127,7 @@ impl Kernel<'_, '_> {
         self.symbolic = false;
         self.draw_grid(1..=2);
         let expression = self.expression(3);
-        let input = |kernel: &mut Self, result: String| json!([{"shape": [1], "block_shape": [1], "index_map": kernel.lambda(&[result])}]);
+        let input = |sketch: &mut Self, result: String| json!([{"shape": [1], "block_shape": [1], "index_map": sketch.lambda(&[result])}]);
         let plain = input(self, expression.clone());
         self.set("inputs", plain);
         let Ok(spec) = case::load("probe.toml", &to_toml(&self.keys)) else { return };

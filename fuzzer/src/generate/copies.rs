@@ -4,9 +4,9 @@ use gridproof::spec::RuleId;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::kernel::{Kernel, Size};
+use super::sketch::{Size, Sketch};
 
-impl Kernel<'_, '_> {
+impl Sketch<'_, '_> {
     pub fn copy(&mut self) {
         let rule = self.rule;
         self.set("target", "mosaic_gpu");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::kernel::{AXES, Kernel, Size};
+use super::sketch::{AXES, Size, Sketch};
 
 /// A value from 0 to `count - 1`. Together, the digits take each combination once.
 #[derive(Clone)]
@@ -13,7 +13,7 @@ pub struct Digit {
 
 const LONGEST_TABLE: i128 = 12;
 
-impl Kernel<'_, '_> {
+impl Sketch<'_, '_> {
     /// The first `axes` of the grid, shuffled by `rounds` steps.
     pub fn digits(&mut self, axes: usize, rounds: usize) -> Vec<Digit> {
         // A dynamic bound cannot be part of a shape, so such an axis has the size that it might reach.

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::kernel::{Kernel, Size};
+use super::sketch::{Size, Sketch};
 
 const EDGES: &[i128] =
     &[2147483647, -2147483648, 2147483646, -2147483647, 1073741824, 65536, 46341, 715827883, 255, 31, 32, -128];
@@ -25,10 +25,10 @@ const CALLS: &[&str] = &[
 ];
 const UNARY: &[&str] = &["-", "~", "abs", "not ", "int8", "uint8", "int16", "uint16", "sign"];
 
-impl Kernel<'_, '_> {
+impl Sketch<'_, '_> {
     pub fn expression(&mut self, depth: u32) -> String {
         let Some(depth) = depth.checked_sub(1) else { return self.leaf() };
-        let any = |kernel: &mut Self| if kernel.dice.one_in(3) { kernel.leaf() } else { kernel.expression(depth) };
+        let any = |sketch: &mut Self| if sketch.dice.one_in(3) { sketch.leaf() } else { sketch.expression(depth) };
         match self.dice.below(16) {
             0..=3 => format!("({} {} {})", any(self), self.dice.pick(&["+", "-", "*", "-"]), any(self)),
             4..=5 => format!("({} {} {})", any(self), self.dice.pick(&["//", "%"]), self.leaf()),

@@ -8,24 +8,24 @@ mod blocks;
 mod copies;
 mod digits;
 mod expression;
-mod kernel;
-mod loosen;
+mod inexact;
 mod mutate;
 mod sites;
+mod sketch;
 
 use gridproof::check;
 use gridproof::reference::{self, Budget};
 use gridproof::rules::{self, Rule};
 use gridproof::spec::{RuleId, to_toml};
 
-use self::kernel::Kernel;
-use self::loosen::loosen;
+use self::inexact::make_inexact;
+use self::sketch::Sketch;
 use crate::{Case, Dice, document, seeded_bytes};
 
 const BYTES: usize = 4096;
 const DRAWS: usize = 8;
 /// One case in this many gets inexact tables or unknown values.
-const LOOSE: usize = 5;
+const INEXACT: usize = 5;
 const QUICK_LOOK: u64 = 1 << 12;
 
 /// The rules with the most ways to go wrong, and how many more turns each gets.
@@ -53,12 +53,12 @@ pub fn case(bytes: &[u8], only: &[&'static Rule]) -> Case {
     let dice = &mut Dice::new(bytes);
     let case = exact_case(dice, only);
     // These choices come last, so that stored bytes which end before them keep their meaning.
-    if case.planted.is_some() || !dice.one_in(LOOSE) {
+    if case.planted.is_some() || !dice.one_in(INEXACT) {
         return case;
     }
     let keys = document::keys(&case.text).expect("a generated spec is TOML");
-    let mut loosened = (0..DRAWS).map(|_| Case { text: to_toml(&loosen(keys.clone(), dice)), ..case.clone() });
-    loosened.find(has_instance).unwrap_or(case)
+    let mut edited = (0..DRAWS).map(|_| Case { text: to_toml(&make_inexact(keys.clone(), dice)), ..case.clone() });
+    edited.find(has_instance).unwrap_or(case)
 }
 
 /// Whether the spec is valid, and a quick look does not show its assumptions to be contradictory.
@@ -76,9 +76,9 @@ fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
     let (want_fault, bit_vectors) = (dice.one_in(2), dice.one_in(16));
     let mut drawn = None;
     for _ in 0..DRAWS {
-        let mut kernel = Kernel::new(dice, rule.id);
-        let planted = kernel.build();
-        let case = Case { text: to_toml(&kernel.finish()), focus: Some(rule), planted, bit_vectors };
+        let mut sketch = Sketch::new(dice, rule.id);
+        let planted = sketch.build();
+        let case = Case { text: to_toml(&sketch.finish()), focus: Some(rule), planted, bit_vectors };
         match if case.planted.is_some() { Some(want_fault) } else { has_fault(&case) } {
             Some(faulty) if faulty == want_fault => return case,
             None if drawn.is_some() => {}
@@ -108,7 +108,7 @@ fn has_fault(case: &Case) -> Option<bool> {
 pub fn large_map(seed: u64, index: u64, bits: u32) -> String {
     let bytes = seeded_bytes(seed, index, BYTES);
     let dice = &mut Dice::new(&bytes);
-    let mut kernel = Kernel::new(dice, RuleId::Revisit);
-    kernel.large_map(bits, index % 2 == 1);
-    to_toml(&kernel.finish())
+    let mut sketch = Sketch::new(dice, RuleId::Revisit);
+    sketch.large_map(bits, index % 2 == 1);
+    to_toml(&sketch.finish())
 }

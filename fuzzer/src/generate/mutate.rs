@@ -2,7 +2,7 @@
 
 use gridproof::spec::syntax::{Ast, Infix, Kind};
 
-use super::kernel::Kernel;
+use super::sketch::Sketch;
 use crate::document::{each_node, parse};
 
 const SLIPS: &[(Infix, Infix)] = &[
@@ -17,7 +17,7 @@ const SLIPS: &[(Infix, Infix)] = &[
     (Infix::Shl, Infix::Shr),
 ];
 
-impl Kernel<'_, '_> {
+impl Sketch<'_, '_> {
     pub fn mutated(&mut self, expression: &str) -> String {
         let mut ast = parse(expression).expect("generated expressions parse");
         let mut count = 0;

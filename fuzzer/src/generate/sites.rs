@@ -5,9 +5,9 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::digits::Digit;
-use super::kernel::{AXES, Kernel, Size};
+use super::sketch::{AXES, Size, Sketch};
 
-impl Kernel<'_, '_> {
+impl Sketch<'_, '_> {
     /// A grid whose axes the body can name, and on Mosaic GPU perhaps a cluster.
     fn body_on(&mut self, target: &str, grid_rank: i128) {
         self.set("target", target);
@@ -19,7 +19,7 @@ impl Kernel<'_, '_> {
             self.scope.push("c".into());
         }
         if self.dice.one_in(4) {
-            self.loose_table();
+            self.readable_table();
         }
     }
 
@@ -70,16 +70,16 @@ impl Kernel<'_, '_> {
         let size = self.dice.int(0..=(extent.min + step - 1) / step).max(self.dice.int(0..=3).min(1));
         let room = extent.plus((-(size - 1).max(0) * step).max(1 - extent.min));
         let odd = matches!(self.rule, RuleId::BarrierIndex | RuleId::TpuAdvanced);
-        let value = |kernel: &mut Self, below: &Size| {
-            let depth = kernel.dice.below(3) as u32;
-            let value = if kernel.dice.one_in(4) {
-                kernel.dice.int(0..=below.min - 1).to_string()
+        let value = |sketch: &mut Self, below: &Size| {
+            let depth = sketch.dice.below(3) as u32;
+            let value = if sketch.dice.one_in(4) {
+                sketch.dice.int(0..=below.min - 1).to_string()
             } else {
-                kernel.below(below, depth)
+                sketch.below(below, depth)
             };
-            let value = if kernel.dice.one_in(8) { kernel.mutated(&value) } else { value };
-            if kernel.rule == RuleId::MultipleOf {
-                format!("multiple_of({value} * {}, {})", kernel.dice.pick(&[1, 2, 4]), kernel.size(1..=2))
+            let value = if sketch.dice.one_in(8) { sketch.mutated(&value) } else { value };
+            if sketch.rule == RuleId::MultipleOf {
+                format!("multiple_of({value} * {}, {})", sketch.dice.pick(&[1, 2, 4]), sketch.size(1..=2))
             } else {
                 value
             }

@@ -18,7 +18,7 @@ pub fn list(spec: &Spec, check: &Check, count: usize, options: &Options) -> Opti
     let found = check.verdict.counterexample()?;
     let (world, blocks) = (World::new(spec, &found.instance), found.fault.points.is_empty());
     let first = if blocks { found.fault.block.clone()? } else { found.fault.points.last()?.step.clone() };
-    // Only the first fault was shown to be unavoidable.
+    // With inexact values, only the reported fault is known to happen for all of them. So list no other.
     let sites = spec.writers(check.subject, RuleId::ParallelRace).into_iter().map(Subject::Site);
     if sites.chain([check.subject]).any(|subject| spec.doubt(subject).is_some()) {
         return Some(Failing { places: vec![first], blocks, more: None });

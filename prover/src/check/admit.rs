@@ -89,8 +89,8 @@ pub fn smallest_instance(spec: &Spec, options: &Options) -> Result<std::result::
     {
         return Ok(Ok(instance));
     }
-    let settings = options.solver();
-    let search = |count| smt::any_instance(&mut Symbolic::assuming(spec, count), settings);
+    let strategy = options.solver();
+    let search = |count| smt::any_instance(&mut Symbolic::assuming(spec, count), strategy);
     match search(spec.assumptions.len()) {
         Answer::Candidate(found) => {
             Ok(match reference::admits(&World::new(spec, &found.instance), &mut budget(CHECKING_ONE_INSTANCE)) {

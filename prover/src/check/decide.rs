@@ -161,12 +161,12 @@ impl Task<'_> {
     fn solve(&self, encoding: Option<Encoding>, shortcut: smt::Shortcut) -> Verdict {
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
-        let mut settings = smt::Settings { encoding, ..self.options.solver() };
+        let mut strategy = smt::Strategy { encoding, ..self.options.solver() };
         if matches!(self.subject, Subject::Site(_)) {
             // A body tends to repeat one hard expression at many sites, so they share the budget.
-            settings.budget /= (self.spec.sites.len() as u64).min(if settings.tidy { MOST_SHARES } else { 1 });
+            strategy.budget /= (self.spec.sites.len() as u64).min(if strategy.tidy { MOST_SHARES } else { 1 });
         }
-        self.verdict(smt::decide(&mut symbolic, &obligation, settings, shortcut))
+        self.verdict(smt::decide(&mut symbolic, &obligation, strategy, shortcut))
     }
 
     fn verdict(&self, answer: Answer) -> Verdict {

@@ -1,7 +1,8 @@
-//! No false alarms from values that the spec describes only loosely.
+//! Keeps inexact values, for which the spec allows more than the kernel can produce, from raising false alarms.
 //!
-//! A counterexample that involves a loose value stands only if the fault shows at the same points whatever those
-//! are. If some choice avoids it, the check is run again with that choice, since a fault elsewhere may be unavoidable.
+//! A counterexample that involves one stands only if the fault shows at the same points for every choice of the
+//! inexact values, since the real values are then among those that fail. If some choice avoids the fault, the check
+//! is run again with that choice: a fault elsewhere may be unavoidable. After a few rounds, the check is unknown.
 
 use super::decide::decide_as_written;
 use super::{Counterexample, Options, Verdict};
@@ -26,14 +27,14 @@ pub fn settle(
         _ => stores.iter().find_map(|&n| spec.doubt_of_indices(Subject::Site(n))),
     };
     let Some(doubt) = doubt else { return Verdict::Refuted(found) };
-    let settings = smt::Settings { tidy: false, ..options.solver() };
+    let strategy = smt::Strategy { tidy: false, ..options.solver() };
     // Two stores may meet at another element for each choice, which no single query can rule out.
     for _ in 0..if stores.is_empty() { ROUNDS } else { 0 } {
-        let loose = spec.pinned_where_exact(&found.instance);
-        let mut symbolic = Symbolic::new(&loose);
+        let pinned = spec.pinned_where_exact(&found.instance);
+        let mut symbolic = Symbolic::new(&pinned);
         let obligation = (rule.obligation)(&mut symbolic, subject);
         let (points, block) = (&found.fault.points, found.fault.block.as_deref().unwrap_or_default());
-        let avoided = match smt::escape(&mut symbolic, &obligation, points, block, settings) {
+        let avoided = match smt::escape(&mut symbolic, &obligation, points, block, strategy) {
             Answer::Proved(_) => return Verdict::Refuted(found),
             Answer::Candidate(avoided) => avoided,
             Answer::Unknown(_) => break,

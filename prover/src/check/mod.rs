@@ -74,7 +74,7 @@ pub enum Effort {
     /// A small budget and no tidying of counterexamples, for callers that ask many questions.
     Quick,
     /// A fraction of that, for the fuzzer: a few hard queries would otherwise take most of its time.
-    Hasty,
+    Minimal,
 }
 
 impl Effort {
@@ -85,11 +85,11 @@ impl Effort {
 }
 
 impl Options {
-    pub(crate) fn solver(&self) -> smt::Settings<'_> {
+    pub(crate) fn solver(&self) -> smt::Strategy<'_> {
         let tidy = self.effort == Effort::Full;
-        let haste = if self.effort == Effort::Hasty { 10 } else { 1 };
-        let budget = if tidy { 40_000_000 } else { 2_000_000 / u64::from(haste) };
-        smt::Settings { encoding: None, budget, haste, tidy, cancel: &self.cancel }
+        let query_divisor = if self.effort == Effort::Minimal { 10 } else { 1 };
+        let budget = if tidy { 40_000_000 } else { 2_000_000 / u64::from(query_divisor) };
+        smt::Strategy { encoding: None, budget, query_divisor, tidy, cancel: &self.cancel }
     }
 }
 
@@ -148,7 +148,7 @@ pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
         if let Subject::Note(n) = subject
             && spec.notes[n].kind == NoteKind::Internal
         {
-            // It stands for every check that was not made, so no choice of rules hides it.
+            // An internal error stands for all the checks that it prevented, so `only` and `allow` must not hide it.
             planned.push(Planned { rule: rules::get(spec.notes[n].rule), subject, waived: None });
             continue;
         }

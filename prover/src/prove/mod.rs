@@ -9,7 +9,7 @@ pub mod smt;
 pub mod smtlib;
 pub mod symbolic;
 
-pub use obligation::{Domain, Obligation, Span};
+pub use obligation::{Domain, Obligation, Segment};
 pub use symbolic::Symbolic;
 
 use crate::spec::{Instance, Point};

@@ -7,11 +7,11 @@ pub enum Obligation {
     /// `claim` holds at every point.
     Holds { domain: Domain, claim: Term },
     /// Two points whose `key`s differ never have overlapping windows, unless both are `tolerant`.
-    Apart { domain: Domain, window: Vec<Span>, key: Vec<Term>, tolerant: Term },
+    Apart { domain: Domain, window: Vec<Segment>, key: Vec<Term>, tolerant: Term },
     /// Once `block` has changed, it never takes an earlier value again.
     NoReturn { domain: Domain, block: Vec<Term> },
     /// Every position below `units` is in some step's window.
-    Covers { domain: Domain, window: Vec<Span>, units: Vec<Term> },
+    Covers { domain: Domain, window: Vec<Segment>, units: Vec<Term> },
 }
 
 /// The variables of one point, and what they must satisfy for the kernel to get there.
@@ -32,7 +32,7 @@ pub struct Domain {
 
 /// `start..start + length` on one dimension.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Span {
+pub struct Segment {
     pub start: Term,
     pub length: Term,
 }
@@ -90,15 +90,18 @@ impl Domain {
     }
 }
 
-impl Span {
-    pub fn rename(window: &[Span], terms: &mut Terms, with: &mut Substitution) -> Vec<Span> {
+impl Segment {
+    pub fn rename(window: &[Segment], terms: &mut Terms, with: &mut Substitution) -> Vec<Segment> {
         window
             .iter()
-            .map(|span| Span { start: terms.substitute(span.start, with), length: terms.substitute(span.length, with) })
+            .map(|segment| Segment {
+                start: terms.substitute(segment.start, with),
+                length: terms.substitute(segment.length, with),
+            })
             .collect()
     }
 
-    pub fn overlap(terms: &mut Terms, a: &[Span], b: &[Span]) -> Term {
+    pub fn overlap(terms: &mut Terms, a: &[Segment], b: &[Segment]) -> Term {
         let mut conditions = Vec::new();
         for (a, b) in a.iter().zip(b) {
             if [a.length, b.length].iter().all(|&length| terms.constant(length) == Some(1)) {
@@ -123,13 +126,13 @@ impl Obligation {
             Obligation::Apart { domain, window, key, tolerant } => {
                 let (earlier, mut renaming) = domain.another(terms);
                 let (earlier_key, earlier_window) =
-                    (terms.substitute_all(key, &mut renaming), Span::rename(window, terms, &mut renaming));
+                    (terms.substitute_all(key, &mut renaming), Segment::rename(window, terms, &mut renaming));
                 let both = [*tolerant, terms.substitute(*tolerant, &mut renaming)];
                 let both = terms.all(both);
                 let same_key = terms.all_equal(&earlier_key, key);
                 (
                     vec![earlier, domain.clone()],
-                    vec![terms.not(both), terms.not(same_key), Span::overlap(terms, &earlier_window, window)],
+                    vec![terms.not(both), terms.not(same_key), Segment::overlap(terms, &earlier_window, window)],
                 )
             }
             Obligation::NoReturn { domain, block } => {

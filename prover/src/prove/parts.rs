@@ -1,12 +1,12 @@
 //! Splits a window into groups of dimensions that share no grid axis.
 
-use super::{Domain, Obligation, Span};
+use super::{Domain, Obligation, Segment};
 use crate::logic::{FALSE, ONE, Term, Terms, ZERO};
 
 /// Some dimensions, and the grid cut down to the axes that they use.
 pub struct Part {
     pub dims: Vec<usize>,
-    pub window: Vec<Span>,
+    pub window: Vec<Segment>,
     pub units: Vec<Term>,
     pub domain: Domain,
 }
@@ -16,11 +16,11 @@ pub fn any_step_runs(t: &mut Terms, domain: &Domain) -> Term {
     t.all(occupied)
 }
 
-pub fn split(t: &mut Terms, domain: &Domain, window: &[Span], units: &[Term]) -> Vec<Part> {
+pub fn split(t: &mut Terms, domain: &Domain, window: &[Segment], units: &[Term]) -> Vec<Part> {
     let mut groups: Vec<(Vec<usize>, Vec<Term>)> = Vec::new();
-    for (dim, span) in window.iter().enumerate() {
+    for (dim, segment) in window.iter().enumerate() {
         let mut own =
-            (vec![dim], [t.mentioned(span.start, &domain.step), t.mentioned(span.length, &domain.step)].concat());
+            (vec![dim], [t.mentioned(segment.start, &domain.step), t.mentioned(segment.length, &domain.step)].concat());
         let uses = own.1.clone();
         for (dims, axes) in groups.extract_if(.., |group| group.1.iter().any(|axis| uses.contains(axis))) {
             own.0.extend(dims);
@@ -48,10 +48,10 @@ impl Part {
     /// If these all hold, then whenever any step runs the part's steps are at least as many as its blocks,
     /// distinct and in bounds, so every block is written.
     pub fn counting(&self, t: &mut Terms) -> Option<[Obligation; 3]> {
-        self.window.iter().all(|span| span.length == ONE).then_some(())?;
+        self.window.iter().all(|segment| segment.length == ONE).then_some(())?;
         let (steps, blocks) = (product(t, &self.domain.sizes)?, product(t, &self.units)?);
         let in_bounds: Vec<Term> =
-            self.window.iter().zip(&self.units).map(|(span, &size)| t.below(span.start, size)).collect();
+            self.window.iter().zip(&self.units).map(|(segment, &size)| t.below(segment.start, size)).collect();
         Some([
             Obligation::Holds { domain: self.domain.clone(), claim: t.le(blocks, steps) },
             Obligation::Holds { domain: self.domain.clone(), claim: t.all(in_bounds) },

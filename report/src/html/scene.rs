@@ -110,7 +110,7 @@ impl Scene {
         let focus =
             faults.iter().flat_map(|fault| fault.points.iter().rev()).map(|point| point.step.clone()).collect_vec();
         let hole = faults.iter().find(|fault| fault.points.is_empty()).and_then(|fault| fault.block.clone());
-        // With loose tables, only the fault that was reported is sure.
+        // With inexact tables, only the fault that was reported is sure.
         let sure = spec.doubt(subject).is_none();
 
         let window = Window::around(&world.grid, &focus, ROWS, COLUMNS);

@@ -1,4 +1,8 @@
-//! Tables and values that a spec describes only loosely. A proof covers them; a counterexample may not be real.
+//! Values for which a spec allows more than the real kernel can produce.
+//!
+//! Such a value is *inexact*: a table marked `inexact`, an `unknown` loop value, or anything that such a table limits.
+//! A proof covers all that the spec allows, so it holds for the real values too. A counterexample may use a value
+//! that never occurs, so it needs a second look.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,8 +21,8 @@ type Choices = BTreeSet<Choice>;
 impl Spec {
     /// Why a fault in `subject` might rest on a value that never occurs.
     pub fn doubt(&self, subject: Subject) -> Option<&str> {
-        // Rules read sizes all over the spec, so any loose parameter might matter.
-        let by_size = || self.loose().into_iter().find(|(choice, _)| matches!(choice, Choice::Param(_)));
+        // Rules read sizes all over the spec, so any inexact parameter might matter.
+        let by_size = || self.inexact_choices().into_iter().find(|(choice, _)| matches!(choice, Choice::Param(_)));
         self.doubt_of_indices(subject).or_else(|| Some(by_size()?.1))
     }
 
@@ -34,15 +38,15 @@ impl Spec {
             }
             exprs.extend(&site.shape);
         }
-        let loose = self.loose();
-        (!loose.is_empty()).then(|| self.choices_in(exprs).iter().find_map(|choice| loose.get(choice).copied()))?
+        let inexact = self.inexact_choices();
+        (!inexact.is_empty()).then(|| self.choices_in(exprs).iter().find_map(|choice| inexact.get(choice).copied()))?
     }
 
     /// The inexact tables and whatever they limit, each with the reason.
     ///
-    /// Under `i < count[0]`, the real `count` may admit only some of the `i` that the spec does. So `i` is loose too,
-    /// and so is anything that limits `i` or is sized by it.
-    fn loose(&self) -> BTreeMap<Choice, &str> {
+    /// Suppose that `count` is inexact, and the spec assumes `i < count[0]`. The real `count` may admit only some of
+    /// the `i` that the spec does. So `i` is inexact too, and so is anything that limits `i` or is sized by it.
+    fn inexact_choices(&self) -> BTreeMap<Choice, &str> {
         let reasons = self.tables.iter().map(|table| table.inexact.as_deref()).enumerate();
         let inexact: BTreeMap<Choice, &str> =
             reasons.filter_map(|(n, reason)| self.table_choice(n).zip(reason)).collect();
@@ -101,10 +105,10 @@ impl Spec {
         self.graph.cone(exprs).into_iter().filter_map(choice).collect()
     }
 
-    /// The spec with the exact values of one instance. What is loose stays open.
+    /// The spec with the exact values of one instance. What is inexact stays open.
     pub fn pinned_where_exact(&self, instance: &Instance) -> Spec {
         let mut spec = self.pinned(instance, Subject::Grid, None);
-        for choice in self.loose().into_keys() {
+        for choice in self.inexact_choices().into_keys() {
             match choice {
                 Choice::Table(n) => spec.tables[n].values = None,
                 Choice::Param(n) => spec.params[n] = self.params[n].clone(),

@@ -30,13 +30,14 @@ pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<
     let open = kernel.checks.iter().positions(|check| check.verdict.status() > Status::Proved).collect_vec();
     let among =
         |wanted: &dyn Fn(&Check) -> bool| open.iter().copied().filter(|&at| wanted(&kernel.checks[at])).collect_vec();
-    let loose = |check: &Check| check.verdict.status() == Status::Unknown && kernel.spec.doubt(check.subject).is_some();
+    let inexact =
+        |check: &Check| check.verdict.status() == Status::Unknown && kernel.spec.doubt(check.subject).is_some();
     let choices = [
         among(&|check| !matches!(check.subject, Subject::Note(_))),
         // No simple statement says that a table reaches every block.
-        among(&|check| loose(check) && check.rule.id != RuleId::Coverage),
+        among(&|check| inexact(check) && check.rule.id != RuleId::Coverage),
         among(&|check| {
-            loose(check) && matches!(check.rule.id, RuleId::BlockBounds | RuleId::RefBounds | RuleId::BarrierBounds)
+            inexact(check) && matches!(check.rule.id, RuleId::BlockBounds | RuleId::RefBounds | RuleId::BarrierBounds)
         }),
     ];
     choices.into_iter().dedup().filter(|checks| !checks.is_empty()).find_map(|checks| {
@@ -63,7 +64,8 @@ fn search(kernel: &Kernel, open: &[&Check], settings: &[Setting], options: &Opti
         let mut narrowed = draft.apply(&[draft.append(&draft.root, "assume", &condition, None)], settings)?;
         let budget = &mut Budget { left: ADMISSION, cancel: &options.cancel };
         reference::admits(&World::new(&narrowed, witness), budget).ok()?.ok()?;
-        // A proof covers every value of a loose table anyway, and this way a failure comes with its instance.
+        // Treat every table as exact. That changes no proof, and turns what would be an unknown into a
+        // counterexample, from which the next round can learn.
         narrowed.tables.iter_mut().for_each(|table| table.inexact = None);
         // What was proved stays proved under more assumptions.
         let mut verdicts = open.iter().map(|check| check::decide(&narrowed, check.rule, check.subject, options));

@@ -6,9 +6,9 @@
 
 use super::prove;
 use crate::logic::{Term, ZERO};
-use crate::prove::{Domain, Obligation, Span, Symbolic, parts};
+use crate::prove::{Domain, Obligation, Segment, Symbolic, parts};
 
-pub fn covers(symbolic: &mut Symbolic, domain: &Domain, window: &[Span], units: &[Term]) -> bool {
+pub fn covers(symbolic: &mut Symbolic, domain: &Domain, window: &[Segment], units: &[Term]) -> bool {
     let t = &mut symbolic.terms;
     let occupied: Vec<Term> = units.iter().map(|&size| t.lt(ZERO, size)).collect();
     let runs = Obligation::Holds {

@@ -11,7 +11,7 @@
 
 use super::prove;
 use crate::logic::{FALSE, Node, Range, Substitution, TRUE, Term, Terms, Valuation, ZERO};
-use crate::prove::{Candidate, Domain, Method, Obligation, Span, Symbolic, invert};
+use crate::prove::{Candidate, Domain, Method, Obligation, Segment, Symbolic, invert};
 use crate::spec::Point;
 
 const MOST_CHOICES: usize = 4;
@@ -22,7 +22,7 @@ pub fn refute(symbolic: &mut Symbolic, obligation: &Obligation) -> Option<Candid
     let (domain, block) = match obligation {
         Obligation::NoReturn { domain, block } => (domain, block.clone()),
         Obligation::Apart { domain, window, .. } if domain.site.is_none() => {
-            (domain, window.iter().map(|span| span.start).collect())
+            (domain, window.iter().map(|segment| segment.start).collect())
         }
         _ => return None,
     };
@@ -97,7 +97,7 @@ impl Search<'_> {
         let smaller = match self.obligation {
             Obligation::Apart { window, key, tolerant, .. } => Obligation::Apart {
                 domain,
-                window: Span::rename(window, t, with),
+                window: Segment::rename(window, t, with),
                 key: t.substitute_all(key, with),
                 tolerant: *tolerant,
             },
@@ -130,7 +130,7 @@ impl Search<'_> {
         let follows_a_visit = |step: &[i128]| self.before(step).is_some_and(|step| visits(&step));
         (early < *late && visits(&early) && !follows_a_visit(&early)).then_some(())?;
         if let Obligation::Apart { window, key, .. } = self.obligation {
-            let single = window.iter().all(|span| t.constant(span.length) == Some(1));
+            let single = window.iter().all(|segment| t.constant(segment.length) == Some(1));
             return (single && self.at(t, &early, key) != self.at(t, late, key)).then(|| vec![early, late.clone()]);
         }
         let next_on = |on: usize| {

@@ -17,7 +17,7 @@ use rustc_hash::FxHashSet;
 use super::inequalities::Context;
 use crate::deep;
 use crate::logic::{BitOp, Node, Term, Terms, ZERO};
-use crate::prove::{Domain, Span};
+use crate::prove::{Domain, Segment};
 
 /// Both arms of a choice are explored, so nesting is limited.
 const DEEPEST_CHOICE: u32 = 4;
@@ -32,14 +32,14 @@ pub struct Settled {
     open: Vec<Term>,
 }
 
-pub fn keeps_apart(context: &mut Context, domain: &Domain, window: &[Span], key: &[Term]) -> bool {
+pub fn keeps_apart(context: &mut Context, domain: &Domain, window: &[Segment], key: &[Term]) -> bool {
     let nothing = Settled::from(context, domain, &[]);
     // Windows that start a whole length apart, or not at all, overlap only if they start together.
-    let aligned = |span: &&Span| {
-        let unit = nothing.varying(context.t, span.start).iter().fold(0, |unit: i128, part| unit.gcd(&part.1));
-        context.t.range(span.length).high <= unit
+    let aligned = |segment: &&Segment| {
+        let unit = nothing.varying(context.t, segment.start).iter().fold(0, |unit: i128, part| unit.gcd(&part.1));
+        context.t.range(segment.length).high <= unit
     };
-    let starts: Vec<Term> = window.iter().filter(aligned).map(|span| span.start).collect();
+    let starts: Vec<Term> = window.iter().filter(aligned).map(|segment| segment.start).collect();
     let settled = Settled::from(context, domain, &starts);
     key.iter().all(|&term| settled.contains(context.t, term))
 }

@@ -11,11 +11,11 @@
 use itertools::Itertools;
 
 use super::search::{self, OUT_OF_BUDGET};
-use super::{Settings, Shortcut};
+use super::{Shortcut, Strategy};
 use crate::logic::{ONE, Range, Substitution, TRUE, Term, Terms, Valuation};
 use crate::prove::obligation::Query;
 use crate::prove::parts::{self, Part};
-use crate::prove::{Answer, Candidate, Obligation, Span, Symbolic, invert};
+use crate::prove::{Answer, Candidate, Obligation, Segment, Symbolic, invert};
 
 const MOST_ROUNDS: usize = 80;
 /// A part with at most this many steps has all of them as guesses.
@@ -31,7 +31,7 @@ struct Goal {
     counted: bool,
 }
 
-pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, mut settings: Settings, shortcut: Shortcut) -> Answer {
+pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, mut strategy: Strategy, shortcut: Shortcut) -> Answer {
     let Obligation::Covers { domain, window, units } = obligation else { unreachable!("other shapes have a formula") };
     let t = &mut symbolic.terms;
     let position: Vec<Term> = units.iter().map(|&size| t.var(Range::new(0, t.range(size).high - 1))).collect();
@@ -47,16 +47,16 @@ pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, mut settings: Se
         let written = t.all(written);
         let missed = [in_array, t.not(written)];
         let query = Query { formula: t.all(missed), points: vec![], order: position.clone(), tidy: vec![] };
-        let (mut candidate, hole) = match search::find(t, &symbolic.facts, &query, &mut settings) {
+        let (mut candidate, hole) = match search::find(t, &symbolic.facts, &query, &mut strategy) {
             (Answer::Candidate(candidate), hole) => (candidate, hole),
-            (Answer::Unknown(_), _) if goals.iter_mut().any(|goal| goal.count(symbolic, &mut settings, shortcut)) => {
+            (Answer::Unknown(_), _) if goals.iter_mut().any(|goal| goal.count(symbolic, &mut strategy, shortcut)) => {
                 continue;
             }
             (answer, _) => return answer,
         };
         let fixed: Vec<(Term, i128)> = position.iter().copied().zip(hole.iter().copied()).collect();
         for goal in &mut goals {
-            match goal.step_that_writes(symbolic, &candidate, &fixed, runs, &mut settings) {
+            match goal.step_that_writes(symbolic, &candidate, &fixed, runs, &mut strategy) {
                 Answer::Candidate(found) => goal.learn(&mut symbolic.terms, &found.points[0].step, &fixed),
                 Answer::Proved(_) => {
                     candidate.block = Some(hole);
@@ -65,7 +65,7 @@ pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, mut settings: Se
                 unknown => return unknown,
             }
         }
-        goals.iter_mut().for_each(|goal| _ = goal.count(symbolic, &mut settings, shortcut));
+        goals.iter_mut().for_each(|goal| _ = goal.count(symbolic, &mut strategy, shortcut));
     }
     Answer::Unknown(format!("{OUT_OF_BUDGET} before it could invert the index map"))
 }
@@ -73,8 +73,8 @@ pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, mut settings: Se
 impl Goal {
     fn new(t: &mut Terms, part: Part, all_positions: &[Term]) -> Self {
         let position: Vec<Term> = part.dims.iter().map(|&dim| all_positions[dim]).collect();
-        let spot: Vec<Span> = position.iter().map(|&start| Span { start, length: ONE }).collect();
-        let writes = [part.domain.inside, Span::overlap(t, &part.window, &spot)];
+        let spot: Vec<Segment> = position.iter().map(|&start| Segment { start, length: ONE }).collect();
+        let writes = [part.domain.inside, Segment::overlap(t, &part.window, &spot)];
         let mut goal = Goal { writes: t.all(writes), part, position, guesses: vec![], counted: false };
         let axes = goal.part.domain.step.clone();
         let ranges: Vec<Range> = axes.iter().map(|&axis| t.range(axis)).collect();
@@ -86,7 +86,7 @@ impl Goal {
             goal.counted = true;
             return goal;
         }
-        let equations = goal.part.window.iter().zip(&goal.position).map(|(span, &at)| (span.start, at)).collect();
+        let equations = goal.part.window.iter().zip(&goal.position).map(|(segment, &at)| (segment.start, at)).collect();
         for solved in invert::guesses(t, equations, &axes) {
             // An axis that the inversion leaves open is tried at both of its ends.
             for last in [false, true] {
@@ -135,7 +135,7 @@ impl Goal {
         on: &Candidate,
         fixed: &[(Term, i128)],
         runs: Term,
-        settings: &mut Settings,
+        strategy: &mut Strategy,
     ) -> Answer {
         let t = &mut symbolic.terms;
         let facts = symbolic.facts.of_instance(t, &on.instance);
@@ -149,11 +149,11 @@ impl Goal {
             order: vec![],
             tidy: vec![],
         };
-        untidily(settings, |settings| search::find(t, &facts, &query, settings).0)
+        untidily(strategy, |strategy| search::find(t, &facts, &query, strategy).0)
     }
 
     /// Tries the counting argument, once. Returns whether it has just settled this part.
-    fn count(&mut self, symbolic: &mut Symbolic, settings: &mut Settings, shortcut: Shortcut) -> bool {
+    fn count(&mut self, symbolic: &mut Symbolic, strategy: &mut Strategy, shortcut: Shortcut) -> bool {
         if std::mem::replace(&mut self.counted, true) {
             return false;
         }
@@ -161,10 +161,10 @@ impl Goal {
         let settled = premises.iter().all(|premise| {
             shortcut(symbolic, premise) || {
                 let query = premise.violation(&mut symbolic.terms).map(|query| Query { order: vec![], ..query });
-                let find = |settings: &mut Settings| {
-                    query.map(|query| search::find(&mut symbolic.terms, &symbolic.facts, &query, settings).0)
+                let find = |strategy: &mut Strategy| {
+                    query.map(|query| search::find(&mut symbolic.terms, &symbolic.facts, &query, strategy).0)
                 };
-                matches!(untidily(settings, find), Some(Answer::Proved(_)))
+                matches!(untidily(strategy, find), Some(Answer::Proved(_)))
             }
         });
         if settled {
@@ -174,9 +174,9 @@ impl Goal {
     }
 }
 
-fn untidily<T>(settings: &mut Settings, work: impl FnOnce(&mut Settings) -> T) -> T {
-    let tidy = std::mem::replace(&mut settings.tidy, false);
-    let result = work(settings);
-    settings.tidy = tidy;
+fn untidily<T>(strategy: &mut Strategy, work: impl FnOnce(&mut Strategy) -> T) -> T {
+    let tidy = std::mem::replace(&mut strategy.tidy, false);
+    let result = work(strategy);
+    strategy.tidy = tidy;
     result
 }

@@ -1,9 +1,9 @@
-//! Asks whether a fault can be avoided by choosing the spec's loose values differently.
+//! Asks whether a fault can be avoided by choosing the spec's inexact values differently.
 
-use super::{Settings, solve};
+use super::{Strategy, solve};
 use crate::logic::{FALSE, ONE, Substitution, Term};
 use crate::prove::obligation::Query;
-use crate::prove::{Answer, Method, Obligation, Span, Symbolic};
+use crate::prove::{Answer, Method, Obligation, Segment, Symbolic};
 use crate::spec::Point;
 
 /// A candidate avoids the fault, and "proved" means that nothing does. The caller has pinned every exact
@@ -13,14 +13,14 @@ pub fn escape(
     obligation: &Obligation,
     points: &[Point],
     block: &[i128],
-    settings: Settings,
+    strategy: Strategy,
 ) -> Answer {
     let t = &mut symbolic.terms;
     let query = match (obligation, obligation.violation(t)) {
         (Obligation::Covers { domain, window, units }, _) => {
-            let hole: Vec<Span> = block.iter().map(|&at| Span { start: t.int(at), length: ONE }).collect();
-            let written = [domain.inside, Span::overlap(t, window, &hole)];
-            // A loose size may make the output too small to have that block.
+            let hole: Vec<Segment> = block.iter().map(|&at| Segment { start: t.int(at), length: ONE }).collect();
+            let written = [domain.inside, Segment::overlap(t, window, &hole)];
+            // An inexact size may make the output too small to have that block.
             let mut ways = vec![t.all(written)];
             ways.extend(hole.iter().zip(units).map(|(at, &count)| t.le(count, at.start)));
             Query { formula: t.any(ways), points: vec![], order: vec![], tidy: vec![] }
@@ -44,6 +44,6 @@ pub fn escape(
             Query { formula: t.substitute(possible, &mut at_fault), order: vec![], tidy: vec![], ..violation }
         }
     };
-    // Most faults that JAX finds while compiling mention nothing loose, and need no solver.
-    if query.formula == FALSE { Answer::Proved(Method::Intervals) } else { solve(symbolic, &query, settings) }
+    // Most faults that JAX finds while compiling mention nothing inexact, and need no solver.
+    if query.formula == FALSE { Answer::Proved(Method::Intervals) } else { solve(symbolic, &query, strategy) }
 }

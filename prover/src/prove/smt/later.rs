@@ -1,12 +1,12 @@
 //! Finds the next step that fails, on a grid too large to walk.
 
-use super::{Settings, solve};
+use super::{Strategy, solve};
 use crate::logic::{Substitution, TRUE, Term, Terms, ZERO};
 use crate::prove::obligation::Query;
 use crate::prove::{Answer, Domain, Obligation, Symbolic};
 
 /// The earliest fault at a step after `step`. "Proved" means that there is none. Coverage has no steps.
-pub fn later(symbolic: &mut Symbolic, obligation: &Obligation, step: &[i128], settings: Settings) -> Option<Answer> {
+pub fn later(symbolic: &mut Symbolic, obligation: &Obligation, step: &[i128], strategy: Strategy) -> Option<Answer> {
     let t = &mut symbolic.terms;
     let query = obligation.violation(t)?;
     let (last, step): (_, Vec<Term>) = (query.points.last()?, step.iter().map(|&index| t.int(index)).collect());
@@ -19,7 +19,7 @@ pub fn later(symbolic: &mut Symbolic, obligation: &Obligation, step: &[i128], se
         conditions.push(t.not(stays));
     }
     let formula = t.all(conditions);
-    Some(solve(symbolic, &Query { formula, ..query }, settings))
+    Some(solve(symbolic, &Query { formula, ..query }, strategy))
 }
 
 fn predecessor(t: &mut Terms, domain: &Domain) -> Substitution {

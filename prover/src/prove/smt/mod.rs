@@ -21,13 +21,13 @@ use crate::Cancel;
 use crate::logic::{FALSE, TRUE};
 
 #[derive(Clone, Copy)]
-pub struct Settings<'a> {
+pub struct Strategy<'a> {
     /// Tries only this encoding.
     pub encoding: Option<Encoding>,
     /// In Z3's resource units, which count the same on every machine.
     pub budget: u64,
-    /// Divides the limit of each single query.
-    pub haste: u32,
+    /// Each single query gets its usual limit divided by this.
+    pub query_divisor: u32,
     /// Whether to make more than the failing step small.
     pub tidy: bool,
     pub cancel: &'a Cancel,
@@ -36,21 +36,21 @@ pub struct Settings<'a> {
 /// Proves a sub-obligation by some cheaper means, or returns false.
 pub type Shortcut = fn(&mut Symbolic, &Obligation) -> bool;
 
-pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, settings: Settings, shortcut: Shortcut) -> Answer {
+pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, strategy: Strategy, shortcut: Shortcut) -> Answer {
     match obligation.violation(&mut symbolic.terms) {
         Some(Query { formula: FALSE, .. }) => Answer::Proved(Method::Intervals),
-        Some(query) => solve(symbolic, &query, settings),
-        None => self::z3::with_context(settings.cancel, || cover::decide(symbolic, obligation, settings, shortcut)),
+        Some(query) => solve(symbolic, &query, strategy),
+        None => self::z3::with_context(strategy.cancel, || cover::decide(symbolic, obligation, strategy, shortcut)),
     }
 }
 
 /// The smallest instance that meets the assumptions, as a candidate. "Proved" means that there is none.
-pub fn any_instance(symbolic: &mut Symbolic, settings: Settings) -> Answer {
-    solve(symbolic, &Query { formula: TRUE, points: vec![], order: vec![], tidy: vec![] }, settings)
+pub fn any_instance(symbolic: &mut Symbolic, strategy: Strategy) -> Answer {
+    solve(symbolic, &Query { formula: TRUE, points: vec![], order: vec![], tidy: vec![] }, strategy)
 }
 
-fn solve(symbolic: &mut Symbolic, query: &Query, mut settings: Settings) -> Answer {
-    self::z3::with_context(settings.cancel, || {
-        search::find(&mut symbolic.terms, &symbolic.facts, query, &mut settings).0
+fn solve(symbolic: &mut Symbolic, query: &Query, mut strategy: Strategy) -> Answer {
+    self::z3::with_context(strategy.cancel, || {
+        search::find(&mut symbolic.terms, &symbolic.facts, query, &mut strategy).0
     })
 }

@@ -4,7 +4,7 @@
 //! queries depend on the seed, so they get several. Every model is checked by evaluating the terms.
 
 use super::z3::{Encoding, Outcome, Session};
-use super::{Settings, lemmas};
+use super::{Strategy, lemmas};
 use crate::logic::{FALSE, Node, TRUE, Term, Terms, Valuation};
 use crate::prove::Method;
 
@@ -55,17 +55,17 @@ impl Portfolio {
     }
 
     /// A model of the assertions and `extra`, or `None` if there is provably none.
-    pub fn solve(&mut self, t: &mut Terms, extra: Term, settings: &mut Settings) -> Result<Option<Model>, Undecided> {
+    pub fn solve(&mut self, t: &mut Terms, extra: Term, strategy: &mut Strategy) -> Result<Option<Model>, Undecided> {
         if extra == FALSE || self.assertions.contains(&FALSE) {
             return Ok(None);
         }
         if extra == TRUE && self.assertions.iter().all(|&assertion| assertion == TRUE) {
             return Ok(Some(Model::default()));
         }
-        let (favourite, only) = (self.favourite, settings.encoding);
+        let (favourite, only) = (self.favourite, strategy.encoding);
         let order = std::iter::once(favourite).chain((0..ATTEMPTS.len()).filter(|&at| at != favourite));
         for at in order.filter(|&at| only.is_none_or(|only| only == ATTEMPTS[at].0)) {
-            if let Ok(answer) = self.attempt(at, t, extra, settings) {
+            if let Ok(answer) = self.attempt(at, t, extra, strategy) {
                 self.favourite = at;
                 return Ok(answer);
             }
@@ -78,10 +78,10 @@ impl Portfolio {
         at: usize,
         t: &mut Terms,
         extra: Term,
-        settings: &mut Settings,
+        strategy: &mut Strategy,
     ) -> Result<Option<Model>, Undecided> {
-        let (encoding, limit) = (ATTEMPTS[at].0, ATTEMPTS[at].1 / settings.haste);
-        if settings.budget < limit.into() || settings.cancel.requested() {
+        let (encoding, limit) = (ATTEMPTS[at].0, ATTEMPTS[at].1 / strategy.query_divisor);
+        if strategy.budget < limit.into() || strategy.cancel.requested() {
             return Err(Undecided);
         }
         let (session, given) = self.sessions[at].get_or_insert_with(|| (Session::new(encoding, at as u32, limit), 0));
@@ -96,7 +96,7 @@ impl Portfolio {
         let before = std::mem::replace(&mut self.metered, session.used());
         let spent =
             if matches!(outcome, Outcome::OutOfBudget) { limit.into() } else { self.metered.saturating_sub(before) };
-        settings.budget = settings.budget.saturating_sub(spent);
+        strategy.budget = strategy.budget.saturating_sub(spent);
         let mut model = match outcome {
             Outcome::Unsatisfiable => return Ok(None),
             Outcome::Satisfiable(leaves) => Model::new(leaves),
@@ -106,7 +106,7 @@ impl Portfolio {
             return Ok(Some(model));
         }
         // Only a bitwise operation left free can lead here.
-        if self.spell_out_bits(t) { self.attempt(at, t, extra, settings) } else { Err(Undecided) }
+        if self.spell_out_bits(t) { self.attempt(at, t, extra, strategy) } else { Err(Undecided) }
     }
 
     fn spell_out_bits(&mut self, t: &mut Terms) -> bool {
@@ -132,7 +132,7 @@ impl Portfolio {
         t: &mut Terms,
         term: Term,
         model: &mut Model,
-        settings: &mut Settings,
+        strategy: &mut Strategy,
     ) -> Result<(), Undecided> {
         let (mut low, mut result) = (t.range(term).low, Ok(()));
         // Most answers are the least possible value or the first one found, so those are tried first.
@@ -145,7 +145,7 @@ impl Portfolio {
             };
             let bound = t.int(probe);
             let bound = t.le(term, bound);
-            match self.solve(t, bound, settings) {
+            match self.solve(t, bound, strategy) {
                 Ok(Some(better)) => *model = better,
                 Ok(None) => low = probe + 1,
                 Err(undecided) => result = Err(undecided),

@@ -4,7 +4,7 @@
 
 use super::complete::{Completion, complete};
 use super::portfolio::{Model, Portfolio, Undecided};
-use super::{Settings, lemmas};
+use super::{Strategy, lemmas};
 use crate::logic::{Node, Substitution, TRUE, Term, Terms};
 use crate::prove::facts::Facts;
 use crate::prove::obligation::Query;
@@ -18,13 +18,13 @@ const TOO_LARGE: &str = "an example would need a table, or a range in `all`, of 
 const TABLES_TOO_HARD: &str = "the solver could not build whole tables that meet the assumptions";
 
 /// The answer and, with a candidate, the values of the query's `order`.
-pub fn find(t: &mut Terms, facts: &Facts, query: &Query, settings: &mut Settings) -> (Answer, Vec<i128>) {
+pub fn find(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strategy) -> (Answer, Vec<i128>) {
     let unknown = |reason: &str| (Answer::Unknown(reason.to_owned()), vec![]);
     let (mut required, mut mentioned) = (vec![query.formula], Vec::new());
     for _ in 0..MOST_ROUNDS {
         let Some(lemmas) = lemmas::about(t, facts, &[&required[..], &mentioned].concat()) else { break };
         let formula = t.all(required.iter().copied().chain([lemmas]));
-        let mut least = match least(t, facts, formula, query, settings) {
+        let mut least = match least(t, facts, formula, query, strategy) {
             Ok(Ok(least)) => least,
             Ok(Err(method)) => return (Answer::Proved(method), vec![]),
             Err(Undecided) => return unknown(OUT_OF_BUDGET),
@@ -61,23 +61,23 @@ fn least(
     facts: &Facts,
     formula: Term,
     query: &Query,
-    settings: &mut Settings,
+    strategy: &mut Strategy,
 ) -> Result<Result<Least, Method>, Undecided> {
     let mut portfolio = Portfolio::new(t, formula);
-    let Some(mut model) = portfolio.solve(t, TRUE, settings)? else { return Ok(Err(portfolio.method())) };
+    let Some(mut model) = portfolio.solve(t, TRUE, strategy)? else { return Ok(Err(portfolio.method())) };
     let cone = t.cone([formula]);
     let present = |term: &Term| cone.binary_search(term).is_ok();
 
     // Small parameters are a courtesy, so they get only part of the budget.
     let params: Vec<Term> =
         facts.params.iter().copied().filter(|&param| matches!(t.node(param), Node::Var(_))).collect();
-    let reserved = if settings.tidy { settings.budget - (settings.budget / 2).min(4_000_000) } else { settings.budget };
-    settings.budget -= reserved;
+    let reserved = if strategy.tidy { strategy.budget - (strategy.budget / 2).min(4_000_000) } else { strategy.budget };
+    strategy.budget -= reserved;
     for &param in params.iter().filter(|param| present(param)) {
         let size = t.abs(param);
-        let _ = portfolio.minimise(t, size, &mut model, settings);
+        let _ = portfolio.minimise(t, size, &mut model, strategy);
     }
-    settings.budget += reserved;
+    strategy.budget += reserved;
 
     // With the parameters fixed, most products are linear.
     let fixed: Vec<(Term, i128)> = params.iter().map(|&param| (param, model.value(t, param))).collect();
@@ -95,12 +95,12 @@ fn least(
     let method = portfolio.method();
     let mut earliest = true;
     for &term in &query.order {
-        earliest = earliest && portfolio.minimise(t, term, &mut model, settings).is_ok();
+        earliest = earliest && portfolio.minimise(t, term, &mut model, strategy).is_ok();
     }
-    if settings.tidy && earliest {
+    if strategy.tidy && earliest {
         reads.sort_by_key(|read| read.term);
         let sizes: Vec<Term> = reads.iter().take(TIDY_READS).map(|read| t.abs(read.term)).collect();
-        let _ = query.tidy.iter().chain(&sizes).try_for_each(|&term| portfolio.minimise(t, term, &mut model, settings));
+        let _ = query.tidy.iter().chain(&sizes).try_for_each(|&term| portfolio.minimise(t, term, &mut model, strategy));
     }
     let method = method.max(portfolio.method()).max(Method::SmtInt);
     Ok(Ok(Least { model, reads, earliest, method }))

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use self::print::{Names, apply, number};
 use super::facts::{Facts, Stretch, Table, conjuncts};
-use super::{Domain, Obligation, Span, Symbolic, invert};
+use super::{Domain, Obligation, Segment, Symbolic, invert};
 use crate::logic::{Node, ONE, Range, TRUE, Term, Terms, ZERO};
 use crate::spec::Spec;
 
@@ -46,7 +46,7 @@ pub fn script(spec: &Spec, obligation: impl FnOnce(&mut Symbolic) -> Obligation)
     let (points, goal) = match (&violation, &obligation) {
         (Some(query), _) => (&query.points[..], vec![query.formula]),
         (None, Obligation::Covers { domain, window, units }) => {
-            let ends = window.iter().flat_map(|span| [span.start, span.length]);
+            let ends = window.iter().flat_map(|segment| [segment.start, segment.length]);
             (std::slice::from_ref(domain), ends.chain(units.iter().copied()).chain([domain.inside]).collect())
         }
         (None, _) => unreachable!("only coverage has no formula"),
@@ -183,7 +183,7 @@ impl Script<'_> {
     }
 
     /// A position in the array that no step writes.
-    fn hole(&mut self, domain: &Domain, window: &[Span], units: &[Term]) {
+    fn hole(&mut self, domain: &Domain, window: &[Segment], units: &[Term]) {
         let position = units.iter().map(|&size| self.t.var(Range::new(0, self.t.range(size).high - 1))).collect_vec();
         for (n, (&at, &size)) in position.iter().zip(units).enumerate() {
             self.names.vars.insert(at, format!("hole.{n}"));
@@ -191,8 +191,8 @@ impl Script<'_> {
             let body = self.t.lt(at, size);
             self.assert(&Statement { vars: vec![], body });
         }
-        let spot = position.iter().map(|&start| Span { start, length: ONE }).collect_vec();
-        let writes = [domain.inside, Span::overlap(self.t, window, &spot)];
+        let spot = position.iter().map(|&start| Segment { start, length: ONE }).collect_vec();
+        let writes = [domain.inside, Segment::overlap(self.t, window, &spot)];
         let (writes, (axes, ranges)) = (self.t.all(writes), self.bind(&domain.step));
         let body = apply("and", ranges.into_iter().chain(["true".into(), self.print(writes)]));
         self.text += &format!("(define-fun writes {} Bool {body})\n", sorted(&axes));
@@ -200,7 +200,7 @@ impl Script<'_> {
 
         self.text += "; Instances of the assertion above. They add nothing to it, but save a solver the search.\n";
         let vars = domain.step.iter().copied().filter(|&axis| self.t.constant(axis).is_none()).collect_vec();
-        let equations = window.iter().zip(position).map(|(span, at)| (span.start, at)).collect();
+        let equations = window.iter().zip(position).map(|(segment, at)| (segment.start, at)).collect();
         for solved in invert::guesses(self.t, equations, &vars) {
             let step = vars
                 .iter()

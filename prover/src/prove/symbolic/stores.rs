@@ -2,7 +2,7 @@
 
 use super::Symbolic;
 use crate::logic::{ONE, Range, Term, ZERO};
-use crate::prove::{Domain, Obligation, Span};
+use crate::prove::{Domain, Obligation, Segment};
 
 impl Symbolic<'_> {
     /// No two programs write the same element. A point also chooses which store it is, and which element.
@@ -40,7 +40,7 @@ impl Symbolic<'_> {
                 *slot = if choice == ZERO { value } else { t.ite(this_one, value, *slot) };
             }
         }
-        let window = chosen[1 + depth..].iter().map(|&start| Span { start, length: ONE }).collect();
+        let window = chosen[1 + depth..].iter().map(|&start| Segment { start, length: ONE }).collect();
         let loops = chosen[1..=depth].iter().map(|&value| (value, false)).collect();
         let domain = Domain { site: Some(chosen[0]), loops, inside: self.terms.all(reached), ..domain };
         Obligation::Apart { key: domain.program(), domain, window, tolerant: self.terms.any(atomic) }

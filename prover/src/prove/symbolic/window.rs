@@ -2,7 +2,7 @@
 
 use super::Symbolic;
 use crate::logic::{FALSE, ONE, TRUE, Term, ZERO};
-use crate::prove::Span;
+use crate::prove::Segment;
 use crate::spec::{Block, Dim, MemorySpace, Operand};
 
 impl Symbolic<'_> {
@@ -12,15 +12,15 @@ impl Symbolic<'_> {
     }
 
     /// What a step covers: in blocks where the map counts blocks, and otherwise in elements.
-    pub fn window(&mut self, operand: &Operand) -> Vec<Span> {
+    pub fn window(&mut self, operand: &Operand) -> Vec<Segment> {
         let spans = operand.dims.iter().map(|dim| {
             let start = self.term(dim.index);
             match dim.block {
-                Block::Whole | Block::Blocked(_) | Block::Squeezed => Span { start, length: ONE },
-                Block::Bounded { length, .. } => Span { start, length: self.term(length) },
+                Block::Whole | Block::Blocked(_) | Block::Squeezed => Segment { start, length: ONE },
+                Block::Bounded { length, .. } => Segment { start, length: self.term(length) },
                 Block::Element { size, low, .. } => {
                     let padding = self.term(low);
-                    Span { start: self.terms.sub(start, padding), length: self.term(size) }
+                    Segment { start: self.terms.sub(start, padding), length: self.term(size) }
                 }
             }
         });

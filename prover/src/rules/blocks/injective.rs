@@ -1,5 +1,5 @@
 use crate::logic::{FALSE, ONE};
-use crate::prove::{Obligation, Span, Symbolic};
+use crate::prove::{Obligation, Segment, Symbolic};
 use crate::rules::{Applies, Rule, when_operand};
 use crate::spec::{RuleId, Spec, Subject};
 
@@ -41,7 +41,7 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
-    let window = s.block(s.operand(subject)).into_iter().map(|start| Span { start, length: ONE }).collect();
+    let window = s.block(s.operand(subject)).into_iter().map(|start| Segment { start, length: ONE }).collect();
     let domain = s.steps();
     Obligation::Apart { tolerant: FALSE, key: domain.step.clone(), domain, window }
 }

@@ -14,7 +14,7 @@ fn read(top: &str, index: &str, more: &str) -> String {
 }
 
 #[test]
-fn an_exact_value_that_an_inexact_table_limits_is_loose_too() {
+fn an_exact_value_that_an_inexact_table_limits_is_inexact_too() {
     let ids = |keys| format!("tables = [{COUNT}, {{ name = 'ids', {keys} }}]");
     for (top, index) in [
         (format!("{ROW}\nassume = ['row < count[0]']\ntables = [{COUNT}]"), "row"),
@@ -63,7 +63,7 @@ fn what_is_decided_before_any_step_obeys_the_same_rule() {
 }
 
 #[test]
-fn a_hole_must_lie_in_the_output_for_every_loose_size() {
+fn a_hole_must_lie_in_the_output_for_every_inexact_size() {
     let spec = |grid| {
         format!(
             "grid = [{grid}]\nparams.N = {{ min = 1, max = 4 }}\nassume = ['N <= count[0]']\ntables = [{COUNT}]\n\

@@ -1,4 +1,4 @@
-//! Makes a finished spec depend on values that it knows only loosely: inexact tables and `unknown` loops.
+//! Makes a finished spec depend on values that it does not know exactly: inexact tables and `unknown` loops.
 
 use gridproof::spec::syntax::{Ast, Kind};
 use serde_json::{Value, json};
@@ -9,23 +9,23 @@ use crate::document::{self, Keys, each_node, parse};
 const REASON: &str = "not followed";
 const COMPARISONS: &[&str] = &["<", "<=", "!=", ">=", "==", ">"];
 
-/// The result may not be a valid spec, as when a loose value lands where JAX wants a static one.
-pub fn loosen(mut keys: Keys, dice: &mut Dice) -> Keys {
-    let mut loosener = Loosener { dice, values: vec![] };
-    loosener.mark_tables(&mut keys);
+/// The result may not be a valid spec, as when an inexact value lands where JAX wants a static one.
+pub fn make_inexact(mut keys: Keys, dice: &mut Dice) -> Keys {
+    let mut editor = Editor { dice, values: vec![] };
+    editor.mark_tables(&mut keys);
     let has_sites = ["accesses", "copies", "barriers"].iter().any(|key| keys.contains_key(*key));
-    if !has_sites || loosener.dice.one_in(2) {
-        loosener.add_table(&mut keys);
-        loosener.grid(&mut keys);
+    if !has_sites || editor.dice.one_in(2) {
+        editor.add_table(&mut keys);
+        editor.grid(&mut keys);
     }
     let rank = list(&mut keys, "grid").len();
     let axes: Vec<String> =
         list(&mut keys, "grid_names").iter().filter_map(|name| Some(name.as_str()?.into())).collect();
     for key in ["inputs", "outputs"] {
-        list(&mut keys, key).iter_mut().for_each(|operand| loosener.operand(operand, rank));
+        list(&mut keys, key).iter_mut().for_each(|operand| editor.operand(operand, rank));
     }
     for key in ["accesses", "copies", "barriers"] {
-        list(&mut keys, key).iter_mut().for_each(|site| loosener.site(site, &axes));
+        list(&mut keys, key).iter_mut().for_each(|site| editor.site(site, &axes));
     }
     keys.retain(|_, value| *value != json!([]));
     keys
@@ -40,13 +40,13 @@ fn written(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-struct Loosener<'d, 'b> {
+struct Editor<'d, 'b> {
     dice: &'d mut Dice<'b>,
-    /// Small values that are loose, or tied to something loose.
+    /// Small values that are inexact, or tied to something inexact.
     values: Vec<String>,
 }
 
-impl Loosener<'_, '_> {
+impl Editor<'_, '_> {
     fn mark_tables(&mut self, keys: &mut Keys) {
         for table in list(keys, "tables") {
             if self.dice.one_in(2) {
@@ -118,36 +118,37 @@ impl Loosener<'_, '_> {
 
     fn site(&mut self, site: &mut Value, axes: &[String]) {
         let site = site.as_object_mut().expect("an object");
-        let (mut loose, mut loops) = (self.values.clone(), std::mem::take(list(site, "loops")));
+        let (mut inexact, mut loops) = (self.values.clone(), std::mem::take(list(site, "loops")));
         let mut at = 0;
         for name in ["y", "z"].into_iter().take(self.dice.pick(&[0, 1, 1, 2])) {
             at += self.dice.below(loops.len() - at + 1);
             let outer = loops[..at].iter().filter_map(|header| Some(header.as_str()?.split_once(' ')?.0.to_owned()));
             let scope: Vec<String> = outer.chain(axes.iter().chain(&self.values).cloned()).collect();
             loops.insert(at, format!("{name} in {}", self.unknown(&scope)).into());
-            loose.push(name.into());
+            inexact.push(name.into());
             at += 1;
         }
-        if loose.is_empty() {
+        if inexact.is_empty() {
             site.insert("loops".into(), loops.into());
             return;
         }
         if self.dice.one_in(4) {
-            let (bound, c) = (self.dice.pick(&loose), self.dice.int(0..=2));
+            let (bound, c) = (self.dice.pick(&inexact), self.dice.int(0..=2));
             let range = self.dice.pick(&[format!("{bound} % 3 + {c}"), format!("{bound} % 3, {c} + 1")]);
             loops.push(format!("r in range({range})").into());
-            loose.push("r".into());
+            inexact.push("r".into());
         }
         site.insert("loops".into(), loops.into());
         if self.dice.one_in(3) {
-            let guard = format!("{} {} {}", self.dice.pick(&loose), self.dice.pick(COMPARISONS), self.dice.int(-1..=2));
+            let guard =
+                format!("{} {} {}", self.dice.pick(&inexact), self.dice.pick(COMPARISONS), self.dice.int(-1..=2));
             let when =
                 site.get("when").map(|when| format!("({guard}) {} {}", self.dice.pick(&["and", "or"]), written(when)));
             site.insert("when".into(), when.unwrap_or(guard).into());
         }
         if let Some(index) = site.get("index").filter(|_| !self.dice.one_in(3)) {
             let mut index = Keys::from_iter([("index".into(), index.clone())]);
-            document::rewrite(&mut index, &mut |indexer| self.blend_into(indexer, &loose));
+            document::rewrite(&mut index, &mut |indexer| self.blend_into(indexer, &inexact));
             site.extend(index);
         }
     }
@@ -182,7 +183,7 @@ impl Loosener<'_, '_> {
         });
     }
 
-    /// An expression that equals `plain` for some of a loose value's range, or for all of it.
+    /// An expression that equals `plain` for some of an inexact value's range, or for all of it.
     fn blend(&mut self, plain: &str, values: &[String]) -> String {
         let (value, c) = (self.dice.pick(values), self.dice.int(0..=2));
         match self.dice.below(6) {

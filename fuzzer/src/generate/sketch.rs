@@ -51,7 +51,8 @@ impl fmt::Display for Size {
     }
 }
 
-pub struct Kernel<'d, 'b> {
+/// A spec that is being drawn.
+pub struct Sketch<'d, 'b> {
     pub dice: &'d mut Dice<'b>,
     /// The rule that this spec is drawn to exercise.
     pub rule: RuleId,
@@ -65,9 +66,9 @@ pub struct Kernel<'d, 'b> {
     pub tables: Vec<(String, Vec<Size>)>,
 }
 
-impl<'d, 'b> Kernel<'d, 'b> {
+impl<'d, 'b> Sketch<'d, 'b> {
     pub fn new(dice: &'d mut Dice<'b>, rule: RuleId) -> Self {
-        Kernel { symbolic: dice.one_in(3), dice, rule, keys: Keys::new(), grid: vec![], scope: vec![], tables: vec![] }
+        Sketch { symbolic: dice.one_in(3), dice, rule, keys: Keys::new(), grid: vec![], scope: vec![], tables: vec![] }
     }
 
     pub fn build(&mut self) -> Option<Planted> {
@@ -189,7 +190,7 @@ impl<'d, 'b> Kernel<'d, 'b> {
     }
 
     /// A table for expressions to read, with an assumption or two if it is unknown.
-    pub fn loose_table(&mut self) {
+    pub fn readable_table(&mut self) {
         let shape: Vec<Size> = (0..self.dice.pick(&[1, 1, 1, 2])).map(|_| self.size(1..=3)).collect();
         let (min, max) = (self.dice.int(-1..=1), self.size(1..=3));
         let (n, name) = (shape[0].clone(), self.table(shape.clone(), min, max));
