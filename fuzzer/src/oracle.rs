@@ -6,13 +6,13 @@ use gridproof::check::{self, Counterexample, Engine, Options, Planned, Status, V
 use gridproof::prove::smt::Encoding;
 use gridproof::reference::{self, Budget, World};
 use gridproof::spec::syntax::{Kind, Name};
-use gridproof::spec::{self, Instance, Spec};
+use gridproof::spec::{self, ErrorKind, Instance, Spec};
 use itertools::Itertools;
 use serde_json::Value;
 
 use crate::case::Planted;
 use crate::sample::Sampler;
-use crate::{Case, Dice, document, loose, round_trip, seeded_bytes};
+use crate::{Case, Dice, document, inexact, round_trip, seeded_bytes};
 
 /// In the reference engine's units.
 const ENUMERATION: u64 = 1 << 15;
@@ -42,7 +42,7 @@ fn examine_unguarded(case: &Case) -> Examined {
     let spec = match case.spec() {
         Ok(spec) => spec,
         // Constants at the edges of int32 are drawn on purpose, and sometimes meet.
-        Err(error) if error.message.contains("constant overflows") => return Ok(None),
+        Err(error) if error.kind == ErrorKind::ConstantOverflow => return Ok(None),
         Err(error) => return disagree("invalid", format!("the spec does not parse: {}", error.message)),
     };
     round_trip::check(&spec).or_else(|message| disagree("round-trip", message))?;
@@ -51,7 +51,7 @@ fn examine_unguarded(case: &Case) -> Examined {
         Ok(None) => {}
         Ok(Some(doubt)) if doubt.internal => return disagree("internal", doubt.text),
         Ok(Some(_)) => return Ok(Some(Status::Unknown)),
-        Err(error) if error.message.starts_with("contradictory") && admits_any(&spec, &options) => {
+        Err(error) if error.kind == ErrorKind::ContradictoryAssumptions && admits_any(&spec, &options) => {
             return disagree("admission", "the assumptions are called contradictory, but an instance meets them");
         }
         Err(_) => return Ok(None),
@@ -175,12 +175,12 @@ impl Trial<'_> {
         }
         let refutations = answers.iter().filter_map(|(engine, verdict)| Some((*engine, verdict.counterexample()?)));
         for (engine, found) in refutations.clone().dedup_by(|a, b| a.1.instance == b.1.instance) {
-            if let Some(how) = loose::avoidable(self.spec, self.planned.rule, self.planned.subject, &found.instance) {
+            if let Some(how) = inexact::avoidable(self.spec, self.planned.rule, self.planned.subject, &found.instance) {
                 return self.object("loose", engine, format!("{}, but {how}", found.fault.message));
             }
         }
         // A walk tries every unknown value, and a fault is the earliest only for those that it reports.
-        let ordered = !loose::has_unknowns(self.spec, self.planned.subject);
+        let ordered = !inexact::has_unknowns(self.spec, self.planned.subject);
         for (engine, found) in refutations {
             if !self.really_happens(found) {
                 return self.object("false-alarm", engine, format!("{}, but not at that point", found.fault.message));

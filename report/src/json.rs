@@ -23,7 +23,7 @@ struct Report<'a> {
 }
 
 #[derive(Serialize)]
-struct Kernel<'a> {
+struct KernelEntry<'a> {
     name: &'a str,
     path: &'a str,
     verdict: &'static str,
@@ -182,7 +182,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
             _ => found.map(|found| found.method.name()),
         };
         Check {
-            rule: check.rule.id,
+            rule: check.rule.id.name(),
             subject: &spec.label(check.subject).name,
             verdict: check.verdict.status().name(),
             method,
@@ -200,12 +200,12 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
         }
     });
     let undecided = kernel.undecided.iter().map(|check| Undecided {
-        rule: check.rule.id,
+        rule: check.rule.id.name(),
         subject: &spec.label(check.subject).name,
         reason: check.verdict.reason(),
         location: location(spec, check),
     });
-    fragment(&Kernel {
+    fragment(&KernelEntry {
         name: &spec.name,
         path: &spec.source.path,
         verdict: kernel.status().name(),

@@ -6,6 +6,7 @@ mod common;
 use common::{outcome, shipped_specs, try_check};
 use gridproof::advice::advise;
 use gridproof::check::{Engine, Kernel, Options, Status};
+use gridproof::spec::RuleId;
 use gridproof_report::{Style, text};
 use itertools::Itertools;
 
@@ -75,8 +76,8 @@ fn conditions_are_simple_and_sufficient() {
     let ranged = |grid| format!("grid = ['{grid}']\nparams.N = {{ min = 1, max = 1000000 }}");
     let table = |keys| format!("grid = [4]\nallow = ['coverage']\ntables = [{{ name = 't', shape = [4], {keys} }}]");
     let by_table = |keys, map| output(&table(keys), "[64, 128]", "[8, 128]", map);
-    let loose = by_table("inexact = 'computed'", "i: (t[i], 0)").replace("outputs", "inputs");
-    assert_eq!(common::check_with(&loose, Engine::Auto).status(), Status::Unknown);
+    let inexact = by_table("inexact = 'computed'", "i: (t[i], 0)").replace("outputs", "inputs");
+    assert_eq!(common::check_with(&inexact, Engine::Auto).status(), Status::Unknown);
     for (spec, wanted) in [
         (output(&ranged("N // 128"), "['N', 128]", "[128, 128]", "i: (i, 0)"), &["N % 128 == 0"][..]),
         (output(&ranged("N"), "[8000, 128]", "[8, 128]", "i: (i, 0)").replace("outputs", "inputs"), &["N < 1001"]),
@@ -92,7 +93,7 @@ fn conditions_are_simple_and_sufficient() {
             .replace("outputs", "inputs"),
             &["N <= cdiv(G * 8, 8) * 4"],
         ),
-        (loose, &["0 <= t < 8"]),
+        (inexact, &["0 <= t < 8"]),
         (by_table("min = 0, max = 99", "i: (t[i] - 16, 0)").replace("outputs", "inputs"), &["16 <= t < 24"]),
     ] {
         assert_eq!(advised(&spec, None).advice.condition.map(|it| it.statements).unwrap_or_default(), wanted, "{spec}");
@@ -127,18 +128,18 @@ fn a_condition_never_just_stops_the_kernel_from_running() {
 
 #[test]
 fn further_counterexamples_come_in_order() {
-    let listed = |spec: &str, rule: &str, count| {
+    let listed = |spec: &str, rule: RuleId, count| {
         let mut kernel = advised(spec, Some(count));
         let at = kernel.checks.iter().position(|check| check.rule.id == rule).unwrap();
         kernel.advice.failing.remove(&at).map(|failing| format!("{:?} {:?}", failing.places, failing.more)).unwrap()
     };
     let small = output("grid = [2, 3]", "[40, 128]", "[8, 128]", "i, j: (j, 0)");
-    assert_eq!(listed(&small, "revisit", 2), "[[1, 0], [1, 1]] Some(true)");
-    assert_eq!(listed(&small, "revisit", 3), "[[1, 0], [1, 1], [1, 2]] Some(false)");
-    assert_eq!(listed(&small, "coverage", 9), "[[3, 0], [4, 0]] Some(false)");
+    assert_eq!(listed(&small, RuleId::Revisit, 2), "[[1, 0], [1, 1]] Some(true)");
+    assert_eq!(listed(&small, RuleId::Revisit, 3), "[[1, 0], [1, 1], [1, 2]] Some(false)");
+    assert_eq!(listed(&small, RuleId::Coverage, 9), "[[3, 0], [4, 0]] Some(false)");
     // No walk gets from one of these to the next.
     let far = output("grid = [3, 1000000000]", "[7999999992, 128]", "[8, 128]", "i, j: (j, 0)");
-    assert_eq!(listed(&far, "block-bounds", 9), "[[0, 999999999], [1, 999999999], [2, 999999999]] Some(false)");
+    assert_eq!(listed(&far, RuleId::BlockBounds, 9), "[[0, 999999999], [1, 999999999], [2, 999999999]] Some(false)");
 }
 
 #[test]

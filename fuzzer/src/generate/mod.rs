@@ -8,40 +8,40 @@ mod blocks;
 mod copies;
 mod digits;
 mod expression;
-mod kernel;
-mod loosen;
+mod inexact;
 mod mutate;
 mod sites;
+mod sketch;
 
 use gridproof::check;
 use gridproof::reference::{self, Budget};
 use gridproof::rules::{self, Rule};
-use gridproof::spec::to_toml;
+use gridproof::spec::{RuleId, to_toml};
 
-use self::kernel::Kernel;
-use self::loosen::loosen;
+use self::inexact::make_inexact;
+use self::sketch::Sketch;
 use crate::{Case, Dice, document, seeded_bytes};
 
 const BYTES: usize = 4096;
 const DRAWS: usize = 8;
 /// One case in this many gets inexact tables or unknown values.
-const LOOSE: usize = 5;
+const INEXACT: usize = 5;
 const QUICK_LOOK: u64 = 1 << 12;
 
 /// The rules with the most ways to go wrong, and how many more turns each gets.
-const FAVOURED: &[(&str, usize)] = &[
-    ("revisit", 16),
-    ("block-bounds", 16),
-    ("ref-bounds", 14),
-    ("coverage", 8),
-    ("parallel-race", 8),
-    ("injective", 6),
-    ("barrier-bounds", 6),
-    ("arithmetic", 5),
-    ("window-overlap", 3),
-    ("multicast", 2),
-    ("partition", 2),
-    ("tma-box", 1),
+const FAVOURED: &[(RuleId, usize)] = &[
+    (RuleId::Revisit, 16),
+    (RuleId::BlockBounds, 16),
+    (RuleId::RefBounds, 14),
+    (RuleId::Coverage, 8),
+    (RuleId::ParallelRace, 8),
+    (RuleId::Injective, 6),
+    (RuleId::BarrierBounds, 6),
+    (RuleId::Arithmetic, 5),
+    (RuleId::WindowOverlap, 3),
+    (RuleId::Multicast, 2),
+    (RuleId::Partition, 2),
+    (RuleId::TmaBox, 1),
 ];
 
 /// Case number `index` of a campaign. With `only` empty, it may be about any rule.
@@ -53,12 +53,12 @@ pub fn case(bytes: &[u8], only: &[&'static Rule]) -> Case {
     let dice = &mut Dice::new(bytes);
     let case = exact_case(dice, only);
     // These choices come last, so that stored bytes which end before them keep their meaning.
-    if case.planted.is_some() || !dice.one_in(LOOSE) {
+    if case.planted.is_some() || !dice.one_in(INEXACT) {
         return case;
     }
     let keys = document::keys(&case.text).expect("a generated spec is TOML");
-    let mut loosened = (0..DRAWS).map(|_| Case { text: to_toml(&loosen(keys.clone(), dice)), ..case.clone() });
-    loosened.find(has_instance).unwrap_or(case)
+    let mut edited = (0..DRAWS).map(|_| Case { text: to_toml(&make_inexact(keys.clone(), dice)), ..case.clone() });
+    edited.find(has_instance).unwrap_or(case)
 }
 
 /// Whether the spec is valid, and a quick look does not show its assumptions to be contradictory.
@@ -68,8 +68,7 @@ fn has_instance(case: &Case) -> bool {
 }
 
 fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
-    let favoured =
-        FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::find(id).expect("a rule"), turns));
+    let favoured = FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::get(id), turns));
     let turns: Vec<&'static Rule> =
         if only.is_empty() { favoured.chain(rules::ALL.iter().copied()).collect() } else { only.to_vec() };
     // Two draws, since one byte would favour the first rules.
@@ -77,9 +76,9 @@ fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
     let (want_fault, bit_vectors) = (dice.one_in(2), dice.one_in(16));
     let mut drawn = None;
     for _ in 0..DRAWS {
-        let mut kernel = Kernel::new(dice, rule.id);
-        let planted = kernel.build();
-        let case = Case { text: to_toml(&kernel.finish()), focus: Some(rule), planted, bit_vectors };
+        let mut sketch = Sketch::new(dice, rule.id);
+        let planted = sketch.build();
+        let case = Case { text: to_toml(&sketch.finish()), focus: Some(rule), planted, bit_vectors };
         match if case.planted.is_some() { Some(want_fault) } else { has_fault(&case) } {
             Some(faulty) if faulty == want_fault => return case,
             None if drawn.is_some() => {}
@@ -109,7 +108,7 @@ fn has_fault(case: &Case) -> Option<bool> {
 pub fn large_map(seed: u64, index: u64, bits: u32) -> String {
     let bytes = seeded_bytes(seed, index, BYTES);
     let dice = &mut Dice::new(&bytes);
-    let mut kernel = Kernel::new(dice, "revisit");
-    kernel.large_map(bits, index % 2 == 1);
-    to_toml(&kernel.finish())
+    let mut sketch = Sketch::new(dice, RuleId::Revisit);
+    sketch.large_map(bits, index % 2 == 1);
+    to_toml(&sketch.finish())
 }

@@ -1,7 +1,7 @@
 //! The functions of the language, under their plain names and JAX's.
 
 use super::{Lowering, Meaning};
-use crate::spec::graph::{Arithmetic, Binary, Expr, Op, Unary, Var};
+use crate::spec::graph::{Arithmetic, Binary, Expr, Op, Unary, Uses, Var};
 use crate::spec::syntax::{Ast, Infix, Kind, Name};
 use crate::spec::{Error, Result, Span};
 
@@ -162,8 +162,8 @@ impl Lowering<'_> {
             Function::Exact => {
                 let mut exactly = Lowering { builder: self.builder, arithmetic: Arithmetic::Exact, ..*self };
                 let [a] = exactly.integers(call, ["x"])?;
-                if !self.builder.graph[a].uses.is_static() {
-                    return Err(Error::at(span, "`exact` can use only literals and parameters"));
+                if !(Uses { tables: false, ..self.builder.graph[a].uses }).is_static() {
+                    return Err(Error::at(span, "`exact` can use only literals, parameters and tables"));
                 }
                 self.node(Op::Unary(Unary::Cast { bits: 32, signed: true }, a), span)
             }

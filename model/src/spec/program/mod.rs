@@ -48,6 +48,8 @@ pub struct LaunchCondition {
 pub struct Local {
     pub name: String,
     pub rank: usize,
+    /// It holds only 0 or 1.
+    pub boolean: bool,
     pub of_ref: Option<RefId>,
 }
 

@@ -15,23 +15,14 @@ use self::landmarks::Landmarks;
 use self::samples::{Outcome, Sample, Samples};
 use self::statements::Statement;
 use super::draft::Draft;
-use crate::check::{self, Check, Kernel, Options, Status, Verdict};
+use crate::check::{self, Check, Condition, Kernel, Options, Status, Verdict};
 use crate::reference::{self, Budget, World};
-use crate::spec::{Instance, Setting, Spec, Subject};
+use crate::spec::{Instance, RuleId, Setting, Spec, Subject};
 
 const ROUNDS: usize = 4;
 const MOST_STATEMENTS: usize = 6;
 /// For checking the assumptions on one instance, in the reference engine's units.
 const ADMISSION: u64 = 1 << 22;
-
-pub struct Condition {
-    /// Further entries for `assume`.
-    pub statements: Vec<String>,
-    /// The positions of the checks that are proved only with them.
-    pub checks: Vec<usize>,
-    /// Whether no other check is refuted or unknown.
-    pub complete: bool,
-}
 
 /// For every check that is not proved or, failing that, for those that want to know more about a table.
 pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<Condition> {
@@ -39,12 +30,15 @@ pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<
     let open = kernel.checks.iter().positions(|check| check.verdict.status() > Status::Proved).collect_vec();
     let among =
         |wanted: &dyn Fn(&Check) -> bool| open.iter().copied().filter(|&at| wanted(&kernel.checks[at])).collect_vec();
-    let loose = |check: &Check| check.verdict.status() == Status::Unknown && kernel.spec.doubt(check.subject).is_some();
+    let inexact =
+        |check: &Check| check.verdict.status() == Status::Unknown && kernel.spec.doubt(check.subject).is_some();
     let choices = [
         among(&|check| !matches!(check.subject, Subject::Note(_))),
         // No simple statement says that a table reaches every block.
-        among(&|check| loose(check) && check.rule.id != "coverage"),
-        among(&|check| loose(check) && check.rule.id.ends_with("-bounds")),
+        among(&|check| inexact(check) && check.rule.id != RuleId::Coverage),
+        among(&|check| {
+            inexact(check) && matches!(check.rule.id, RuleId::BlockBounds | RuleId::RefBounds | RuleId::BarrierBounds)
+        }),
     ];
     choices.into_iter().dedup().filter(|checks| !checks.is_empty()).find_map(|checks| {
         let statements = search(kernel, &checks.iter().map(|&at| &kernel.checks[at]).collect_vec(), settings, options)?;
@@ -70,7 +64,8 @@ fn search(kernel: &Kernel, open: &[&Check], settings: &[Setting], options: &Opti
         let mut narrowed = draft.apply(&[draft.append(&draft.root, "assume", &condition, None)], settings)?;
         let budget = &mut Budget { left: ADMISSION, cancel: &options.cancel };
         reference::admits(&World::new(&narrowed, witness), budget).ok()?.ok()?;
-        // A proof covers every value of a loose table anyway, and this way a failure comes with its instance.
+        // Treat every table as exact. That changes no proof, and turns what would be an unknown into a
+        // counterexample, from which the next round can learn.
         narrowed.tables.iter_mut().for_each(|table| table.inexact = None);
         // What was proved stays proved under more assumptions.
         let mut verdicts = open.iter().map(|check| check::decide(&narrowed, check.rule, check.subject, options));

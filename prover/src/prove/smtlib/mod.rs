@@ -10,10 +10,9 @@ use itertools::Itertools;
 
 use self::print::{Names, apply, number};
 use super::facts::{Facts, Stretch, Table, conjuncts};
-use super::{Domain, Obligation, Span, Symbolic, invert};
+use super::{Domain, Obligation, Segment, Symbolic, invert};
 use crate::logic::{Node, ONE, Range, TRUE, Term, Terms, ZERO};
-use crate::rules::Rule;
-use crate::spec::{Spec, Subject};
+use crate::spec::Spec;
 
 const PRELUDE: &str = "(set-info :smt-lib-version 2.6)
 (set-logic ALL)
@@ -33,11 +32,11 @@ struct Script<'a> {
     text: String,
 }
 
-pub fn script(spec: &Spec, rule: &Rule, subject: Subject) -> String {
+pub fn script(spec: &Spec, obligation: impl FnOnce(&mut Symbolic) -> Obligation) -> String {
     let mut terms = Terms::default();
     terms.keeps_comparisons = true;
     let mut symbolic = Symbolic::with_terms(spec, spec.assumptions.len(), terms);
-    let obligation = (rule.obligation)(&mut symbolic, subject);
+    let obligation = obligation(&mut symbolic);
     let (t, facts) = (&mut symbolic.terms, &symbolic.facts);
     let (assumed, violation) = (assumptions(t, facts), obligation.violation(t));
 
@@ -47,7 +46,7 @@ pub fn script(spec: &Spec, rule: &Rule, subject: Subject) -> String {
     let (points, goal) = match (&violation, &obligation) {
         (Some(query), _) => (&query.points[..], vec![query.formula]),
         (None, Obligation::Covers { domain, window, units }) => {
-            let ends = window.iter().flat_map(|span| [span.start, span.length]);
+            let ends = window.iter().flat_map(|segment| [segment.start, segment.length]);
             (std::slice::from_ref(domain), ends.chain(units.iter().copied()).chain([domain.inside]).collect())
         }
         (None, _) => unreachable!("only coverage has no formula"),
@@ -184,7 +183,7 @@ impl Script<'_> {
     }
 
     /// A position in the array that no step writes.
-    fn hole(&mut self, domain: &Domain, window: &[Span], units: &[Term]) {
+    fn hole(&mut self, domain: &Domain, window: &[Segment], units: &[Term]) {
         let position = units.iter().map(|&size| self.t.var(Range::new(0, self.t.range(size).high - 1))).collect_vec();
         for (n, (&at, &size)) in position.iter().zip(units).enumerate() {
             self.names.vars.insert(at, format!("hole.{n}"));
@@ -192,8 +191,8 @@ impl Script<'_> {
             let body = self.t.lt(at, size);
             self.assert(&Statement { vars: vec![], body });
         }
-        let spot = position.iter().map(|&start| Span { start, length: ONE }).collect_vec();
-        let writes = [domain.inside, Span::overlap(self.t, window, &spot)];
+        let spot = position.iter().map(|&start| Segment { start, length: ONE }).collect_vec();
+        let writes = [domain.inside, Segment::overlap(self.t, window, &spot)];
         let (writes, (axes, ranges)) = (self.t.all(writes), self.bind(&domain.step));
         let body = apply("and", ranges.into_iter().chain(["true".into(), self.print(writes)]));
         self.text += &format!("(define-fun writes {} Bool {body})\n", sorted(&axes));
@@ -201,7 +200,7 @@ impl Script<'_> {
 
         self.text += "; Instances of the assertion above. They add nothing to it, but save a solver the search.\n";
         let vars = domain.step.iter().copied().filter(|&axis| self.t.constant(axis).is_none()).collect_vec();
-        let equations = window.iter().zip(position).map(|(span, at)| (span.start, at)).collect();
+        let equations = window.iter().zip(position).map(|(segment, at)| (segment.start, at)).collect();
         for solved in invert::guesses(self.t, equations, &vars) {
             let step = vars
                 .iter()

@@ -143,7 +143,7 @@ impl ProgramReader<'_> {
 
     fn local(&mut self, name: &str, shape: Vec<Expr>, boolean: bool) -> (LocalId, Meaning) {
         let (id, rank) = (LocalId(self.locals.len()), shape.len());
-        self.locals.push(Local { name: name.to_owned(), rank, of_ref: None });
+        self.locals.push(Local { name: name.to_owned(), rank, boolean, of_ref: None });
         self.shapes.push(shape);
         self.depths.push(self.assigned.len());
         (id, Meaning::Local { id, rank, boolean })
