@@ -6,6 +6,7 @@
 
 pub mod blocks;
 mod eval;
+pub mod execute;
 mod instances;
 pub mod judges;
 mod ops;
