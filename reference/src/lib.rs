@@ -7,6 +7,7 @@
 pub mod blocks;
 mod by_rule;
 mod eval;
+pub mod execute;
 mod instances;
 pub mod judges;
 mod ops;
