@@ -8,6 +8,7 @@
 
 pub mod advice;
 pub mod check;
+pub mod flow;
 mod logic;
 pub mod prove;
 pub mod rules;

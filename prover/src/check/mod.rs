@@ -3,6 +3,7 @@
 mod admit;
 mod decide;
 mod inexact;
+mod program;
 mod remedies;
 mod stray_reads;
 mod verdict;
@@ -10,6 +11,7 @@ mod visits;
 
 pub use admit::{admit, smallest_instance};
 pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
+pub use program::{check_input, check_program, flatten};
 use rayon::prelude::*;
 pub use remedies::{Advice, Condition, Failing, Fix, Repair};
 pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};

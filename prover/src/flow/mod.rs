@@ -1,0 +1,53 @@
+//! From a [`Program`] to the specs that the rules judge: one for the kernel, and one for each pipeline.
+//!
+//! `walk` reads the body once, over `terms`, into a `record`. `infer` guesses what is true of the state that loops
+//! carry, and `certify` keeps only the guesses that it can prove, so a wrong guess costs a proof and never gives one.
+//! `flatten` then writes each site with its loops, its guards and those facts.
+
+mod certify;
+mod flatten;
+mod infer;
+mod questions;
+mod record;
+mod terms;
+mod unrolled;
+mod walk;
+
+use self::flatten::Context;
+pub use self::flatten::without_place;
+use self::questions::Questions;
+use crate::spec::program::{RefId, StatementId};
+use crate::spec::{Program, Result, Setting, Spec};
+
+pub struct Flattened {
+    pub spec: Spec,
+    /// The statement that starts it, if it is a pipeline.
+    pub pipeline: Option<StatementId>,
+    /// For each site of the spec, the statements that it stands for, and the ref that each touches there.
+    pub sites: Vec<Vec<(StatementId, Option<RefId>)>>,
+    /// For each operand of the spec, the ref that holds its block.
+    pub operands: Vec<RefId>,
+    /// Why its integers may not be the kernel's.
+    pub doubt: Option<String>,
+    /// The induction steps behind its facts, each as an access that is in bounds.
+    pub induction: Option<Spec>,
+}
+
+/// What flattening needs to have decided.
+pub trait Prover {
+    /// For each access, whether it is proved in bounds. False means only that it is not proved.
+    fn in_bounds(&self, spec: &Spec) -> Vec<bool>;
+    /// Whether it is proved that nothing meets the assumptions.
+    fn is_impossible(&self, spec: &Spec) -> bool;
+}
+
+/// The kernel comes first. `settings` are those that the program was read with.
+pub fn flatten(program: &Program, settings: &[Setting], prover: &dyn Prover) -> Result<Vec<Flattened>> {
+    let mut record = walk::read(program)?;
+    unrolled::roll_up(&mut record);
+    let mut context = Context::new(program, settings, record);
+    context.assume_launched(prover)?;
+    let mut questions = Questions::new(prover);
+    let is_narrow = certify::everything(&mut context, &mut questions)?;
+    context.specs(is_narrow, &mut questions)
+}

@@ -1,0 +1,203 @@
+//! Index maps, the windows that they give, and pipelines.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Walk;
+use super::accesses::Touch;
+use super::sharing::{may_store, written_by};
+use super::views::{How, Pick, Turn};
+use crate::flow::record::{self, Frame, Item, Mapped, Site};
+use crate::flow::terms::{Node, ONE, TRUE, Term, ZERO};
+use crate::spec::graph::{Expr, Op};
+use crate::spec::program::{Blocked, Owner, Pipeline, RefId, Statement};
+use crate::spec::{Block, Result, Target};
+
+/// The part of an array that an operand's ref is, at this step.
+pub struct Window<'p> {
+    pub blocked: &'p Blocked,
+    /// `None` if it is not a plain slice.
+    pub turn: Option<Turn>,
+    pub is_whole: bool,
+}
+
+impl<'p> Walk<'p> {
+    pub(super) fn launch_operands(&mut self) {
+        let program = self.program;
+        // A map may run ahead of the body, so it can rely only on refs that never change.
+        for id in (0..program.refs.len()).map(RefId).filter(|id| self.sharing.stores[id.0] == 0) {
+            self.bear(id);
+        }
+        for blocked in &program.operands {
+            let extents: Vec<Expr> = blocked.operand.dims.iter().map(|dim| dim.extent).collect();
+            let (shape, first_varying) = (self.terms(&extents), 0);
+            let mapped = self.map(blocked, shape, first_varying);
+            let turn = self.window(&mapped);
+            let is_whole = turn.as_ref().is_some_and(Turn::is_whole);
+            self.windows.insert(blocked.block, Window { blocked, turn, is_whole });
+            self.record.operands.push(mapped);
+        }
+        let is_shared = |id: &RefId| {
+            let is_placed = self.windows.get(id).is_none_or(|window| window.turn.is_some());
+            program.launch.target != Target::Tpu && program[*id].owner == Owner::Device && program[*id].holds_data() && is_placed
+        };
+        self.record.shared = (0..program.refs.len()).map(RefId).filter(is_shared).collect();
+    }
+
+    /// Unknowns from before the tick `first_varying` are the same at every step.
+    fn map(&mut self, blocked: &'p Blocked, shape: Vec<Term>, first_varying: usize) -> Mapped<'p> {
+        if let Some(reason) = &blocked.unchecked {
+            return Mapped { blocked, shape, results: Err(reason.clone()) };
+        }
+        let done = &mut FxHashMap::default();
+        let items = blocked.operand.dims.iter().map(|dim| match dim.block {
+            Block::Bounded { length, .. } => Item::Slice { start: self.convert(dim.index, done), size: self.convert(length, done), stride: 1 },
+            _ => Item::At(self.convert(dim.index, done)),
+        });
+        let items: Vec<Item> = items.collect();
+        let results = self.record.terms.resolve_all(items.iter().flat_map(|item| item.terms()));
+        let terms = &self.record.terms;
+        let varying = terms.variables(results.iter().copied()).into_iter().filter(|&var| terms[var].time.tick >= first_varying);
+        let unfollowed = varying.filter_map(|var| terms.unknown(var)).map(|unknown| unknown.reason.clone()).next();
+        self.check_reads(blocked, if unfollowed.is_none() { &results } else { &[] }, done);
+        Mapped { blocked, shape, results: unfollowed.map_or(Ok(items), Err) }
+    }
+
+    pub(super) fn read_in_a_map(&mut self, id: RefId, place: &[Term]) -> Term {
+        let label = &self.program[id].label;
+        let contents = if self.changing_under_maps.contains(&id) || (self.statement.is_none() && self.sharing.stores[id.0] > 0) {
+            self.forgotten(id, format!("an index map reads `{label}`, which the kernel writes"))
+        } else {
+            self.holds_now(id)
+        };
+        self.load(contents, place)
+    }
+
+    /// Gives a site to each read that the map makes, but for those that checking `results` will check.
+    fn check_reads(&mut self, blocked: &Blocked, results: &[Term], done: &mut FxHashMap<Expr, Term>) {
+        let (program, terms) = (self.program, &self.record.terms);
+        let parts = terms.parts(results.iter().copied());
+        let is_eager = parts.iter().all(|&part| !matches!(terms[part], Node::Select { lazy: true, .. }));
+        let implied: FxHashSet<Term> = parts.into_iter().filter(|_| is_eager).collect();
+        let roots = blocked.operand.map().into_iter().chain(blocked.operand.unused.iter().copied());
+        let (mut pending, mut seen): (Vec<(Expr, Vec<Frame>)>, _) = (roots.rev().map(|root| (root, vec![])).collect(), FxHashSet::default());
+        while let Some((expr, guards)) = pending.pop() {
+            let uses = program.graph[expr].uses;
+            if !(uses.traced || uses.tables) || !seen.insert((expr, guards.clone())) {
+                continue;
+            } else if seen.len() > 1 << 16 {
+                let reason = "the index map has too many paths to follow its reads".to_owned();
+                return self.note(&blocked.operand.label.name, crate::spec::RuleId::RefBounds, reason, crate::spec::NoteKind::Unchecked);
+            }
+            let (name, shape, index, of) = match &program.graph[expr].op {
+                &Op::Select { test, then, otherwise, lazy: true } => {
+                    let chosen = self.convert(test, done);
+                    let arms = [(otherwise, self.record.terms.not(chosen)), (then, self.record.terms.truth(chosen))];
+                    pending.extend(arms.map(|(arm, guard)| (arm, [&guards[..], &[Frame::Guard(guard)]].concat())));
+                    pending.push((test, guards));
+                    continue;
+                }
+                Op::Read(id, index) => (&program.launch.tables[id.0].name, &program.launch.tables[id.0].shape, index, None),
+                Op::Local(local, index) if program.locals[local.0].of_ref.is_some() => {
+                    let id = program.locals[local.0].of_ref.unwrap_or(blocked.block);
+                    (&program[id].label, &program[id].shape, index, Some(id))
+                }
+                op => {
+                    pending.extend(op.operands().into_iter().rev().map(|operand| (operand, guards.clone())));
+                    continue;
+                }
+            };
+            pending.extend(index.iter().rev().map(|&at| (at, guards.clone())));
+            let (value, shape) = (self.convert(expr, done), self.terms(shape));
+            let index: Vec<Term> = index.iter().map(|&at| self.convert(at, done)).collect();
+            let is_the_same_read = match self.record.terms[value].clone() {
+                Node::Read(table, own) => *own == *index && self.terms(&program.launch.tables[table.0].shape) == shape,
+                _ => false,
+            };
+            if !(index.is_empty() || is_the_same_read && implied.contains(&value)) {
+                let (name, scope) = (format!("{name} in the map of {}", blocked.operand.label.name), [self.scope.clone(), guards].concat());
+                self.record.sites.push(Site {
+                    shape,
+                    chain: vec![index.into_iter().map(Item::At).collect()],
+                    origin: blocked.operand.label.origin.clone(),
+                    uses: self.statement.iter().map(|statement| (statement.id, of)).collect(),
+                    ..Site::bare(&name, scope)
+                });
+            }
+        }
+    }
+
+    fn window(&mut self, mapped: &Mapped) -> Option<Turn> {
+        let (mut picks, mut after) = (Vec::new(), Vec::new());
+        for ((dim, item), &extent) in mapped.blocked.operand.dims.iter().zip(mapped.results.as_ref().ok()?).zip(&mapped.shape) {
+            let Item::At(index) = *item else { return None };
+            let graph = &self.program.graph;
+            let (size, scale) = match dim.block {
+                Block::Squeezed => {
+                    picks.push(Pick::Plain(*item));
+                    continue;
+                }
+                Block::Whole => (extent, extent),
+                Block::Blocked(size) => (self.term(size), self.term(size)),
+                Block::Element { size, low, high } if [low, high].map(|it| graph.constant(it)) == [Some(0); 2] => (self.term(size), ONE),
+                Block::Element { .. } | Block::Bounded { .. } => return None,
+            };
+            let start = if index == ZERO { ZERO } else { self.record.terms.mul(index, scale) };
+            picks.push(Pick::Plain(Item::Slice { start, size, stride: 1 }));
+            after.push(size);
+        }
+        let fits = after.len() == self.program[mapped.blocked.block].shape.len();
+        fits.then(|| Turn { how: How::Index { picks, gathered: 0..0 }, before: mapped.shape.clone(), after })
+    }
+
+    /// For an operand whose array has known contents: whether this place of its block is no padding, and its value.
+    pub(super) fn block_element(&mut self, id: RefId, place: &[Term]) -> Option<(Term, Term)> {
+        let window = self.windows.get(&id)?;
+        let (blocked, turn) = (window.blocked, window.turn.clone()?);
+        let contents = self.closure(blocked.contents.as_ref()?);
+        let (index, mut inside) = (self.back_through(std::slice::from_ref(&turn), place)?, vec![]);
+        for ((dim, &at), &extent) in blocked.operand.dims.iter().zip(&index).zip(&turn.before) {
+            let may_overhang = match dim.block {
+                Block::Whole | Block::Squeezed => false,
+                Block::Blocked(size) => {
+                    let (size, terms) = (self.term(size), &self.record.terms);
+                    size != extent && size != ONE && terms.value(extent).zip(terms.value(size)).is_none_or(|(n, size)| n % size != 0)
+                }
+                Block::Element { .. } | Block::Bounded { .. } => true,
+            };
+            // On Triton there is no padding: an access past the array is a fault.
+            let is_padded = may_overhang && self.program.launch.target != Target::Triton;
+            inside.push(if is_padded { self.record.terms.lt(at, extent) } else { TRUE });
+        }
+        Some((self.record.terms.all(inside), self.call(&contents, &index)[0]))
+    }
+
+    pub(super) fn pipeline(&mut self, statement: &'p Statement, pipeline: &'p Pipeline) -> Result<()> {
+        let grid: Vec<Term> = pipeline.grid.iter().map(|&size| self.control(size)).collect();
+        let (offsets, scope, mut shapes) = (self.terms(&pipeline.offsets), self.scope.clone(), Vec::new());
+        for (blocked, of) in pipeline.operands.iter().filter_map(|blocked| Some((blocked, blocked.of.as_ref()?))) {
+            let view = self.see(of);
+            self.touch(&view, Touch { partly: true, stores: may_store(self.program, blocked), ..Touch::default() });
+            self.stored.entry(blocked.block).or_default().push(super::reach::Dependency::Stores(of.of));
+            shapes.push(view.shape);
+        }
+        let first_varying = self.now().tick;
+        let changing = Statement::all(&pipeline.body).flat_map(|inner| written_by(self.program, inner));
+        let changing: FxHashSet<RefId> = changing.map(|(id, _)| id).collect();
+        let ranges = pipeline.counters.iter().zip(&grid);
+        let loops: Vec<_> = ranges.map(|(&counter, &size)| self.open_range(counter, [ZERO, size], &pipeline.body, &[])).collect();
+
+        self.changing_under_maps = changing;
+        let operands = pipeline.operands.iter().zip(shapes).map(|(blocked, shape)| self.map(blocked, shape, first_varying)).collect();
+        self.changing_under_maps.clear();
+        let (axes, parallel) = (loops.iter().map(|(open, _)| open.counter).collect(), pipeline.parallel.clone());
+        let origin = self.origin();
+        self.record.pipelines.push(record::Pipeline { statement: statement.id, origin, scope, axes, grid, parallel, offsets, operands });
+
+        self.block(&pipeline.body)?;
+        for (mut open, ending) in loops.into_iter().rev() {
+            self.end_body(&mut open);
+            self.close_loop(open, ending);
+        }
+        Ok(())
+    }
+}

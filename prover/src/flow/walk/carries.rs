@@ -1,0 +1,210 @@
+//! What a loop hands from one iteration to the next: variables, and cells of memory.
+//!
+//! The body is read with a stand-in for each carry. A carry whose closed form is certified then gets it. Any other is
+//! its initial value in the first iteration, and after that an unknown with a *state*, for which facts are sought later.
+
+use rustc_hash::FxHashMap;
+
+use super::Walk;
+use super::memory::{ContentsId, Unsettled};
+use super::reach::Dependency;
+use crate::flow::record::{Carry, Iteration, Scope, State};
+use crate::flow::{certify, infer};
+use crate::flow::terms::{Kind, Known, LoopId, TRUE, Term, Time, Unknown, Var, ZERO};
+use crate::spec::program::RefId;
+
+pub struct Carrying {
+    /// Around the loop, and in its body.
+    pub outer: Scope,
+    pub inner: Scope,
+    /// `None` for the grid, whose steps may run in any order.
+    pub iteration: Option<Iteration>,
+    /// Whether an iteration may be the first, and whether it may follow another. Both hold on the grid at some steps.
+    pub is_first: Term,
+    pub place: String,
+    /// Its counter's time, and a moment after its end.
+    pub times: [Time; 2],
+    pub carries: Vec<Carry>,
+    /// What each ref that it stores to holds before the loop, and at the end of an iteration.
+    pub memory: FxHashMap<RefId, [ContentsId; 2]>,
+    /// For each cell at a constant index, its position among `carries`.
+    pub cells: FxHashMap<(RefId, Vec<Term>), usize>,
+    pub all_cells: FxHashMap<RefId, usize>,
+    /// Each carry's value after the loop, once that is known.
+    pub results: Vec<Term>,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Ending {
+    pub entered: Term,
+    /// At the end of an iteration, whether another follows.
+    pub continues: Term,
+    /// It means something only if the loop is entered.
+    pub trips: Term,
+}
+
+impl Walk<'_> {
+    pub(super) fn carry(&mut self, by: LoopId, initial: Term, boolean: bool) -> (usize, Term) {
+        let stand_in = self.record.terms.declare("carry", Kind::StandIn, self.carrying[by.0].times[0], boolean);
+        let term = self.record.terms.var(stand_in);
+        self.carrying[by.0].carries.push(Carry { stand_in, initial, update: term });
+        (self.carrying[by.0].carries.len() - 1, term)
+    }
+
+    pub(super) fn carried_cell(&mut self, of: RefId, by: LoopId, after: bool, place: &[Term]) -> Term {
+        let place = self.record.terms.resolve_all(place.iter().copied());
+        if place.iter().any(|&at| self.record.terms.value(at).is_none()) {
+            return self.any_carried_cell(of, by, after, &place);
+        }
+        let key = (of, place);
+        if !self.carrying[by.0].cells.contains_key(&key) {
+            let initial = self.load(self.carrying[by.0].memory[&of][0], &key.1);
+            // Loading what it starts with may have come round to this very cell.
+            if !self.carrying[by.0].cells.contains_key(&key) {
+                let (at, _) = self.carry(by, initial, false);
+                self.carrying[by.0].cells.insert(key.clone(), at);
+                if !self.loop_is_open(by) {
+                    self.carrying[by.0].carries[at].update = self.load(self.carrying[by.0].memory[&of][1], &key.1);
+                    self.define_carry(by, at, vec![]);
+                }
+            }
+        }
+        let at = self.carrying[by.0].cells[&key];
+        if after { self.result(by, at) } else { self.record.terms.var(self.carrying[by.0].carries[at].stand_in) }
+    }
+
+    fn any_carried_cell(&mut self, of: RefId, by: LoopId, after: bool, place: &[Term]) -> Term {
+        let before = self.load(self.carrying[by.0].memory[&of][0], place);
+        let own = &mut self.carrying[by.0];
+        let state = *own.all_cells.entry(of).or_insert_with(|| {
+            self.unsettled.push(Unsettled { state: self.record.states.len(), of, by });
+            self.record.states.push(State::new(by, own.inner.clone(), ZERO, ZERO));
+            self.record.states.len() - 1
+        });
+        let (is_later, scope) = match own.ending.filter(|_| after) {
+            Some(ending) => (ending.entered, own.outer.clone()),
+            None => (self.record.terms.not(own.is_first), own.inner.clone()),
+        };
+        let reason = format!("gridproof knows only bounds for what {} leaves in `{}`", own.place, self.program[of].label);
+        let (time, exists) = (own.times[usize::from(after)], [self.record.guards(&scope), vec![is_later]].concat());
+        let unknown = Unknown { known: Some(Known { state, exists, iterations: ZERO }), ..self.any_element_of(of, reason) };
+        let time = self.time_of(time, place);
+        let value = self.unknown("cell", unknown, time, vec![]);
+        self.record.terms.choose(is_later, value, before)
+    }
+
+    /// Works out what each cell is at the end of an iteration. That can load more cells, so the list grows.
+    pub(super) fn update_cells(&mut self, by: LoopId) {
+        let mut updated = 0;
+        while updated < self.carrying[by.0].cells.len() {
+            let mut cells: Vec<_> = self.carrying[by.0].cells.iter().map(|(key, &at)| (at, key.clone())).collect();
+            cells.sort_unstable();
+            for (at, (of, place)) in cells.drain(updated..) {
+                self.carrying[by.0].carries[at].update = self.load(self.carrying[by.0].memory[&of][1], &place);
+                updated += 1;
+            }
+        }
+    }
+
+    /// Defines each carry whose closed form is evident.
+    pub(super) fn close_forms(&mut self, by: LoopId) {
+        let (carries, iteration) = (self.carrying[by.0].carries.clone(), self.carrying[by.0].iteration);
+        let mut pending: Vec<&Carry> = carries.iter().collect();
+        loop {
+            let count = pending.len();
+            pending.retain(|carry| {
+                let guess = infer::evident_form(&mut self.record, carry);
+                !certify::evident_form(&mut self.record, carry, guess, by, iteration)
+            });
+            if pending.len() == count || self.is_overworked() {
+                break;
+            }
+        }
+    }
+
+    /// Ends a loop whose trips are known, and defines the carries that are left.
+    pub(super) fn end_loop(&mut self, by: LoopId, ending: Ending) {
+        (self.record.loops[by.0].ended, self.carrying[by.0].times[1]) = (self.tick + 1, self.now());
+        self.carrying[by.0].ending = Some(ending);
+        let carries = self.carrying[by.0].carries.clone();
+        let forms = infer::cycles(&mut self.record, &carries, by);
+        for (at, forms) in forms.into_iter().enumerate() {
+            self.define_carry(by, at, forms);
+        }
+    }
+
+    fn result(&mut self, by: LoopId, at: usize) -> Term {
+        // A cell that is first loaded after its loop can be asked for while its own update is being worked out.
+        let known = self.carrying[by.0].results.get(at).copied().filter(|&result| result != NOT_YET);
+        known.unwrap_or_else(|| self.too_much_work())
+    }
+
+    fn define_carry(&mut self, by: LoopId, at: usize, forms: Vec<Term>) {
+        let own = &self.carrying[by.0];
+        let (carry, iteration) = (own.carries[at], own.iteration);
+        let ending = own.ending.expect("the loop has ended");
+        let stand_in = self.record.terms.var(carry.stand_in);
+        if carry.update == stand_in && self.record.terms.definition(carry.stand_in).is_none() {
+            self.record.terms.define(carry.stand_in, carry.initial);
+        }
+        self.dependencies.insert(carry.stand_in, vec![Dependency::Term(carry.initial), Dependency::Term(carry.update)]);
+        let last = match (self.record.terms.definition(carry.stand_in), iteration) {
+            (Some(_), Some(iteration)) => {
+                let end = self.record.terms.add(iteration.first, ending.trips);
+                self.record.terms.substitute(stand_in, &[(iteration.position, end)])
+            }
+            (Some(_), None) => carry.initial,
+            (None, _) => self.unknown_carry(by, carry, forms, ending),
+        };
+        let result = self.record.terms.choose(ending.entered, last, carry.initial);
+        let (_, result) = self.depending(result, vec![Dependency::Term(stand_in)]);
+        let results = &mut self.carrying[by.0].results;
+        results.resize(results.len().max(at + 1), NOT_YET);
+        results[at] = result;
+    }
+
+    /// Returns its value after the last iteration.
+    fn unknown_carry(&mut self, by: LoopId, carry: Carry, forms: Vec<Term>, ending: Ending) -> Term {
+        let own = &self.carrying[by.0];
+        let (inner, outer, is_first, times) = (own.inner.clone(), own.outer.clone(), own.is_first, own.times);
+        let reason = format!("gridproof knows only bounds for a value that {} carries", own.place);
+        let (counter, terms) = (self.record.loops[by.0].counter, &mut self.record.terms);
+        let done = own.iteration.map_or(ZERO, |iteration| iteration.count(terms));
+        let (after, is_later) = (terms.offset(done, 1), terms.not(is_first));
+        let is_last = if counter.is_some() { terms.eq(after, ending.trips) } else { TRUE };
+        let set_at = counter.and_then(|counter| {
+            let ([start, _], terms) = (self.record.range(counter)?, &mut self.record.terms);
+            let (now, steps) = (terms.var(counter), terms.offset(ending.trips, -1));
+            Some([terms.offset(now, -1), terms.add(start, steps)])
+        });
+        let boolean = self.record.terms[carry.stand_in].boolean;
+        let stages = [
+            ("carry", ending.continues, after, (&inner, is_later, done)),
+            ("result", is_last, ending.trips, (&outer, ending.entered, ending.trips)),
+        ];
+        let values = stages.into_iter().enumerate().map(|(stage, (hint, when, iterations, (scope, exists, count)))| {
+            let source = [&inner[..], &[crate::flow::record::Frame::Guard(when)]].concat();
+            let (initial, set_at) = (Some(carry.initial), set_at.map(|both| both[stage]));
+            let state = State { initial, forms: forms.clone(), set_at, ..State::new(by, source, carry.update, iterations) };
+            self.record.states.push(state);
+            let exists = [self.record.guards(scope), vec![exists]].concat();
+            let known = Some(Known { state: self.record.states.len() - 1, exists, iterations: count });
+            let (low, high) = if boolean { (Some(0), Some(1)) } else { (None, None) };
+            self.unknown(hint, Unknown { reason: reason.clone(), low, high, known }, times[stage], vec![])
+        });
+        let values: Vec<Term> = values.collect();
+        let terms = &mut self.record.terms;
+        let [running, last] = [values[0], values[1]].map(|value| if boolean { terms.truth(value) } else { value });
+        let definition = terms.choose(is_first, carry.initial, running);
+        terms.define(carry.stand_in, definition);
+        last
+    }
+
+    pub(super) fn stand_ins(&self, by: LoopId) -> impl Iterator<Item = Var> {
+        self.carrying[by.0].carries.iter().map(|carry| carry.stand_in)
+    }
+}
+
+/// No result is this term, since each is a variable.
+const NOT_YET: Term = ZERO;
