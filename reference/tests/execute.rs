@@ -38,7 +38,7 @@ fn run(program: &Program, observer: Option<Observer>) -> Run {
 fn expect(keys: &str, cases: &[(&str, &str)]) {
     for (body, expected) in cases {
         let run = run(&program(keys, body), None);
-        let rules: Vec<_> = run.violations.iter().map(|violation| violation.rule.id()).collect();
+        let rules: Vec<_> = run.violations.iter().map(|violation| violation.rule.name()).collect();
         assert_eq!(rules.join(" "), *expected, "{keys}\n{body}\n{run:?}");
     }
 }
@@ -110,7 +110,7 @@ fn what_is_unfollowed_supports_no_violation() {
         "n = 9 if 0 else wide",
         "n = s[0]",
         "n = loose[0]",
-        "v = held[...]\nw = mix([4], v, v)\nn = w[3]",
+        "v = held[...]\nw = mix([4], v)\nn = w[3]",
         "n = held[3]\ncopy(z, held, signal=sem[0])",
         "opaque('why', held)\nn = held[3]",
         "write(held[0], 0, mode='atomic')\nn = held[3]",
@@ -178,6 +178,8 @@ fn a_pipeline_reads_its_map_from_memory() {
             ("z[2] = 4\nfor i in pipeline(p):\n  z[0] = 0", ""),
         ],
     );
+    let [inside, outside] = [2, 3].map(|block| format!("z[2] = {block}\nfor i in pipeline(p):\n  pass"));
+    expect(&keys.replace("'g'", "'g[ds(t[1], 4)]'"), &[(&inside, ""), (&outside, STRAY)]);
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use super::arrays::{Elements, positions};
 use super::places::{Place, Traced};
 use super::values::{Datum, Int, all_known};
-use super::{Access, Cause, Going, MOST_LISTED, Machine, Rule};
+use super::{Access, Cause, Going, MOST_LISTED, Machine};
 use crate::eval::product;
+use gridproof_model::spec::RuleId;
 use gridproof_model::spec::program::{Copy, Memory, Overrun, Read, RefKind, View, Write, WriteMode};
 
 /// A larger mask is not looked at if the whole view is in bounds.
@@ -57,12 +58,12 @@ impl<'p> Machine<'p> {
     }
 
     pub(super) fn copy(&mut self, copy: &'p Copy) -> Going {
-        let program = self.program;
-        let clipped =
-            |view: &View| copy.tma && copy.overrun != Overrun::Promised && program[view.of].memory == Memory::Global;
-        self.touch(&copy.source, Touch { clipped: clipped(&copy.source), ..Touch::default() })?;
+        let is_global = |view: &View| self.program[view.of].memory == Memory::Global;
+        let (from, to) = (is_global(&copy.source), copy.destination.as_ref().is_some_and(is_global));
+        let clipped = copy.tma && from && !to && copy.overrun != Overrun::Promised;
+        self.touch(&copy.source, Touch { clipped, ..Touch::default() })?;
         if let Some(view) = &copy.destination {
-            let how = Touch { writes: true, atomic: copy.add, mask: None, clipped: clipped(view) };
+            let how = Touch { writes: true, atomic: copy.add, mask: None, clipped: copy.tma && to && !from };
             let place = self.place(view)?;
             self.judge(&place, how)?;
             if copy.peer.is_here() {
@@ -89,7 +90,7 @@ impl<'p> Machine<'p> {
             mask => mask.filter(|mask| matches!(mask, Datum::Array(_))),
         };
         let is_barrier = matches!(self.program[place.of].kind, RefKind::Barrier { .. });
-        let rule = if is_barrier { Rule::BarrierBounds } else { Rule::RefBounds };
+        let rule = if is_barrier { RuleId::BarrierBounds } else { RuleId::RefBounds };
         if lanes.is_none() {
             self.rely_on(place.marks, Some(place.of));
         }
@@ -111,7 +112,7 @@ impl<'p> Machine<'p> {
         let all = self.trace_all(place)?;
         let suspect = all.coarse || all.escape.is_some();
         if mask.is_none() && (all.escape.is_some() || !all.coarse) {
-            self.conclude(Rule::RefBounds, place, all);
+            self.conclude(RuleId::RefBounds, place, all);
             return Ok(());
         } else if !suspect && product(shape) > SMALL_MASK {
             self.exact = false;
@@ -122,7 +123,7 @@ impl<'p> Machine<'p> {
             if self.is_on(on, place) {
                 let traced = self.trace_element(place, &lane)?;
                 self.rely_on(place.marks, Some(place.of));
-                self.conclude(Rule::RefBounds, place, traced);
+                self.conclude(RuleId::RefBounds, place, traced);
             }
         }
         Ok(())
@@ -135,7 +136,7 @@ impl<'p> Machine<'p> {
         mask.known.is_some_and(|truth| truth != 0)
     }
 
-    fn conclude(&mut self, rule: Rule, place: &Place, traced: Traced) {
+    pub(super) fn conclude(&mut self, rule: RuleId, place: &Place, traced: Traced) {
         self.rely_on(traced.marks, Some(place.of));
         self.exact &= !traced.unfollowed && !traced.coarse;
         if let Some(escape) = traced.escape {

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::expressions::Frame;
-use super::grids::Window;
 use super::memory::Cells;
+use super::operands::Window;
 use super::places::Place;
 use super::values::{Datum, Int, all_known};
 use super::{Going, Machine};
@@ -107,7 +107,6 @@ impl<'p> Machine<'p> {
                 self.spend(operands.len())?;
                 match (from, &operands[..]) {
                     _ if operands.iter().all(Datum::is_blank) => return Ok(Datum::UNFOLLOWED),
-                    (Lineage::Mix(_), [only]) => Elements::Broadcast(only.clone()),
                     (Lineage::Select { .. }, [mask, a, b]) => Elements::Selected([mask, a, b].map(Datum::clone)),
                     _ => return Ok(Datum::UNFOLLOWED),
                 }

@@ -5,8 +5,9 @@ use std::rc::Rc;
 use super::accesses::Touch;
 use super::sharing::Effects;
 use super::values::{Datum, Int};
-use super::{Cause, Counter, End, Going, Machine, Rule};
+use super::{Cause, Counter, End, Going, Machine};
 use gridproof_model::deep;
+use gridproof_model::spec::RuleId;
 use gridproof_model::spec::graph::{Expr, LocalId};
 use gridproof_model::spec::program::{Action, Amount, For, Statement};
 
@@ -111,7 +112,7 @@ impl<'p> Machine<'p> {
     fn promise(&mut self, expr: Expr, divisor: i128) -> Going {
         match self.integer(expr)?.known {
             Some(value) if value % divisor != 0 => {
-                self.report(Rule::MultipleOf, None, Cause::Promise { expr, by: self.statement, value, divisor });
+                self.report(RuleId::MultipleOf, None, Cause::Promise { expr, by: self.statement, value, divisor });
             }
             known => self.exact &= known.is_some(),
         }

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use super::arrays::Closure;
 use super::values::{Datum, Int, Known, Mark, Marks, all_known};
-use super::{Cause, Escape, Going, Level, Machine, Rule};
+use super::{Cause, Escape, Going, Level, Machine};
 use crate::ops;
 use gridproof_model::deep;
 use gridproof_model::spec::graph::{Arithmetic, Binary, Expr, LocalId, Op, TableId, Var};
 use gridproof_model::spec::program::{RefId, Value};
-use gridproof_model::spec::{Instance, Spec};
+use gridproof_model::spec::{Instance, RuleId, Spec};
 
 /// The parameters and tables of an instance, without those that the launch describes only loosely.
 pub struct Inputs<'p> {
@@ -199,7 +199,11 @@ impl<'p> Machine<'p> {
         let reach: Vec<_> = at.iter().map(|at| at.map(|at| (at, at))).collect();
         if let Some(escape) = Escape::find(Level::Ref, &reach, shape) {
             if frame.judged {
-                self.report(Rule::RefBounds, frame.map.map(|(block, _)| block), Cause::Read { expr, escape });
+                let of = match self.program.graph[expr].op {
+                    Op::Local(id, _) => self.program.locals[id.0].of_ref,
+                    _ => None,
+                };
+                self.report(RuleId::RefBounds, frame.map.map(|(block, _)| block), Cause::Read { expr, of, escape });
             }
             return None;
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::arrays::{Closure, Elements, positions};
-use super::grids::Framing;
+use super::operands::Framing;
 use super::places::Place;
 use super::values::{Datum, Int, all_known};
 use super::{Going, Machine};

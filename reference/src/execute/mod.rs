@@ -14,7 +14,7 @@
 //! So the statement is reached with those values under every schedule. Limits: waits are taken to return, since
 //! nothing here counts signals; and a stray store is taken to spoil only its own ref.
 //!
-//! Every access passes through `Machine::touch`, and every change of thread through `control` or `grids`. Those are
+//! Every access of a statement passes through `Machine::judge`, and every change of thread through `control` or `grids`. Those are
 //! the places for clocks and for other schedules.
 
 mod accesses;
@@ -23,6 +23,7 @@ mod control;
 mod expressions;
 mod grids;
 mod memory;
+mod operands;
 mod places;
 mod races;
 mod sharing;
@@ -32,7 +33,7 @@ mod violation;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-pub use violation::{Cause, Counter, Escape, Level, Moment, Rule, Violation};
+pub use violation::{Cause, Counter, Escape, Level, Moment, RULES, Violation};
 
 use self::expressions::Inputs;
 use self::memory::Memory;
@@ -41,7 +42,7 @@ use self::values::{Datum, Int, Marks};
 use crate::{Budget, Unfinished};
 use gridproof_model::spec::graph::LocalId;
 use gridproof_model::spec::program::{RefId, StatementId};
-use gridproof_model::spec::{Instance, Point, Program};
+use gridproof_model::spec::{Instance, Point, Program, RuleId};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -151,7 +152,7 @@ struct Machine<'p> {
     effects: FxHashMap<StatementId, Rc<Effects>>,
     mentions: FxHashMap<StatementId, Rc<arrays::Mentions>>,
 
-    reported: FxHashSet<(Rule, Option<StatementId>, Option<RefId>)>,
+    reported: FxHashSet<(RuleId, Option<StatementId>, Option<RefId>)>,
     violations: Vec<Violation>,
     exact: bool,
 }
@@ -165,7 +166,7 @@ impl Machine<'_> {
         Moment { step: self.point.step.clone(), cluster: self.point.cluster.clone(), loops: self.counters.clone() }
     }
 
-    fn report(&mut self, rule: Rule, of: Option<RefId>, cause: Cause) {
+    fn report(&mut self, rule: RuleId, of: Option<RefId>, cause: Cause) {
         if self.reported.insert((rule, self.statement, of)) {
             self.violations.push(Violation { rule, statement: self.statement, of, moment: self.moment(), cause });
         }
@@ -175,11 +176,11 @@ impl Machine<'_> {
     fn rely_on(&mut self, marks: Marks, of: Option<RefId>) {
         if let Some(mark) = marks.undefined {
             let cause = Cause::Undefined { expr: mark.expr, by: mark.by, right: mark.operands[1].into() };
-            self.report(Rule::Arithmetic, of, cause);
+            self.report(RuleId::Arithmetic, of, cause);
         }
         if let Some(mark) = marks.broken_promise {
             let [value, divisor] = mark.operands.map(i128::from);
-            self.report(Rule::MultipleOf, of, Cause::Promise { expr: mark.expr, by: mark.by, value, divisor });
+            self.report(RuleId::MultipleOf, of, Cause::Promise { expr: mark.expr, by: mark.by, value, divisor });
         }
     }
 

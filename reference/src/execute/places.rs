@@ -4,7 +4,7 @@
 //! interval is *tight* if both its ends are really touched. Slices and transposes keep that, so a large access is
 //! judged without a look at its elements. Where a gather or a reshape loses it, the caller goes element by element.
 
-use super::grids::Framing;
+use super::operands::Framing;
 use super::values::{Datum, Known, Marks, all_known};
 use super::{Escape, Going, Level, Machine};
 use crate::eval::product;
@@ -158,6 +158,11 @@ impl<'p> Machine<'p> {
     /// For a view that is not empty.
     pub(super) fn trace_all(&mut self, place: &Place<'p>) -> Going<Traced> {
         self.trace(place, Reach::whole(place.shape(), true))
+    }
+
+    /// `ends` has the first and last position on each axis.
+    pub(super) fn trace_box(&mut self, place: &Place<'p>, ends: &[(i128, i128)]) -> Going<Traced> {
+        self.trace(place, ends.iter().map(|&(low, high)| Some(Reach { low, high, tight: true })).collect())
     }
 
     pub(super) fn trace_element(&mut self, place: &Place<'p>, at: &[i128]) -> Going<Traced> {

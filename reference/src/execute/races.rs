@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 
 use super::accesses::Touch;
 use super::arrays::positions;
-use super::grids::Framing;
+use super::operands::Framing;
 use super::places::Place;
 use super::values::{Int, all_known};
-use super::{Cause, Going, Machine, Moment, Rule};
+use super::{Cause, Going, Machine, Moment};
 use crate::eval::product;
-use gridproof_model::spec::Target;
 use gridproof_model::spec::program::{Owner, RefId, StatementId};
+use gridproof_model::spec::{RuleId, Target};
 
 /// Of a larger store only the first and last elements are noted, which is where neighbouring tiles meet.
 const MOST_NOTED: i128 = 1024;
@@ -34,8 +34,9 @@ struct Store {
 
 impl<'p> Machine<'p> {
     pub(super) fn note_store(&mut self, place: &Place<'p>, how: Touch<'_, 'p>) -> Going {
-        let (of, on_a_gpu) = (place.of, self.program.launch.target != Target::Tpu);
-        let Some(by) = self.statement.filter(|_| on_a_gpu && self.program[of].owner == Owner::Device) else {
+        let (of, own) = (place.of, &self.program[place.of]);
+        let matters = self.program.launch.target != Target::Tpu && own.owner == Owner::Device && own.kept;
+        let Some(by) = self.statement.filter(|_| matters) else {
             return Ok(());
         };
         let judged = place.keeps_elements && !self.sharing.may_order_stores && !self.sharing.scoped[of.0];
@@ -77,7 +78,7 @@ impl<'p> Machine<'p> {
         let mut rivals = firsts[..if atomic { 1 } else { 2 }].iter().flatten();
         if let Some(rival) = rivals.find(|it| (&it.moment.step, &it.moment.cluster) != (&now.step, &now.cluster)) {
             let cause = Cause::Race { element, earlier: rival.moment.clone(), by: rival.by };
-            self.report(Rule::ParallelRace, Some(of), cause);
+            self.report(RuleId::ParallelRace, Some(of), cause);
         }
     }
 }

@@ -3,42 +3,17 @@
 use crate::{Fault, tuple};
 use gridproof_model::spec::graph::{Expr, LocalId, Op};
 use gridproof_model::spec::program::{RefId, StatementId};
-use gridproof_model::spec::{Program, Span};
+use gridproof_model::spec::{Program, RuleId, Span};
 
 /// The rules that a run judges.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Rule {
-    RefBounds,
-    BarrierBounds,
-    MultipleOf,
-    Arithmetic,
-    BlockBounds,
-    Revisit,
-    ParallelRace,
-}
-
-impl Rule {
-    pub const ALL: [Rule; 7] = {
-        use Rule::*;
-        [RefBounds, BarrierBounds, MultipleOf, Arithmetic, BlockBounds, Revisit, ParallelRace]
-    };
-
-    pub fn id(self) -> &'static str {
-        match self {
-            Rule::RefBounds => "ref-bounds",
-            Rule::BarrierBounds => "barrier-bounds",
-            Rule::MultipleOf => "multiple-of",
-            Rule::Arithmetic => "arithmetic",
-            Rule::BlockBounds => "block-bounds",
-            Rule::Revisit => "revisit",
-            Rule::ParallelRace => "parallel-race",
-        }
-    }
-}
+pub const RULES: [RuleId; 7] = {
+    use RuleId::*;
+    [RefBounds, BarrierBounds, MultipleOf, Arithmetic, BlockBounds, Revisit, ParallelRace]
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
-    pub rule: Rule,
+    pub rule: RuleId,
     /// For an index map, its pipeline's statement, or `None` if it is the launch's.
     pub statement: Option<StatementId>,
     /// The ref of the view, or for an index map the one that holds the block. `None` for a table read in the body,
@@ -68,9 +43,10 @@ pub struct Counter {
 pub enum Cause {
     Escape(Escape),
     NegativeSize(i128),
-    /// An expression reads outside a table or a ref.
+    /// An expression reads outside a table or, in an index map, outside the ref `of`.
     Read {
         expr: Expr,
+        of: Option<RefId>,
         escape: Escape,
     },
     /// `by` computed it, and `right` is the divisor or the count of the shift.
@@ -162,7 +138,7 @@ impl Violation {
     /// The fault has no points, since those are relative to a spec.
     pub fn describe(&self, program: &Program, name: &str, span: Span) -> Fault {
         let when = self.moment.words(program);
-        let barrier = if self.rule == Rule::BarrierBounds { "barrier " } else { "" };
+        let barrier = if self.rule == RuleId::BarrierBounds { "barrier " } else { "" };
         let (message, label) = match &self.cause {
             Cause::Escape(escape) => {
                 let whole = if escape.level == Level::View { "view" } else { "array" };
@@ -171,7 +147,7 @@ impl Violation {
             Cause::NegativeSize(size) => {
                 (format!("{barrier}`{name}` takes a slice of negative size{when}"), format!("the size is {size}"))
             }
-            Cause::Read { expr, escape } => {
+            Cause::Read { expr, escape, .. } => {
                 let table = match program.graph[*expr].op {
                     Op::Read(table, _) => &program.launch.tables[table.0].name,
                     Op::Local(id, _) => &program.locals[id.0].name,
