@@ -8,7 +8,7 @@ use crate::spec::graph::{Arithmetic, Expr};
 use crate::spec::lower::{Meaning, Scope, arguments};
 use crate::spec::program::{Action, Function, Lineage, Value};
 use crate::spec::syntax::{Ast, Kind};
-use crate::spec::{Error, Result, Span, limits};
+use crate::spec::{Error, Result, Span, document, limits};
 
 pub const DEFINITIONS: [&str; 7] = ["integers", "mix", "select", "move", "reduce", "contract", "blend"];
 
@@ -90,6 +90,18 @@ impl ProgramReader<'_> {
 
     /// A lambda of `rank` indices.
     pub(super) fn function(&mut self, ast: &Ast, rank: usize, results: usize, scope: &Scope) -> Result<Function> {
+        self.function_with(ast, &[], rank, results, scope)
+    }
+
+    /// `lets` name parts of it, and can use its indices.
+    pub(super) fn function_with(
+        &mut self,
+        ast: &Ast,
+        lets: &[document::Value],
+        rank: usize,
+        results: usize,
+        scope: &Scope,
+    ) -> Result<Function> {
         let Kind::Lambda { params, rest: None, body } = &ast.kind else {
             return Err(Error::at(ast.span, "expected a lambda, with one argument for each axis"));
         };
@@ -102,6 +114,11 @@ impl ProgramReader<'_> {
         }
         let mut inner = scope.inner();
         let lanes = self.counters(params, &mut inner)?;
+        for text in lets {
+            let binding = self.reader.parse(text, |parser| parser.assignment())?;
+            let part = self.integer(&binding.value, &inner)?;
+            inner.bind(&binding.name.text, Meaning::Value(part));
+        }
         Ok(Function { lanes, results: written.iter().map(|it| self.integer(it, &inner)).collect::<Result<_>>()? })
     }
 

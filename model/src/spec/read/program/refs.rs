@@ -131,7 +131,7 @@ impl ProgramReader<'_> {
         let label = fields.get("label").unwrap_or(fields.require("name")?).text()?;
         let shape = self.reader.shape(fields.require("shape")?, scope)?;
         let memory = fields.get("space").map(|space| choice(space, "memory space", SPACES)).transpose()?;
-        let contents = match fields.get("contents").map(|value| Ok((value, value.text()?))).transpose()? {
+        let contents = match fields.get("contents").map(|value| (value, value.text().unwrap_or_default())) {
             None | Some((_, "garbage")) => Contents::Garbage,
             Some((_, "zeros")) => Contents::Zeros,
             Some((_, "given")) => Contents::Given,
@@ -177,11 +177,12 @@ impl ProgramReader<'_> {
         names().position(|it| it == name).ok_or_else(|| Error::unknown(span, "cluster axis", name, names()))
     }
 
-    /// A table's name, or a lambda over tables and parameters.
+    /// A table's name, or a lambda over tables and parameters. In a list, names for the lambda's parts follow it.
     pub(super) fn contents(&mut self, value: &Value, rank: usize, scope: &Scope) -> Result<Function> {
-        let ast = self.reader.parse(value, |parser| parser.expression())?;
+        let (first, lets) = value.list().ok().and_then(<[_]>::split_first).unwrap_or((value, &[]));
+        let ast = self.reader.parse(first, |parser| parser.expression())?;
         let function = match &ast.kind {
-            Kind::Name(name) => {
+            Kind::Name(name) if lets.is_empty() => {
                 let Some(Meaning::Table { id, rank: own }) = scope.get(name) else {
                     return Err(Error::at(ast.span, "expected garbage, zeros, given, the name of a table or a lambda"));
                 };
@@ -193,7 +194,7 @@ impl ProgramReader<'_> {
                 let indices = lanes.iter().map(|&lane| node(Op::Local(lane, [].into()))).collect::<Result<_>>()?;
                 Function { results: vec![node(Op::Read(id, indices))?], lanes }
             }
-            _ => self.function(&ast, rank, 1, scope)?,
+            _ => self.function_with(&ast, lets, rank, 1, scope)?,
         };
         if self.reader.builder.graph[function.results[0]].uses.axes != 0 {
             return Err(Error::at(ast.span, "what a ref starts with cannot depend on the grid's axes"));
