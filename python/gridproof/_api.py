@@ -23,13 +23,13 @@ def extract(
     The arguments are those of `check`.
     """
     require_jax()
-    from gridproof._jax import tracing
-    from gridproof._kernel.translation import Program
+    from gridproof import _extract
+    from gridproof._kernel.translation import Extraction
     from gridproof._spec.assumptions import Assumptions
 
     refuse_unknown_rules(rules := words(allow))
-    program = Program(None if device is None else _devices.find(device), rules, Assumptions(assume))
-    return [generated(keys) for keys in tracing.extract(fn, args, program)]
+    extraction = Extraction(None if device is None else _devices.find(device), rules, Assumptions(assume))
+    return [generated(keys) for keys in _extract.of_function(fn, args, extraction)]
 
 
 def check(

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from jax import lax
 
-from gridproof._arrays.array import Array
+from gridproof._arrays.array import Array, lanes
 from gridproof._arrays.sizes import Sizes
 from gridproof._host.walk import Walk
 from gridproof._terms import build
-from gridproof._terms.term import Table, Variable
+from gridproof._terms.term import Table, walk
 
 VALUES = np.random.default_rng(0).permutation(np.arange(-12, 12, dtype=np.int32)).reshape(2, 3, 4)
 OPERATIONS = {
@@ -43,14 +43,26 @@ OPERATIONS = {
 }
 
 
+def substituted(root, done):
+    for term in list(walk([root], skip=done)):
+        args = tuple(done[arg] for arg in term.args)
+        if term.op in ("const", "read"):
+            done[term] = build.read(term.leaf, args) if term.op == "read" else term
+        elif special := {"where": build.where, "if": build.choose, "not": build.negate}.get(term.op):
+            done[term] = special(*args)
+        else:
+            done[term] = (build.binary if len(args) == 2 else build.unary)(term.op, *args)
+    return done[root]
+
+
 @pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
 def test_it_agrees_with_jax(operation):
     table = Array.of_table(Table(tuple(map(build.const, VALUES.shape)), values=VALUES), VALUES.dtype)
     [result] = Walk(Sizes()).run(jax.make_jaxpr(operation)(VALUES), [table])
     expected = np.asarray(jax.jit(operation)(VALUES))
-    axes = [Variable("axis") for _ in expected.shape]
-    element = result.at(tuple(map(build.var, axes)))
+    element = result.at(lanes(expected.ndim))
     for index in np.ndindex(expected.shape):
         assert (
-            build.Substitution(dict(zip(axes, map(build.const, index), strict=True)))(element).value == expected[index]
+            substituted(element, dict(zip(lanes(expected.ndim), map(build.const, index), strict=True))).value
+            == expected[index]
         )

@@ -24,6 +24,10 @@ def agrees(launch, expected, folder):
     probe = {key: spec[key] for key in ("name", "grid", "grid_names") if key in spec}
     # Any other table is read only by the body, and the walk would try all its values.
     probe |= {"tables": [table for table in spec.get("tables", []) if "values" in table], "accesses": []}
+    known = {table["name"]: table for table in probe["tables"]}
+    # A map reads a table by the name of the ref that holds it.
+    held = {ref["name"]: known.get(ref.get("contents")) for ref in spec.get("refs", [])}
+    probe["tables"] += [{**table, "name": name} for name, table in held.items() if table and name not in known]
     for number, (operand, values) in enumerate(zip(operands, expected, strict=True)):
         rank, table = values.shape[1], f"expected_{number}"
         if "index_map" not in operand:

@@ -15,8 +15,8 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
-from gridproof import _native
-from gridproof._jax import compat, release, tracing
+from gridproof import _extract, _native
+from gridproof._jax import compat, release
 from gridproof._jax.recognised import unrecognised
 from helpers import TILE, copy_block, f32, gpu_kernel, outcome
 from shipped_kernels import KERNELS
@@ -93,8 +93,8 @@ def test_a_spec_names_the_release():
     "name", ["tpu_flash_bwd", "tpu_paged_attention", "tpu_all_gather", "triton_softmax", "mgpu_hopper_matmul_cluster"]
 )
 def test_a_shipped_kernel_is_recognised_and_proved(name, monkeypatch):
-    programs, read = [], tracing.of_jaxpr
-    monkeypatch.setattr(tracing, "of_jaxpr", lambda jaxpr, *rest: programs.append(jaxpr) or read(jaxpr, *rest))
+    programs, read = [], _extract.of_jaxpr
+    monkeypatch.setattr(_extract, "of_jaxpr", lambda jaxpr, *rest: programs.append(jaxpr) or read(jaxpr, *rest))
     report = KERNELS[name].check()
     assert report.verdict == "proved", str(report)
     assert {unrecognised(eqn) for jaxpr in programs for eqn in equations(jaxpr)} == {None}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,15 @@ import numpy as np
 
 from gridproof._jax import compat
 from gridproof._terms import build
-from gridproof._terms.term import Table, Term
+from gridproof._terms.term import Table, Term, Variable
 
 Index = tuple[Term, ...]
+#: A position along an axis, and the axis's size.
+Axis = tuple[Term, Term]
 _FOLLOWED = frozenset(map(np.dtype, ["bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"]))
 _MOST_SHOWN = 8
+#: The arguments of every lambda. Lambdas do not nest, so they can share them.
+LANES = tuple(Variable("lane") for _ in range(32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,8 @@ class Array:
         self.depth = depth
         #: Set if the array is exactly this table.
         self.table: Table | None = None
+        #: Set if it is exactly this variable of a body.
+        self.variable: Variable | None = None
         #: The values, known while tracing, that it is made from.
         self.concrete: frozenset[Concrete] = frozenset()
         self._element = element
@@ -57,11 +63,25 @@ class Array:
     def scalar(term: Term, dtype: Any = np.int32) -> Array:
         return Array((), np.bool_ if term.boolean else dtype, lambda _: term)
 
+    def part(self, shape: Index, place: Callable[[Index], Index]) -> Array:
+        """The array whose element at `index` is this one's at `place(index)`."""
+        part = Array(shape, self.dtype, lambda index: self.at(place(index)), self.depth + 1)
+        part.concrete = self.concrete
+        return part
+
+    def row(self, position: Term) -> Array:
+        return self.part(self.shape[1:], lambda index: (position, *index))
+
     @staticmethod
     def of_table(table: Table, dtype: Any) -> Array:
         array = Array(table.shape, dtype, lambda index: typed(build.read(table, index), dtype))
         array.table = table
         return array
+
+
+def lanes(rank: int) -> Index:
+    """An index that stands for every element."""
+    return tuple(map(build.var, LANES[:rank]))
 
 
 def is_followed(aval: Any) -> bool:
@@ -97,6 +117,13 @@ def flatten(index: Sequence[Term], shape: Sequence[Term]) -> Term:
     for i, size in zip(index, shape, strict=True):
         flat = i if flat is build.ZERO else build.add(build.mul(flat, size), i)
     return flat
+
+
+def axis_index(named_axes: Mapping[Hashable, Axis], name: Any) -> Term | None:
+    """`name` may be a tuple of names, whose axes are then flattened."""
+    axes = [named_axes.get(each) for each in (name if isinstance(name, tuple) else (name,))]
+    known = [axis for axis in axes if axis is not None]
+    return flatten([i for i, _ in known], [size for _, size in known]) if len(known) == len(axes) else None
 
 
 def reshaped(index: Index, shape: Index, original: Index) -> Index:

@@ -43,7 +43,7 @@ def _extreme(name: str, a: Term, b: Term, dtype: Any) -> Term:
     if dtype == np.bool_:
         return binary("&" if name == "min" else "|", a, b)
     if dtype == np.uint32:
-        return build.where(_compare("<" if name == "min" else ">", a, b, dtype), a, b)
+        return binary("^", binary(name, binary("^", a, INT_MIN), binary("^", b, INT_MIN)), INT_MIN)
     return binary(name, a, b)
 
 
@@ -93,15 +93,15 @@ def apply(name: str, args: Sequence[Term], source: Any, target: Any, params: dic
     return _cast(binary(op, *args), target)
 
 
-def _small(term: Term, limit: int = INT_MAX // 2) -> Term:
+def small(term: Term, limit: int = INT_MAX // 2) -> Term:
     return build.between(-limit, term, limit)
 
 
 def _small_product(a: Term, b: Term) -> Term:
     a, b = (b, a) if a.value is not None else (a, b)
     if b.value is not None:
-        return _small(a, INT_MAX // max(abs(b.value), 1))
-    return build.every([_small(a, 2**15), _small(b, 2**15)])
+        return small(a, INT_MAX // max(abs(b.value), 1))
+    return build.every([small(a, 2**15), small(b, 2**15)])
 
 
 def stays_in_int32(name: str, source: Any) -> Callable[..., Term] | None:
@@ -111,5 +111,5 @@ def stays_in_int32(name: str, source: Any) -> Callable[..., Term] | None:
     if name == "mul":
         return _small_product
     if name in (*_ARITHMETIC, *_FLOORED, "neg", "abs"):
-        return lambda *args: build.every(map(_small, args))
+        return lambda *args: build.every(map(small, args))
     return None if name in (*_SHIFTS, "integer_pow", "square") else lambda *_: build.TRUE

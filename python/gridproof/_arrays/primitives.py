@@ -13,11 +13,9 @@ from gridproof._arrays.array import Array, Index, is_followed, reshaped
 from gridproof._arrays.sizes import Sizes
 from gridproof._jax import compat
 from gridproof._terms import build
-from gridproof._terms.term import Term
+from gridproof._terms.term import INT_MAX, Term
 
 Element = Callable[[Index], Term]
-#: Takes a claim that a 64-bit result rests on.
-Require = Callable[[Term], None]
 _IDENTITIES = frozenset(
     {"copy", "copy_p", "stop_gradient", "pvary", "reshard", "sharding_constraint", "device_put", "name"}
     | {"optimization_barrier", "with_memory_space_constraint", "layout_cast", "max_contiguous", "mesh_cast"}
@@ -33,26 +31,28 @@ def passes_through(eqn: Any) -> bool:
     return eqn.primitive.name in _IDENTITIES and len(eqn.invars) == len(eqn.outvars)
 
 
-def follow(eqn: Any, args: Sequence[object], sizes: Sizes, require: Require) -> list[Array] | None:
+def follow(eqn: Any, args: Sequence[object], sizes: Sizes) -> list[Array] | None:
     """The results of `eqn`, if they are known."""
     arrays = [arg for arg in args if isinstance(arg, Array) and is_followed(arg)]
     depth = 1 + max((array.depth for array in arrays), default=0)
     if len(arrays) != len(args) or depth > _DEEPEST or not all(is_followed(v.aval) for v in eqn.outvars):
         return None
-    name, results = compat.operation(eqn), []
+    results = []
     for position, aval in enumerate(variable.aval for variable in eqn.outvars):
-        shape = sizes.shape(aval.shape)
-        if name in elementwise.PRIMITIVES:
-            element = _elementwise(name, eqn.params, arrays, aval.dtype, require)
-        elif name in ("split", "unstack"):
-            element = _piece(name, eqn.params, arrays[0], position, sizes)
-        else:
-            element = _structural(name, eqn.params, arrays, shape, aval.dtype, sizes, require)
-        if element is None:
+        if (element := result(eqn, position, arrays, sizes)) is None:
             return None
-        results.append(result := Array(shape, aval.dtype, element, depth))
-        result.concrete = frozenset().union(*(array.concrete for array in arrays))
+        results.append(array := Array(sizes.shape(aval.shape), aval.dtype, element, depth))
+        array.concrete = frozenset().union(*(each.concrete for each in arrays))
     return results
+
+
+def result(eqn: Any, position: int, arrays: list[Array], sizes: Sizes) -> Element | None:
+    name, aval = compat.operation(eqn), eqn.outvars[position].aval
+    if name in elementwise.PRIMITIVES:
+        return _elementwise(name, eqn.params, arrays, aval.dtype)
+    if name in ("split", "unstack"):
+        return _piece(name, eqn.params, arrays[0], position, sizes)
+    return _structural(name, eqn.params, arrays, sizes.shape(aval.shape), aval.dtype, sizes)
 
 
 def broadcast(array: Array, index: Index) -> Term:
@@ -61,14 +61,12 @@ def broadcast(array: Array, index: Index) -> Term:
     return array.at(tuple(build.ZERO if size is build.ONE else i for i, size in zip(own, array.shape, strict=True)))
 
 
-def _elementwise(
-    name: str, params: dict[str, Any], arrays: list[Array], dtype: Any, require: Require
-) -> Element | None:
+def _elementwise(name: str, params: dict[str, Any], arrays: list[Array], dtype: Any) -> Element | None:
     if params.get("out_dtype") is not None:
         # JAX casts the arguments first.
         if dtype == np.bool_:
             return None
-        arrays = [_converted(array, dtype, require) for array in arrays]
+        arrays = [_converted(array, dtype) for array in arrays]
     source = arrays[-1].dtype
     fits = elementwise.stays_in_int32(name, source) if dtype == np.int64 else None
     if dtype == np.int64 and fits is None:
@@ -76,21 +74,20 @@ def _elementwise(
 
     def element(index: Index) -> Term:
         args = [broadcast(array, index) for array in arrays]
-        if fits:
-            require(fits(*args))
-        return elementwise.apply(name, args, source, np.dtype(dtype), params)
+        value = elementwise.apply(name, args, source, np.dtype(dtype), params)
+        return build.choose(fits(*args), value, build.WIDE) if fits else value
 
     return element
 
 
-def _converted(array: Array, dtype: Any, require: Require) -> Array:
-    element = _elementwise("convert_element_type", {}, [array], dtype, require)
+def _converted(array: Array, dtype: Any) -> Array:
+    element = _elementwise("convert_element_type", {}, [array], dtype)
     assert element is not None, "every conversion is followed"
     return Array(array.shape, dtype, element)
 
 
 def _structural(
-    name: str, params: dict[str, Any], arrays: list[Array], shape: Index, dtype: Any, sizes: Sizes, require: Require
+    name: str, params: dict[str, Any], arrays: list[Array], shape: Index, dtype: Any, sizes: Sizes
 ) -> Element | None:
     if name == "iota" and dtype != np.bool_:
         return lambda index: elementwise.convert(index[params["dimension"]], np.dtype("int32"), np.dtype(dtype))
@@ -134,9 +131,9 @@ def _structural(
             _padded, x, arrays[1], tuple(sizes.term(low) for low, _, _ in params["padding_config"])
         )
     if name in _REDUCTIONS and dtype == x.dtype:
-        return _reduction(_REDUCTIONS[name], x, params["axes"], require)
+        return _reduction(_REDUCTIONS[name], x, params["axes"])
     if name == "cumsum" and not params["reverse"]:
-        return _running_sum(x, params["axis"], require)
+        return _running_sum(x, params["axis"])
     return None
 
 
@@ -197,16 +194,14 @@ def _piece(name: str, params: dict[str, Any], x: Array, position: int, sizes: Si
     return lambda index: x.at(_with(index, axis, build.add(index[axis], start)))
 
 
-def _combine(name: str, terms: Sequence[Term], dtype: Any, require: Require) -> Term:
-    def step(a: Term, b: Term) -> Term:
-        if dtype == np.int64 and (fits := elementwise.stays_in_int32(name, dtype)):
-            require(fits(a, b))
-        return elementwise.apply(name, [a, b], dtype, dtype, {})
-
-    return functools.reduce(step, terms)
+def _combine(name: str, terms: Sequence[Term], dtype: Any) -> Term:
+    combined = functools.reduce(lambda a, b: elementwise.apply(name, [a, b], dtype, dtype, {}), terms)
+    if dtype != np.int64 or name != "add":
+        return combined
+    return build.choose(build.every(elementwise.small(t, INT_MAX // len(terms)) for t in terms), combined, build.WIDE)
 
 
-def _reduction(name: str, x: Array, axes: Sequence[int], require: Require) -> Element | None:
+def _reduction(name: str, x: Array, axes: Sequence[int]) -> Element | None:
     counts = [x.shape[axis].value or 0 for axis in axes]
     if not 0 < math.prod(counts) <= _MOST_SUMMANDS:
         return None
@@ -216,10 +211,10 @@ def _reduction(name: str, x: Array, axes: Sequence[int], require: Require) -> El
         return x.at(tuple(reduced.get(axis) or next(kept) for axis in range(len(x.shape))))
 
     positions = list(itertools.product(*map(range, counts)))
-    return lambda index: _combine(name, [summand(index, at) for at in positions], x.dtype, require)
+    return lambda index: _combine(name, [summand(index, at) for at in positions], x.dtype)
 
 
-def _running_sum(x: Array, axis: int, require: Require) -> Element | None:
+def _running_sum(x: Array, axis: int) -> Element | None:
     count = x.shape[axis].value or 0
     if not 0 < count <= _MOST_SUMMANDS:
         return None
@@ -227,4 +222,4 @@ def _running_sum(x: Array, axis: int, require: Require) -> Element | None:
     def summand(index: Index, k: int) -> Term:
         return build.choose(build.binary(">=", index[axis], k), x.at(_with(index, axis, build.const(k))), build.ZERO)
 
-    return lambda index: _combine("add", [summand(index, k) for k in range(count)], x.dtype, require)
+    return lambda index: _combine("add", [summand(index, k) for k in range(count)], x.dtype)

@@ -1,1 +1,1 @@
-"""Interprets a kernel's body over its integers, and records what it does to refs."""
+"""Transcribes a kernel's body and its index maps, one equation at a time."""

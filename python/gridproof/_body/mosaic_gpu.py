@@ -1,55 +1,34 @@
-"""The copies, barrier operations and matrix instructions of Mosaic GPU."""
+"""The copies, barrier operations, fences and matrix instructions of Mosaic GPU."""
 
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from gridproof._arrays.array import Array
-from gridproof._body import memory
-from gridproof._body.control import scalar
-from gridproof._body.interpreter import Handler, Interpreter, at
-from gridproof._body.record import Value
-from gridproof._body.scope import Unknown, maybe
-from gridproof._body.views import Pick, Unreadable, View
+from gridproof._body import memory, peers
+from gridproof._body.evaluator import Unreadable, Value, scalar
+from gridproof._body.transcriber import Handler, Transcriber
+from gridproof._body.views import Pick, View
+from gridproof._body.writer import elements
+from gridproof._code.refs import Ref
+from gridproof._code.statements import Code, Local, bracketed, call, quoted
+from gridproof._code.transcript import Note
+from gridproof._jax import compat, source
 from gridproof._terms import build
 from gridproof._terms.term import Term
 
-#: For each primitive, its leading arguments in order. A ref is the parameter that holds the tree of its
-#: transforms, after "w:" if it is written. "" is any other argument. The leaves of the trees follow.
-_LAYOUTS = {
-    "barrier_arrive": ["transforms_treedef"],
-    "barrier_arrive_and_wait": ["transforms_treedef"],
-    "barrier_test": ["transforms_treedef"],
-    "barrier_wait": ["transforms_treedef"],
-    "tcgen05_commit_arrive": ["barrier_transforms_tree"],
-    "try_cluster_cancel": ["w:result_transforms_tree", "barrier_transforms_tree"],
-    "query_cluster_cancel": ["transforms_tree"],
-    "wgmma_ref": ["w:acc_transforms_tree", "a_transforms_tree", "b_transforms_tree"],
-    "wgmma": ["", "a_transforms_tree", "b_transforms_tree"],
-    "async_load": ["tree"],
-    "async_store_tmem": ["w:tree", ""],
-    "async_store_smem": ["", "w:ref_transforms_treedef", "barrier_transforms_treedef", ""],
-    "async_copy_scales_to_tmem": ["smem_tree", "w:tmem_tree"],
-    "async_copy_sparse_metadata_to_tmem": ["smem_tree", "w:tmem_tree"],
-    "async_copy_smem_to_tmem": ["smem_tree", "w:tmem_tree"],
-    "multimem_load_reduce": ["tree"],
-    "multimem_store": ["", "w:transforms_tree"],
-    "print_layout": ["transforms_tree"],
-    # These two are the TPU's, and have the same form.
-    "matmul_acc_lhs": ["w:acc_transforms_tree", ""],
-    "matmul_pop": ["w:acc_transforms_tree"],
-}
-_TO_TENSOR_CORE = ("tcgen05_mma", "tcgen05_commit_arrive")
 
+def _operands(body: Transcriber, eqn: Any, args: list[Value], *trees: str) -> list[Any]:
+    """The leading arguments, with a `View` for each ref.
 
-def _views(body: Interpreter, eqn: Any, args: list[Value], layout: Sequence[str]) -> list[View | None]:
-    leaves = iter(args[len(layout) :])
-    found: list[View | None] = []
-    for entry, arg in zip(layout, args, strict=False):
-        tree = eqn.params.get(entry.removeprefix("w:"))
+    `trees` has, for each of them, the parameter that holds the tree of its transforms. The leaves follow them all.
+    """
+    leaves, found = iter(args[len(trees) :]), list[Any]()
+    for key, arg, atom in zip(trees, args, eqn.invars, strict=False):
+        tree = eqn.params.get(key)
         transforms = tree.unflatten([next(leaves) for _ in range(tree.num_leaves)]) if tree is not None else ()
-        is_ref = hasattr(eqn.invars[len(found)].aval, "inner_aval")
-        found.append(memory.view(body, arg, transforms or ()) if is_ref else None)
+        found.append(View(arg, transforms or (), body.sizes) if compat.is_ref(atom.aval) else arg)
     if len(list(leaves)) != bool(eqn.params.get("has_user_predicate")):
         raise Unreadable(f"the arguments that `{eqn.primitive.name}` has in this version of JAX")
     return found
@@ -62,102 +41,274 @@ def _predicate(eqn: Any, args: list[Value]) -> Term:
     return predicate if predicate.boolean else build.binary("!=", predicate, 0)
 
 
-def _use_all(layout: Sequence[str], body: Interpreter, eqn: Any, args: list[Value]) -> None:
-    name = eqn.primitive.name
-    with body.inside(_predicate(eqn, args)):
-        for entry, view in zip(layout, _views(body, eqn, args, layout), strict=False):
-            if view is not None:
-                view.remote |= name == "multimem_store"
-                keys = {"mma": True} if name in _TO_TENSOR_CORE and view.buffer.is_barrier else {}
-                memory.touch(body, eqn, view, stores=entry.startswith("w:"), keys=keys)
-
-
-def _tcgen05_mma(body: Interpreter, eqn: Any, args: list[Value]) -> None:
-    optional = {"arrive": ["barrier"], "scaled": ["a_scale", "b_scale"], "sparse": ["a_sparse_metadata"]}
-    present = [f"{name}_transforms_tree" for flag, names in optional.items() if eqn.params[flag] for name in names]
-    _use_all(["w:acc_transforms_tree", "a_transforms_tree", "b_transforms_tree", "", *present], body, eqn, args)
-
-
-def _accumulator(body: Interpreter, eqn: Any, args: list[Value]) -> None:
-    memory.touch(body, eqn, memory.view(body, args[0]), stores="store" in eqn.primitive.name)
-
-
-def _query_cluster_cancel(body: Interpreter, eqn: Any, args: list[Value]) -> list[Value]:
-    _use_all(_LAYOUTS["query_cluster_cancel"], body, eqn, args)
-    reason = f"which program is cancelled{at(eqn)}, if any, is decided at run time"
-    taken, pairs = maybe(reason), []
-    for name in eqn.params["grid_names"]:
-        own, size = body.named_axes[name]
-        valid = Unknown("taken", reason=reason, low=0, high=size.value - 1 if size.value else None)
-        pairs.append((own, build.choose(taken, build.var(valid), build.var(Unknown("untaken", reason=reason)))))
-    if [own for own, _ in pairs] == [own for own, _ in body.grid]:
-        body.record.steals[taken] = pairs
-    return [*(Array.scalar(index) for _, index in pairs), Array.scalar(taken)]
-
-
-def _collective(body: Interpreter, params: dict[str, Any]) -> dict[str, Any]:
-    axes = params.get("collective_axes") or ()
-    axes = axes if isinstance(axes, tuple) else (axes,)
-    if any(axis not in body.cluster_names for axis in axes):
+def _collective(body: Transcriber, axes: Any) -> Code | None:
+    names, axes = body.position.cluster_names, axes if isinstance(axes, tuple) else () if axes is None else (axes,)
+    if any(axis not in names for axis in axes):
         raise Unreadable("a collective axis that is not an axis of the cluster")
-    keys: dict[str, Any] = {"collective_axes": [body.cluster_names[axis] for axis in axes]} if axes else {}
-    if axes and hasattr(params.get("leader_tracked"), "axis"):
-        keys["partitioned_axis"] = params["leader_tracked"].axis
-    return keys
+    return bracketed(quoted(names[axis]) for axis in axes) if axes else None
 
 
-def _transfer(body: Interpreter, eqn: Any, gmem: View, smem: View | None, keys: dict[str, Any]) -> None:
-    """The GMEM side of a TMA copy."""
-    if any(isinstance(step, Pick) and step.gather for step in gmem.steps):
+# Barriers
+
+
+def _barrier(body: Transcriber, eqn: Any, view: View) -> Code:
+    if view.ref.kind != "barrier":
+        raise Unreadable("a barrier that is not a `plgpu.Barrier`")
+    if view.gathers or not all(isinstance(step, Pick) for step in view.steps):
+        message = "a barrier can only be indexed, and only with integers and slices"
+        note = Note(view.ref.hint, "barrier-index", message, source.of_equation(eqn), "rejected")
+        body.out.transcript.notes.append(note)
+        return view.ref
+    return view.spelt(body)
+
+
+def _on_barrier(functions: Sequence[str], body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    barrier = _barrier(body, eqn, *_operands(body, eqn, args, "transforms_treedef"))
+    with body.out.when(_predicate(eqn, args)):
+        for function in functions:
+            body.out.do(eqn, call(function, barrier))
+
+
+def _barrier_test(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
+    [view] = _operands(body, eqn, args, "transforms_treedef")
+    return [memory.load(body, eqn, view, eqn.outvars[0].aval)]
+
+
+def _commit_arrive(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    barrier, axis = (
+        _barrier(body, eqn, *_operands(body, eqn, args, "barrier_transforms_tree")),
+        eqn.params["collective_axis"],
+    )
+    with body.out.when(_predicate(eqn, args)):
+        body.out.do(eqn, call("arrive", barrier, tensor_core=True))
+        if _collective(body, axis):
+            other = peers.partner(body, axis[-1] if isinstance(axis, tuple) else axis)
+            body.out.do(eqn, call("arrive", call("remote", barrier, **other), tensor_core=True))
+
+
+def _try_cancel(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    answer, barrier = _operands(body, eqn, args, "result_transforms_tree", "barrier_transforms_tree")
+    body.out.do(eqn, call("write", answer.spelt(body)))
+    body.out.do(eqn, call("arrive", _barrier(body, eqn, barrier)))
+
+
+def _query_cancel(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
+    [answer], position = _operands(body, eqn, args, "transforms_tree"), body.position
+    named = [position.named_axes.get(name) for name in eqn.params["grid_names"]]
+    axes = [position.grid.index(axis) for axis in named if axis in position.grid]
+    if len(axes) != len(named):
+        raise Unreadable("a cancelled program's index on an axis that is not of the grid")
+    taken, indices = Local("taken"), [Local("stolen") for _ in axes]
+    chosen = None if axes == list(range(len(position.grid))) else bracketed(axes)
+    body.out.do(eqn, call("steal", answer.spelt(body), axes=chosen), targets=[taken, *indices])
+    return [*(elements(index, "int32") for index in indices), Array.scalar(build.var(taken, boolean=True))]
+
+
+# Copies
+
+
+def _by_tma(gmem: View) -> None:
+    if gmem.gathers:
         raise Unreadable("a copy that gathers or scatters rows")
-    if smem is not None:
-        keys |= smem.layout
-        if len(keys.get("tiling", ())) > len(gmem.shape):
-            del keys["tiling"]
-        transposed = any(getattr(step, "label", "") == "transposed" for step in (*smem.steps, *gmem.steps))
-        if not transposed and all(isinstance(step, Pick) for step in gmem.steps[-1:]):
-            keys["smem_shape"] = smem.shape
-    memory.touch(body, eqn, gmem, section="copies", stores=keys.get("direction") == "store", keys=keys)
 
 
-def _copy_in(body: Interpreter, eqn: Any, args: list[Value]) -> None:
+def _sharing(body: Transcriber, params: dict[str, Any]) -> dict[str, Any]:
+    axes, leader = _collective(body, params.get("collective_axes")), params.get("leader_tracked")
+    if axes is None or leader is None:
+        return {"collective_axes": axes}
+    return {"collective_axes": axes, "partitioned_axis": getattr(leader, "axis", None), "leader": True}
+
+
+def _copy_in(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     names = ["src", "dst", "barrier"] if eqn.params.get("has_barrier", True) else ["src", "dst"]
-    gmem, smem, *barrier = filter(None, _views(body, eqn, args, [f"{name}_transforms_treedef" for name in names]))
-    mode = getattr(eqn.params["oob_mode"], "name", "ZEROS")
-    by_tma = bool(barrier) and eqn.params.get("impl", "tma") == "tma"
-    with body.inside(_predicate(eqn, args)):
-        memory.touch(body, eqn, smem, stores=True)
-        # Only TMA makes up for a slice that leaves its array.
-        if not by_tma or mode == "PROMISE_IN_BOUNDS":
-            memory.touch(body, eqn, gmem)
-        for view in barrier:
-            memory.touch(body, eqn, view)
-        if by_tma:
-            keys = _collective(body, eqn.params) | ({} if mode == "ZEROS" else {"oob_mode": mode.lower()})
-            keys |= {"orders_tensor_core": barrier[0].buffer.aval.dtype.orders_tensor_core}
-            _transfer(body, eqn, gmem, smem, keys)
+    gmem, smem, *barrier = _operands(body, eqn, args, *(f"{name}_transforms_treedef" for name in names))
+    keywords: dict[str, Any] = {"tma": False}
+    if barrier and eqn.params.get("impl", "tma") == "tma":
+        _by_tma(gmem)
+        mode = getattr(eqn.params["oob_mode"], "name", "ZEROS").lower()
+        keywords = {**_sharing(body, eqn.params), "oob_mode": None if mode == "zeros" else quoted(mode)}
+    with body.out.when(_predicate(eqn, args)):
+        arrive = _barrier(body, eqn, *barrier) if barrier else None
+        code = call("copy", gmem.spelt(body), smem.spelt(body), arrive=arrive, **keywords)
+        body.out.do(eqn, code, flows=gmem.ref, into=smem.ref)
+    if not barrier:
+        body.out.do(eqn, call("commit", quoted("loads")))
 
 
-def _copy_out(body: Interpreter, eqn: Any, args: list[Value]) -> None:
-    smem, gmem = filter(None, _views(body, eqn, args, ["src_transforms_treedef", "dst_transforms_treedef"]))
-    reduces = eqn.params["reduction_op"] is not None
-    with body.inside(_predicate(eqn, args)):
-        memory.touch(body, eqn, smem)
-        _transfer(body, eqn, gmem, smem, {"direction": "store", "reduction": reduces, "atomic": reduces})
+def _copy_out(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    smem, gmem = _operands(body, eqn, args, "src_transforms_treedef", "dst_transforms_treedef")
+    if source.made_in(eqn, "mosaic_gpu/pipeline.py"):
+        # JAX inlines that pipeline, so its copies are checked and its BlockSpecs are never seen.
+        reason, line = (
+            "gridproof does not apply the block rules to the outputs of `plgpu.emit_pipeline`",
+            source.of_equation(eqn),
+        )
+        rules = ("block-bounds", "revisit", "coverage")
+        body.out.transcript.notes += [Note("emit_pipeline", rule, reason, line, kind="optional") for rule in rules]
+    _by_tma(gmem)
+    with body.out.when(_predicate(eqn, args)):
+        code = call("copy", smem.spelt(body), gmem.spelt(body), add=eqn.params["reduction_op"] is not None or None)
+        body.out.do(eqn, code, flows=smem.ref, into=gmem.ref)
+    if eqn.params["commit_group"]:
+        body.out.do(eqn, call("commit", quoted("stores")))
 
 
-def _prefetch(body: Interpreter, eqn: Any, args: list[Value]) -> None:
-    [gmem] = filter(None, _views(body, eqn, args, ["ref_transforms_treedef"]))
-    with body.inside(_predicate(eqn, args)):
-        _transfer(body, eqn, gmem, None, {"direction": "prefetch", **_collective(body, eqn.params)})
+def _prefetch(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    [gmem] = _operands(body, eqn, args, "ref_transforms_treedef")
+    _by_tma(gmem)
+    with body.out.when(_predicate(eqn, args)):
+        body.out.do(eqn, call("prefetch", gmem.spelt(body), **_sharing(body, eqn.params)))
+
+
+def _store_to_block(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    value, view, barrier, index = _operands(
+        body, eqn, args, "", "ref_transforms_treedef", "barrier_transforms_treedef", ""
+    )
+    view.remote = barrier.remote = peers.Block([eqn.params["cluster_dim"]], [index])
+    memory.store(body, eqn, view, value, mode="atomic" if eqn.params.get("atomic") else None, asynchronous=True)
+    body.out.do(eqn, call("arrive", _barrier(body, eqn, barrier)))
+
+
+def _multimem_store(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    value, view = _operands(body, eqn, args, "", "transforms_tree")
+    view.remote = peers.EVERYWHERE
+    memory.store(body, eqn, view, value)
+
+
+def _multimem_load(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
+    [view] = _operands(body, eqn, args, "tree")
+    view.remote = peers.EVERYWHERE
+    return [memory.load(body, eqn, view, eqn.outvars[0].aval)]
+
+
+# Matrix instructions
+
+
+def _product(body: Transcriber, eqn: Any, accumulator: Any, operands: Sequence[Any], **keywords: Code | None) -> None:
+    if not isinstance(accumulator, View):
+        raise Unreadable("a product whose accumulator is not a ref")
+    views = [view.spelt(body) for view in (accumulator, *operands) if isinstance(view, View)]
+    code = call("product", *views, *body.out.operands(operands), **keywords)
+    body.out.do(eqn, code, steering=(*views, *(keyword or () for keyword in keywords.values())))
+
+
+def _wgmma(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    accumulator, *operands = _operands(body, eqn, args, *(f"{name}_transforms_tree" for name in ("acc", "a", "b")))
+    _product(body, eqn, accumulator, operands)
+    body.out.do(eqn, call("commit", quoted("products")))
+
+
+def _tcgen05_mma(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    optional = {"arrive": ["barrier"], "scaled": ["a_scale", "b_scale"], "sparse": ["a_sparse_metadata"]}
+    names = [
+        "acc",
+        "a",
+        "b",
+        "accumulate",
+        *(name for flag, each in optional.items() if eqn.params[flag] for name in each),
+    ]
+    accumulator, a, b, accumulate, *rest = _operands(body, eqn, args, *(f"{name}_transforms_tree" for name in names))
+    arrive = _barrier(body, eqn, rest.pop(0)) if eqn.params["arrive"] else None
+    axes = _collective(body, eqn.params["collective_axis"])
+    _product(body, eqn, accumulator, [a, b, *rest], arrive=arrive, accumulate=scalar(accumulate), collective_axes=axes)
+
+
+def _copy_to_tmem(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    """The tensor core makes this copy, in order with its products, and it ends as they do."""
+    (smem, tmem), axes = _operands(body, eqn, args, "smem_tree", "tmem_tree"), eqn.params["collective_axis"]
+    _product(body, eqn, tmem, [smem], accumulate=build.FALSE, collective_axes=_collective(body, axes))
+
+
+def _load_tmem(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
+    [view], (first, *reduced) = _operands(body, eqn, args, "tree"), eqn.outvars
+    value = memory.load(body, eqn, view, first.aval, asynchronous=True)
+    reason = f"gridproof does not follow the reduction{source.at(eqn)}"
+    return [value, *(body.out.unknown(eqn, variable.aval, reason, [value]) for variable in reduced)]
+
+
+def _store_tmem(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    view, value = _operands(body, eqn, args, "tree", "")
+    memory.store(body, eqn, view, value, asynchronous=True)
+
+
+def _read_accumulator(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
+    if (leaving := eqn.params.get("wait_n", 0)) is not None:
+        body.out.do(eqn, call("wait_group", quoted("products"), leaving))
+    return [memory.load(body, eqn, View(args[0], (), body.sizes), eqn.outvars[0].aval)]
+
+
+def _write_accumulator(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    """JAX waits for the products first."""
+    body.out.do(eqn, call("wait_group", quoted("products"), 0))
+    memory.store(body, eqn, View(args[0], (), body.sizes), args[1])
+
+
+def _on_mxu_accumulator(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value] | None:
+    """These two are the TPU's, and have the same form. Older releases give an address in place of the ref."""
+    if not args or not isinstance(args[0], Ref):
+        return None
+    if eqn.primitive.name == "matmul_pop":
+        [view] = _operands(body, eqn, args, "acc_transforms_tree")
+        return memory.store(body, eqn, view, None, old=eqn.outvars[0].aval)
+    view, _ = _operands(body, eqn, args, "acc_transforms_tree", "")
+    body.out.do(eqn, call("write", view.spelt(body), mode=quoted("add")))
+    return None
+
+
+# Groups and fences
+
+
+def _wait_group(group: str, body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    leaving = scalar(args[0]) if args else int(eqn.params["n"])
+    body.out.do(eqn, call("wait_group", quoted(group), leaving, read_only=eqn.params.get("wait_read_only") or None))
+
+
+def _simply(function: str, word: str) -> Handler:
+    return lambda body, eqn, _: body.out.do(eqn, call(function, quoted(word)))
+
+
+def _inline(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    function = eqn.params["mgpu_fn"]
+    is_ptx = getattr(function, "__qualname__", "").startswith("inline_ptx.")
+    ptx = str(inspect.getclosurevars(function).nonlocals.get("asm")) if is_ptx else ""
+    if ptx.startswith("fence.proxy.async") and ptx.count(";") == 1:
+        body.out.do(eqn, call("fence", quoted("smem")))
+    elif any(isinstance(arg, Ref) for arg in args):
+        body.out.opaque(eqn, f"gridproof does not know what `{eqn.primitive.name}` does with its refs", args)
+    else:
+        body.out.opaque(eqn, f"gridproof does not know what `{eqn.primitive.name}` puts in order", optional=True)
 
 
 HANDLERS: dict[str, Handler] = {
-    **{name: functools.partial(_use_all, layout) for name, layout in _LAYOUTS.items()},
-    **{f"wgmma_accumulator_{op}{suffix}": _accumulator for op in ("deref", "store") for suffix in ("", "_p")},
-    "tcgen05_mma": _tcgen05_mma,
-    "query_cluster_cancel": _query_cluster_cancel,
+    "barrier_arrive": functools.partial(_on_barrier, ["arrive"]),
+    "barrier_wait": functools.partial(_on_barrier, ["wait_phase"]),
+    "barrier_arrive_and_wait": functools.partial(_on_barrier, ["arrive", "wait_phase"]),
+    "barrier_test": _barrier_test,
+    "tcgen05_commit_arrive": _commit_arrive,
+    "try_cluster_cancel": _try_cancel,
+    "query_cluster_cancel": _query_cancel,
     "copy_gmem_to_smem": _copy_in,
     "copy_smem_to_gmem": _copy_out,
     "async_prefetch": _prefetch,
+    "async_store_smem": _store_to_block,
+    "multimem_store": _multimem_store,
+    "multimem_load_reduce": _multimem_load,
+    **dict.fromkeys(["wgmma_ref", "wgmma"], _wgmma),
+    "tcgen05_mma": _tcgen05_mma,
+    **{f"async_copy_{what}_to_tmem": _copy_to_tmem for what in ("scales", "sparse_metadata", "smem")},
+    "async_load": _load_tmem,
+    "async_store_tmem": _store_tmem,
+    **dict.fromkeys(["wgmma_accumulator_deref", "wgmma_accumulator_deref_p"], _read_accumulator),
+    **dict.fromkeys(["wgmma_accumulator_store", "wgmma_accumulator_store_p"], _write_accumulator),
+    **dict.fromkeys(["matmul_acc_lhs", "matmul_pop"], _on_mxu_accumulator),
+    "wait_smem_to_gmem": functools.partial(_wait_group, "stores"),
+    "wait_gmem_to_smem": functools.partial(_wait_group, "loads"),
+    "wgmma_wait": functools.partial(_wait_group, "products"),
+    "commit_group": _simply("commit", "stores"),
+    "commit_smem": _simply("fence", "smem"),
+    "commit_tmem": _simply("fence", "tmem_stores"),
+    "wait_load_tmem": _simply("fence", "tmem_loads"),
+    **dict.fromkeys(["inline_mgpu", "inline_mgpu_p"], _inline),
+    # It prints while the kernel is compiled.
+    "print_layout": lambda *_: None,
 }

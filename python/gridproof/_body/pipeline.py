@@ -1,97 +1,109 @@
-"""`pltpu.emit_pipeline`: its body is a loop nest of the kernel, and its BlockSpecs make a spec of their own."""
+"""`pltpu.emit_pipeline`: a loop over a grid, with the BlockSpecs that feed its body."""
 
 from typing import Any
 
-from gridproof._arrays.array import Array, flatten
-from gridproof._body import blocks, memory
-from gridproof._body.control import allocate, scalar
-from gridproof._body.interpreter import Handler, Interpreter, at
-from gridproof._body.record import Operand, Pipeline, Value
-from gridproof._body.scope import Loop, Ranged, Unknown, lanes, maybe
-from gridproof._body.views import Unreadable
-from gridproof._jax import compat, source
+from gridproof._arrays.array import Array, flatten, lanes
+from gridproof._body import index_maps, scopes
+from gridproof._body.evaluator import Unreadable, Value, scalar
+from gridproof._body.transcriber import Handler, Transcriber
+from gridproof._body.views import View
+from gridproof._code.refs import Ref, jax_space
+from gridproof._code.slices import Slices
+from gridproof._code.statements import Local
+from gridproof._code.transcript import Operand, Pipeline
+from gridproof._jax import compat, pretend, source
 from gridproof._jax.pipeline_forms import PRIMITIVES, PipelineArguments, pipeline_arguments
 from gridproof._terms import build
-from gridproof._terms.term import Term, Variable, variables
+from gridproof._terms.term import variables
 
 
-def _own_share(eqn: Any, pipeline: Pipeline) -> tuple[Term, list[Term]]:
-    """The number of a step among those of its core, and the sizes of that core's grid."""
-    reason = f"gridproof does not follow how the pipeline{at(eqn)} is shared between cores"
-    sizes = zip(pipeline.parallel, pipeline.grid, strict=True)
-    shares = [build.var(Unknown("share", reason=reason, low=0)) if parallel else size for parallel, size in sizes]
-    return build.var(Unknown("local_step", reason=reason, low=0)), shares
-
-
-def _asks_for_core(jaxpr: Any) -> bool:
-    return any(
-        eqn.primitive.name in ("axis_index", "program_id") or any(map(_asks_for_core, compat.inner_jaxprs(eqn)))
-        for eqn in compat.opened(jaxpr).eqns
-    )
-
-
-def _sees_its_core(body: Interpreter, eqn: Any, given: PipelineArguments) -> bool:
+def _sees_its_core(body: Transcriber, eqn: Any, given: PipelineArguments) -> bool:
     """Whether the maps or the body may tell which core runs a step, or only some cores start the pipeline."""
     closed = [each for each in (*given.map_consts, *given.body_consts) if isinstance(each, Array)]
-    terms = [*(each.at(lanes(each.shape)) for each in closed), *(each for each in body.scope if isinstance(each, Term))]
+    terms = (*(each.at(lanes(len(each.shape))) for each in closed), *body.out.guards)
+    _, used = Slices(body.out.open_blocks()).behind(terms, [])
     jaxprs = [eqn.params["body_jaxpr"], *(each.index_map_jaxpr for each in eqn.params["grid_mapping"].block_mappings)]
-    return not set(variables(scalar(given.core))).isdisjoint(variables(*terms)) or any(map(_asks_for_core, jaxprs))
+    asks = (each.primitive.name in ("axis_index", "program_id") for jaxpr in jaxprs for each in compat.equations(jaxpr))
+    return not used.isdisjoint(variables(scalar(given.core))) or any(asks)
 
 
-def _emit_pipeline(body: Interpreter, eqn: Any, args: list[Value]) -> None:
-    given = pipeline_arguments(eqn, args)
+def _emit_pipeline(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    given, mapping, reached = pipeline_arguments(eqn, args), eqn.params["grid_mapping"], build.TRUE
     if given.own_copies:
         raise Unreadable("the copies of a pipeline with a custom `BufferedRef`")
-    # A shared grid is read as if any core could take any step, which finds faults that need not be real.
-    unsure = given.shared and _sees_its_core(body, eqn, given)
-    reason = f"gridproof does not follow which core takes each step of the pipeline{at(eqn)}"
-    with body.inside(*([maybe(reason)] if unsure else [])):
-        _read(body, eqn, given)
-
-
-def _read(body: Interpreter, eqn: Any, given: PipelineArguments) -> None:
-    mapping, jaxpr, line = eqn.params["grid_mapping"], eqn.params["body_jaxpr"], source.of_equation(eqn)
     if len(given.refs) != len(mapping.block_mappings) or mapping.vmapped_dims:
         raise Unreadable("a pipeline that is vmapped, or whose operands are trees of refs")
-    bounds = iter(given.dynamic_bounds)
+    views = [View(ref, (), body.sizes) for ref in given.refs]
+    if any(
+        len(view.shape) != len(block.block_shape) for view, block in zip(views, mapping.block_mappings, strict=True)
+    ):
+        raise Unreadable("a pipeline buffer whose rank is not that of its array")
+    # A shared grid is written as if any core could take any step, which finds faults that need not be real.
+    if given.shared and _sees_its_core(body, eqn, given):
+        reason = f"gridproof does not follow which core takes each step of the pipeline{source.at(eqn)}"
+        reached = build.binary("!=", build.var(body.out.havoc(eqn, reason, low=0, high=1)), 0)
+    with body.out.when(reached):
+        _write(body, eqn, given, views)
+
+
+def _write(body: Transcriber, eqn: Any, given: PipelineArguments, views: list[View]) -> None:
+    mapping, jaxpr, out, bounds = (
+        eqn.params["grid_mapping"],
+        eqn.params["body_jaxpr"],
+        body.out,
+        iter(given.dynamic_bounds),
+    )
     grid = tuple(scalar(next(bounds)) if compat.is_dynamic_bound(n) else body.sizes.term(n) for n in mapping.grid)
-    loops = [Loop(Ranged("step", stop=size, of_loop=True)) for size in grid]
-    axes = [build.var(loop.counter) for loop in loops]
-    offsets = [scalar(offset) if isinstance(offset, Array) else build.const(offset) for offset in given.offsets]
-    indices = list(map(build.add, axes, offsets))
+    offsets = tuple(scalar(offset) if isinstance(offset, Array) else build.const(offset) for offset in given.offsets)
     semantics = eqn.params.get("dimension_semantics") or [None] * len(grid)
     parallel = [given.shared and "parallel" in str(each).lower() for each in semantics]
-    pipeline = Pipeline(body.scope, line, axes, grid, parallel, [], mapping.num_inputs, offsets)
-    step, sizes = _own_share(eqn, pipeline) if given.shared else (flatten(axes, grid), list(grid))
+    counters = [Local("step") for _ in grid]
+    pipeline = Pipeline(line=source.of_equation(eqn), targets=counters, grid=grid, parallel=parallel, offsets=offsets)
+    axes = [build.var(counter) for counter in counters]
+    indices = list(map(build.add, axes, offsets))
+    unshared = f"gridproof does not follow how the pipeline{source.at(eqn)} is shared between cores"
+    sizes = [
+        build.var(out.havoc(eqn, unshared, low=0)) if shared else n for shared, n in zip(parallel, grid, strict=True)
+    ]
 
     # In a map of JAX's primitive, `num_programs` is about the pipeline, and `program_id` is about the kernel.
-    outer = [index for index, _ in body.grid]
-    in_maps = list(
-        zip([*outer, *indices[len(outer) :]], [*sizes, *(n for _, n in body.grid[len(sizes) :])], strict=True)
+    outer = body.position.grid
+    in_maps = zip(
+        [*(i for i, _ in outer), *indices[len(outer) :]], [*sizes, *(n for _, n in outer[len(sizes) :])], strict=True
     )
-    in_maps = in_maps if eqn.primitive.name == "emit_pipeline" else body.grid
-    buffers, consts = allocate(body, jaxpr, len(given.refs)), iter(given.map_consts)
-    first_varying = Variable("marker").serial
-    for position, (ref, block_mapping) in enumerate(zip(given.refs, mapping.block_mappings, strict=True)):
-        view, space = memory.view(body, ref), str(compat.block_aval(block_mapping).memory_space)
-        space = "vmem" if space in ("default", "None") else space
-        if len(view.shape) != len(block_mapping.block_shape):
-            raise Unreadable("a pipeline buffer whose rank is not that of its array")
-        buffers[position].name = f"{view.buffer.name} block"
-        # A block that is not copied is the array itself, which the body may write.
-        keeps_contents = space in ("any", "hbm", view.buffer.space) or position in given.both_ways
-        stores = keeps_contents or "mem" in view.buffer.space or position >= mapping.num_inputs
-        memory.touch(body, eqn, view, partly=True, stores=stores)
-        own = [*(next(consts) for _ in compat.consts(block_mapping.index_map_jaxpr)), *map(Array.scalar, indices)]
-        with body.inside(*loops), body.changed(grid=in_maps):
-            block = blocks.read_map(body, view.buffer.name, block_mapping, own, line, first_varying)
-        pipeline.operands.append(Operand(block, view.shape, view.buffer, keeps_contents))
-    body.record.pipelines.append(pipeline)
+    blocks, consts = scopes.last_arguments(body, jaxpr, len(views)), iter(given.map_consts)
+    with body.moved(grid=list(in_maps) if eqn.primitive.name == "emit_pipeline" else outer):
+        for position, (view, block) in enumerate(zip(views, blocks, strict=True)):
+            operand = _operand(body, eqn, position, view, block, both_ways=position in given.both_ways)
+            own = [next(consts) for _ in compat.consts(operand.mapping.index_map_jaxpr)]
+            index_maps.read(body, operand, [*own, *map(Array.scalar, indices)])
+            pipeline.operands.append(operand)
+    pipeline.code = *grid, *offsets, *((each.of, *each.index_terms(), *each.dropped) for each in pipeline.operands)
 
-    leading = map(Array.scalar, [*indices, step, *sizes][: given.leading])
-    seen = body.grid if given.leading else list(zip(indices, sizes, strict=True))
-    with body.inside(*loops), body.changed(grid=seen):
-        body.run(jaxpr, [*given.body_consts, *leading, *buffers])
+    with out.inside(pipeline), body.moved(grid=outer if given.leading else list(zip(indices, sizes, strict=True))):
+        step = build.var(out.havoc(eqn, unshared, low=0)) if given.shared else flatten(axes, grid)
+        body.run(jaxpr, [*given.body_consts, *map(Array.scalar, [*indices, step, *sizes][: given.leading]), *blocks])
+
+
+def _operand(body: Transcriber, eqn: Any, position: int, view: View, block: Ref, *, both_ways: bool) -> Operand:
+    grid = eqn.params["grid_mapping"]
+    mapping, output = grid.block_mappings[position], position >= grid.num_inputs
+    space = jax_space(compat.block_aval(mapping))
+    # A block that is not copied is the array itself.
+    keeps = both_ways or ("vmem" if space in ("default", "None") else space) in ("any", "hbm", jax_space(view.ref.aval))
+    block.hint, block.output, block.given = f"{view.ref.hint} block", output, keeps or not output
+    keys = {"keeps_contents": keeps, "tiling": _tiling(body, mapping, eqn.params.get("tiling"))}
+    return Operand(view.ref.hint, mapping, block, output, source.of_equation(eqn), of=view.spelt(body), keys=keys)
+
+
+def _tiling(body: Transcriber, mapping: Any, asked: Any) -> list[int]:
+    """Only a `BoundedSlice` is rounded to tiles. Empty for the default, which is a TensorCore's from TPU v4 on."""
+    is_old = body.device is not None and body.device.device_kind in ("TPU v2", "TPU v3")
+    bounded = any(type(dim).__name__ == "BoundedSlice" for dim in mapping.block_shape)
+    if not bounded or not (is_old or getattr(asked, "name", "COMPACT") != "COMPACT"):
+        return []
+    with pretend.to_be(body.device):
+        return compat.inferred_tiling(mapping.array_aval, asked)
 
 
 HANDLERS: dict[str, Handler] = dict.fromkeys(PRIMITIVES, _emit_pipeline)

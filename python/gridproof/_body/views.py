@@ -1,19 +1,21 @@
-"""Refs, and the chains of indexers and other transforms that kernels apply to them."""
+"""Refs with the chains of indexers and other transforms that kernels apply to them."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-from gridproof._arrays.array import Array, Index, reshaped
+from gridproof._arrays.array import Array, Index
 from gridproof._arrays.primitives import broadcast
 from gridproof._arrays.sizes import Sizes
-from gridproof._body.scope import Scope
+from gridproof._body import peers
+from gridproof._body.evaluator import Unreadable
+from gridproof._body.transcriber import Transcriber
+from gridproof._code.refs import Ref
+from gridproof._code.statements import Code, Shape, bracketed, call, quoted
+from gridproof._code.transcript import Interval
 from gridproof._jax import compat
 from gridproof._terms import build
-from gridproof._terms.term import Term
+from gridproof._terms.term import Term, variables
 
 _ON_OTHER_MEMORY = frozenset({"PeerMemRef", "MulticastRef", "ClusterRefTransform"})
 _KEEP_THE_ELEMENTS = frozenset({"UnswizzleRef", "IdentityTransform", "MemorySpaceCastTransform"})
@@ -22,45 +24,35 @@ _RESHAPE_SOMEHOW = frozenset({"BitcastTransform", "UntilingTransform", "ExtractA
 _RESHAPE_SOMEHOW |= {"ExpandLeadingBatchDimensionsTransform"}
 
 
-class Unreadable(Exception):
-    """A use of a ref that a spec cannot express. The message completes "gridproof does not follow ..."."""
-
-
-class Span(NamedTuple):
-    start: Term
-    size: Term
-    stride: int = 1
-
-
 @dataclass
 class Pick:
     """One indexer. Its array items are broadcast together, to the shape `gather`."""
 
-    items: list[Term | Span | Array]
+    items: list[Term | Interval | Array]
     extents: Index
     gather: Index = ()
 
     @property
     def _gather_position(self) -> int:
         """As in NumPy: where the integer items stand if they are adjacent, and else first."""
-        picked = [axis for axis, item in enumerate(self.items) if not isinstance(item, Span)]
+        picked = [axis for axis, item in enumerate(self.items) if not isinstance(item, Interval)]
         return picked[0] if picked and picked[-1] - picked[0] == len(picked) - 1 else 0
 
     @property
     def shape(self) -> Index:
-        sizes = [item.size for item in self.items if isinstance(item, Span)]
+        sizes = [item.size for item in self.items if isinstance(item, Interval)]
         return (*sizes[: self._gather_position], *self.gather, *sizes[self._gather_position :])
 
     @property
     def is_whole(self) -> bool:
-        return self.items == [Span(build.ZERO, extent) for extent in self.extents]
+        return self.items == [Interval(build.ZERO, extent) for extent in self.extents]
 
     def source(self, index: Index) -> Index:
         first, last = self._gather_position, self._gather_position + len(self.gather)
         along = iter(index[:first] + index[last:])
 
-        def coordinate(item: Term | Span | Array) -> Term:
-            if isinstance(item, Span):
+        def coordinate(item: Term | Interval | Array) -> Term:
+            if isinstance(item, Interval):
                 return build.add(item.start, build.mul(next(along), item.stride))
             return item if isinstance(item, Term) else broadcast(item, index[first:last])
 
@@ -68,46 +60,12 @@ class Pick:
 
 
 @dataclass
-class Recast:
-    """The same memory under another shape. `source` is None if the elements are different ones."""
+class Change:
+    """The same memory under another shape, by the language's `function` of a view and `args`."""
 
     shape: Index
-    dtype: Any
-    label: str
-    source: Callable[[Index], Index] | None
-
-
-@dataclass(eq=False)
-class Buffer:
-    name: str
-    aval: Any
-    shape: Index
-    #: Identifies it from one reading of the body to the next.
-    key: object
-    #: Where it is allocated.
-    born: Scope = ()
-    #: What the whole array holds when the kernel starts.
-    contents: Array | None = None
-    #: The block of that array which the ref is, at this step.
-    window: Pick | None = None
-    #: On a GPU: all programs see the same memory.
-    shared: bool = False
-    #: Nothing reads it after the kernel.
-    unread: bool = False
-    #: It is an output that starts with no contents, so all of it should be written.
-    blank: bool = False
-    #: For an output, the input that is the same memory.
-    alias: Buffer | None = None
-    #: The tiling and swizzle that it was allocated with.
-    layout: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def space(self) -> str:
-        return str(self.aval.memory_space)
-
-    @property
-    def is_barrier(self) -> bool:
-        return hasattr(self.aval.dtype, "num_arrivals")
+    function: str
+    args: list[Code]
 
 
 def layout_of(transforms: Sequence[Any]) -> dict[str, Any]:
@@ -116,24 +74,23 @@ def layout_of(transforms: Sequence[Any]) -> dict[str, Any]:
 
 
 class View:
-    def __init__(self, buffer: Buffer, transforms: Sequence[Any], sizes: Sizes) -> None:
-        self.buffer, self.shape = buffer, buffer.shape
-        self.steps: list[Pick | Recast] = []
-        self.layout = buffer.layout | layout_of(transforms)
-        #: It is on another device, or in another block of the cluster.
-        self.remote = False
-        self._sizes, self._dtype = sizes, buffer.aval.dtype
+    def __init__(self, ref: object, transforms: Sequence[Any], sizes: Sizes) -> None:
+        inner: Any = ref
+        while isinstance(inner, compat.TransformedRef):
+            inner, transforms = inner.ref, [*inner.transforms, *transforms]
+        if not isinstance(inner, Ref):
+            raise Unreadable("a ref that is chosen at run time, or that comes from an unknown primitive")
+        self.ref: Ref = inner
+        self.shape, self.steps, self.layout = self.ref.shape, list[Pick | Change](), layout_of(transforms)
+        #: The transform that puts it on another device, or in another block of the cluster.
+        self.remote: Any = None
+        self._sizes, self._dtype = sizes, self.ref.aval.dtype
         for transform in transforms:
-            self._apply(transform)
-
-    def _apply(self, transform: Any) -> None:
-        kind = type(transform).__name__
-        if kind in _ON_OTHER_MEMORY:
-            self.remote = True
-        elif kind not in _KEEP_THE_ELEMENTS:
-            step = self._pick(transform) if kind == "NDIndexer" else self._recast(kind, transform)
-            self.steps.append(step)
-            self.shape = step.shape
+            if (kind := type(transform).__name__) in _ON_OTHER_MEMORY:
+                self.remote = transform
+            elif kind not in _KEEP_THE_ELEMENTS:
+                self.steps.append(self._pick(transform) if kind == "NDIndexer" else self._change(kind, transform))
+                self.shape = self.steps[-1].shape
 
     def _scalar(self, value: Any) -> Term:
         if isinstance(value, Array):
@@ -143,41 +100,64 @@ class View:
         raise Unreadable("an index that is a ref, or not an integer")
 
     def _pick(self, indexer: Any) -> Pick:
-        items: list[Term | Span | Array] = []
+        items: list[Term | Interval | Array] = []
         for item in indexer.indices:
             if isinstance(item, compat.Slice):
-                items.append(Span(self._scalar(item.start), self._scalar(item.size), int(item.stride)))
+                items.append(Interval(self._scalar(item.start), self._scalar(item.size), int(item.stride)))
             else:
                 items.append(item if isinstance(item, Array) and item.shape else self._scalar(item))
         return Pick(items, self.shape, tuple(map(self._scalar, indexer.int_indexer_shape)))
 
-    def _recast(self, kind: str, transform: Any) -> Recast:
+    def _change(self, kind: str, transform: Any) -> Change:
         if kind == "TransposeTransform":
-            order = list(transform.permutation)
-            shape = tuple(self.shape[axis] for axis in order)
-            return Recast(shape, self._dtype, "transposed", lambda i: tuple(i[order.index(a)] for a in sorted(order)))
+            order = [int(axis) for axis in transform.permutation]
+            return Change(tuple(self.shape[axis] for axis in order), "transpose", [bracketed(order)])
         if kind == "ReshapeTransform":
             shape = self._sizes.shape(transform.shape)
-            return Recast(shape, self._dtype, "reshaped", functools.partial(reshaped, shape=shape, original=self.shape))
+            return Change(shape, "reshape", [Shape(shape)])
         sizes = [size.value for size in self.shape]
         if kind not in _RESHAPE_SOMEHOW or None in sizes:
             raise Unreadable(f"the transform `{kind}`")
         after = transform.transform_type(compat.core.ShapedArray(tuple(sizes), self._dtype))
-        self._dtype = after.dtype
-        return Recast(self._sizes.shape(after.shape), after.dtype, "bitcast" if "Bitcast" in kind else "", None)
+        shape, self._dtype = self._sizes.shape(after.shape), after.dtype
+        dtype = "None" if compat.is_extended(after.dtype) else quoted(str(after.dtype))
+        return Change(shape, "recast", [Shape(shape), dtype, *[quoted("bitcast")] * ("Bitcast" in kind)])
+
+    @property
+    def gathers(self) -> bool:
+        return any(isinstance(step, Pick) and step.gather for step in self.steps)
 
     @property
     def keeps_elements(self) -> bool:
-        return not self.remote and all(step.source is not None for step in self.steps)
+        return self.remote is None and all(isinstance(s, Pick) or s.function != "recast" for s in self.steps)
 
-    def in_buffer(self, index: Index) -> Index:
-        """Where an element of the view is in the ref. Only for a view that keeps its elements."""
-        return back_through(self.steps, index)
+    def spelt(self, body: Transcriber) -> Code:
+        code: Code = self.ref
+        for step in self.steps:
+            code = (code, _indexer(body, step)) if isinstance(step, Pick) else call(step.function, code, *step.args)
+        if self.layout:
+            tiling = self.layout.get("tiling")
+            code = call("tiled", code, tiling=bracketed(tiling) if tiling else None, swizzle=self.layout.get("swizzle"))
+        return code if self.remote is None else call("remote", code, **peers.of_transform(body, self.remote))
 
 
-def back_through(steps: Sequence[Pick | Recast], index: Index) -> Index:
-    for step in reversed(steps):
-        if step.source is None:
-            raise Unreadable("a mask or an index array on a view that changes the element type")
-        index = step.source(index)
-    return index
+def _indexer(body: Transcriber, pick: Pick) -> Code:
+    def spelt(item: Term | Interval | Array, extent: Term) -> Code:
+        if isinstance(item, Array):
+            return body.out.spelt(item)
+        if isinstance(item, Term):
+            return item
+        if item == Interval(build.ZERO, extent):
+            return ":"
+        return call("ds", item.start, _as_traced(item.size), *[item.stride] * (item.stride != 1))
+
+    return "[...]" if pick.is_whole else bracketed(map(spelt, pick.items, pick.extents))
+
+
+def _as_traced(size: Term) -> Term:
+    """A program may not have a static slice of negative size, even under a false guard, since JAX refuses one.
+
+    JAX let this one through, so if it looks static, that comes from folding or from a scalar that became a parameter.
+    """
+    looks_static = (size.value or 0) <= 0 and size.op != "size" and not variables(size)
+    return build.unary("traced", size) if looks_static else size

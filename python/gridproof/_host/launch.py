@@ -1,15 +1,20 @@
 """One place where a program launches a kernel."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gridproof._arrays.array import Array, Concrete, is_followed, unknown_table
+from gridproof._arrays.array import Array, Axis, Concrete, is_followed, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
-from gridproof._body.interpreter import Axis
-from gridproof._host.samples import Data
 from gridproof._terms.term import Term
+
+
+@dataclass(eq=False)
+class Data:
+    """An array that is not followed. Its recipe's leaves with no value are floats that the caller may choose."""
+
+    recipe: Constant
 
 
 @dataclass(eq=False)
@@ -45,6 +50,13 @@ class Launch:
     conditions: tuple[Condition, ...]
     #: "tpu" or "gpu", if `lax.platform_dependent` keeps it to one.
     platform: str | None
+
+
+def forget(args: Sequence[HostValue]) -> None:
+    """Something may have written the refs among `args`."""
+    for arg in args:
+        if isinstance(arg, Cell):
+            arg.value = None
 
 
 def as_array(value: HostValue, aval: Any, sizes: Sizes) -> Array | None:

@@ -5,24 +5,41 @@ fault in a kernel there would stay unknown. But one input that takes the branch 
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from gridproof._arrays.array import Array
 from gridproof._arrays.constant import Constant, compute, in_order
+from gridproof._host.launch import Data, HostValue
+from gridproof._host.survey import Survey
 from gridproof._jax import compat
 
 _FILLS = (0, 1, -1)
 _MOST_ELEMENTS = 1 << 24
 
 
-@dataclass(eq=False)
-class Data:
-    """An array that is not followed. Its recipe's leaves with no value are floats that the caller may choose."""
+class Recipes:
+    """How the values that are not followed come from floats."""
 
-    recipe: Constant
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._of_arrays = survey, dict[Array, Constant]()
+
+    def of(self, value: HostValue) -> Constant | None:
+        if isinstance(value, Array):
+            return self._of_arrays.get(value)
+        return value.recipe if isinstance(value, Data) else value if isinstance(value, Constant) else None
+
+    def note(self, eqn: Any, args: list[HostValue], results: list[HostValue]) -> dict[Any, Data]:
+        """Returns the results that are not integers, with their recipes."""
+        recipes = [recipe for arg in args if (recipe := self.of(arg))]
+        if len(recipes) < len(args) or all(map(self.of, results)) or not self._survey.can_fold(eqn):
+            return {}
+        made = {v: Constant(v.aval, None, eqn, recipes, position) for position, v in enumerate(eqn.outvars)}
+        pairs = list(zip(eqn.outvars, results, strict=True))
+        self._of_arrays |= {result: made[v] for v, result in pairs if isinstance(result, Array)}
+        return {v: Data(made[v]) for v, result in pairs if result is None}
 
 
 def can_all_hold(tests: Sequence[tuple[Constant, int]]) -> bool:
@@ -46,14 +63,8 @@ def can_all_hold(tests: Sequence[tuple[Constant, int]]) -> bool:
 
 
 def _cost(step: Constant) -> float:
-    equations = list(_within(step.eqn)) if step.eqn and step.value is None else []
+    inner = (eqn for jaxpr in compat.inner_jaxprs(step.eqn) for eqn in compat.equations(jaxpr)) if step.eqn else ()
+    equations = [step.eqn, *inner] if step.eqn and step.value is None else []
     if any(eqn.primitive.name in ("while", "scan") for eqn in equations):
         return math.inf
     return sum(map(int, (step.aval.size, *(v.aval.size for eqn in equations for v in eqn.outvars))))
-
-
-def _within(eqn: Any) -> Iterator[Any]:
-    yield eqn
-    for jaxpr in compat.inner_jaxprs(eqn):
-        for inner in compat.opened(jaxpr).eqns:
-            yield from _within(inner)

@@ -27,13 +27,12 @@ class Survey:
     def has_kernel(self, jaxpr: Any) -> bool:
         jaxpr = compat.opened(jaxpr)
         if jaxpr not in self._has_kernel:
-            self._has_kernel[jaxpr] = any(
-                eqn.primitive.name in compat.KERNEL_PRIMITIVES
-                or compat.exports_a_kernel(eqn)
-                or any(map(self.has_kernel, compat.inner_jaxprs(eqn)))
-                for eqn in jaxpr.eqns
-            )
+            self._has_kernel[jaxpr] = any(map(self.leads_to_a_kernel, jaxpr.eqns))
         return self._has_kernel[jaxpr]
+
+    def leads_to_a_kernel(self, eqn: Any) -> bool:
+        is_one = eqn.primitive.name in compat.KERNEL_PRIMITIVES or compat.exports_a_kernel(eqn)
+        return is_one or any(map(self.has_kernel, compat.inner_jaxprs(eqn)))
 
     def can_fold(self, eqn: Any) -> bool:
         """Whether running it here, on constants, gives what the accelerator would get."""

@@ -41,14 +41,6 @@ def binders(jaxpr: Any) -> list[Any]:
     return [*opened(jaxpr).constvars, *opened(jaxpr).invars]
 
 
-def written_refs(jaxpr: Any) -> frozenset[Any]:
-    """The arguments that JAX knows it to write. Some primitives do not declare their writes."""
-    writes = [effect for effect in opened(jaxpr).effects if type(effect).__name__ == "WriteEffect"]
-    if has("EffectsNameVariables"):
-        return frozenset(effect.input for effect in writes)
-    return frozenset(binders(jaxpr)[effect.input_index] for effect in writes)
-
-
 def is_literal(atom: Any) -> bool:
     return isinstance(atom, core.Literal)
 
@@ -66,6 +58,14 @@ def inner_jaxprs(eqn: Any) -> list[Any]:
                 yield from search(item)
 
     return list(search(list(eqn.params.values())))
+
+
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """Each before those inside it."""
+    for eqn in opened(jaxpr).eqns:
+        yield eqn
+        for inner in inner_jaxprs(eqn):
+            yield from equations(inner)
 
 
 _CALLS = {"jit", "remat2", "checkpoint", "composite", "compute_on", "xla_metadata_call", "custom_vmap_call"}
@@ -238,9 +238,14 @@ def exports_a_kernel(eqn: Any) -> bool:
     return any(target in module for target in (b"tpu_custom_call", b"mosaic_gpu", b"gpu.triton", b"triton_kernel_call"))
 
 
-def dma_refs(eqn: Any, args: Sequence[Any]) -> list[Any]:
-    """The source, the destination, the semaphore and the sender's semaphore, each with its transforms."""
-    *refs, _ = eqn.params["tree"].unflatten(args)
-    if has("DmaTakesViews"):
-        return list(refs)
-    return [ref and TransformedRef(ref, transforms) for ref, transforms in zip(refs[::2], refs[1::2], strict=True)]
+def dma_operands(eqn: Any, args: Sequence[Any]) -> tuple[list[Any], Any]:
+    """The source, the destination, the semaphore and the sender's semaphore, as views. Then the device."""
+    *refs, device = eqn.params["tree"].unflatten(args)
+    if not has("DmaTakesViews"):
+        refs = [ref and TransformedRef(ref, transforms) for ref, transforms in zip(refs[::2], refs[1::2], strict=True)]
+    return list(refs), device
+
+
+def inferred_tiling(array: Any, tiling: Any) -> list[int]:
+    """The tiles that a pipeline rounds its copies to, on the device that JAX is told of."""
+    return list(_private("pallas.mosaic.pipeline").tpu_info.infer_tiling(array, tiling))

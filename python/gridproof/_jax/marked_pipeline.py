@@ -71,7 +71,8 @@ def trace(body: Callable[..., None], refs: Sequence[Any], scratches: Sequence[An
     given = Arguments(list(consts), map_consts, _dynamic(grid), _dynamic(offsets), operands)
     flat, args_tree = private("tree_util").tracing_registry.flatten(given)
     mapping = Grid(_static(grid), tuple(mappings), len(jax.tree.leaves(inputs)))
-    _primitive.bind(*flat, body_jaxpr=jaxpr, grid_mapping=mapping, args_tree=args_tree, offsets=_static(offsets))
+    params = {"offsets": _static(offsets), "tiling": options.get("tiling")}
+    _primitive.bind(*flat, body_jaxpr=jaxpr, grid_mapping=mapping, args_tree=args_tree, **params)
 
 
 def _static(values: Sequence[Any]) -> tuple[int | None, ...]:
@@ -124,7 +125,7 @@ def _block_mapping(spec: Any, ref: Any, rank: int) -> Any:
 
 
 @_primitive.def_effectful_abstract_eval  # type: ignore[untyped-decorator]
-def _effects(*avals: Any, body_jaxpr: Any, grid_mapping: Grid, args_tree: Any, offsets: Any) -> tuple[Any, Any]:
+def _effects(*avals: Any, body_jaxpr: Any, grid_mapping: Grid, args_tree: Any, **_: Any) -> tuple[Any, Any]:
     """JAX needs these to tell which of a kernel's refs are written, and to keep the equation."""
     state, given = private("state.types"), args_tree.unflatten(range(len(avals)))
     operands = [getattr(ref, "ref", ref) for ref in given.refs]

@@ -2,9 +2,6 @@
 
 import re
 
-from gridproof._body.record import Note
-from gridproof._jax import source
-
 _RULES = {
     "Expected source shape to be": "partition-shape",
     "Out of bound slice": "ref-bounds",
@@ -21,7 +18,8 @@ _RULES = {
 _PARTITIONED = re.compile(r"but got \(([\d, ]+)\)\. Dim (\d+) is partitioned over an axis of size (\d+)")
 
 
-def as_note(error: BaseException) -> Note | None:
+def broken_rule(error: BaseException) -> tuple[str, str] | None:
+    """Its id, and what JAX said."""
     message = " ".join(str(error).split("\n-----")[0].split())
     rule = next((rule for fragment, rule in _RULES.items() if fragment in message), None)
     if rule is None:
@@ -31,4 +29,4 @@ def as_note(error: BaseException) -> Note | None:
         if axis < len(sizes) and int(sizes[axis]) % blocks:
             rule = "partition"
             message = f"a slice of {sizes[axis]} on axis {axis} cannot be split between {blocks} blocks"
-    return Note("trace", rule, message, source.of_exception(error), "rejected")
+    return rule, message

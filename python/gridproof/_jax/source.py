@@ -46,6 +46,12 @@ def of_equation(eqn: Any) -> Line | None:
     return _innermost((code.co_filename, stack.code_addr2line(code, at)) for code, at in users)
 
 
+def at(eqn: Any) -> str:
+    """Where an equation is, to follow a noun in a message."""
+    line = of_equation(eqn)
+    return f" at {line}" if line else ""
+
+
 def of_function(jaxpr: Any) -> Line | None:
     info = compat.opened(jaxpr).debug_info
     return _innermost([(info.func_filename, info.func_lineno)])

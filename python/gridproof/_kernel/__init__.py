@@ -1,1 +1,1 @@
-"""Turns one launch into a spec."""
+"""Turns one launch into a program."""

@@ -1,1 +1,1 @@
-"""Writes what was extracted as the keys of a spec."""
+"""Writes what was transcribed as the keys of a program."""

@@ -26,7 +26,7 @@ class Assumption:
         sizes: Callable[[Table], list[int | str]],
         counter_name: Callable[[str], str],
     ) -> str:
-        """With the spec's own name for each table, and names for its counters that hide none of those."""
+        """With the program's own name for each table, and names for its counters that hide none of those."""
         tree = ast.parse(self.text, mode="eval")
         free = _free_names(tree)
         counters = {
@@ -57,7 +57,7 @@ class Assumption:
 
 
 class _Unsigned(ast.NodeTransformer):
-    """A spec holds the bit patterns of a uint32 table, and an assumption is about its values."""
+    """A program holds the bit patterns of a uint32 table, and an assumption is about its values."""
 
     def __init__(self, shapes: Mapping[str, Sequence[int | str]]) -> None:
         self._shapes = shapes

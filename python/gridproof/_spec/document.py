@@ -1,16 +1,12 @@
-"""Collects the entries of one spec, and declares the tables and parameters that they use."""
+"""The keys of one program that are about its launch, and the tables and parameters that it uses."""
 
-import functools
-import json
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from gridproof import _native
+from gridproof._arrays.array import LANES
 from gridproof._arrays.sizes import Sizes
-from gridproof._body.record import Note
-from gridproof._body.scope import Unknown
+from gridproof._code.refs import Ref
+from gridproof._code.transcript import Note
 from gridproof._jax import compat
 from gridproof._jax.names import fresh
 from gridproof._jax.source import Line
@@ -20,28 +16,6 @@ from gridproof._terms import build, text
 from gridproof._terms.term import INT_MAX, INT_MIN, Table, Term, Variable, tables
 
 Keys = dict[str, Any]
-_SECTIONS = ("inputs", "outputs", "accesses", "copies", "barriers", "values", "unchecked", "rejected")
-
-
-@dataclass
-class Setting:
-    """What a kernel's spec shares with the specs that are made to ask the prover about it."""
-
-    name: str
-    target: str
-    line: Line | None
-    sizes: Sizes
-    naming: Naming = field(default_factory=Naming)
-    grid: dict[Variable, Term] = field(default_factory=dict)
-    cluster: dict[Variable, Term] = field(default_factory=dict)
-    #: Each with the tables that its names stand for.
-    assumptions: list[tuple[Assumption, dict[str, Table]]] = field(default_factory=list)
-    #: Conditions on tables that are known to hold.
-    facts: list[Term] = field(default_factory=list)
-    #: Why the kernel may not be launched even where the facts hold.
-    doubt: str | None = None
-    #: The assumptions that some question to the prover has included. A report must list them.
-    relied_on: set[Assumption] = field(default_factory=set)
 
 
 def source_keys(line: Line | None) -> Keys:
@@ -49,145 +23,134 @@ def source_keys(line: Line | None) -> Keys:
 
 
 def dtype_keys(dtype: Any) -> Keys:
-    return {} if dtype is None or compat.is_extended(dtype) else {"dtype": str(dtype)}
+    return {} if compat.is_extended(dtype) else {"dtype": str(dtype)}
+
+
+def without_defaults(keys: Keys) -> Keys:
+    empty: tuple[object, ...] = ([], {}, None)
+    return {key: value for key, value in keys.items() if key == "shape" or (value not in empty and value is not False)}
+
+
+def lambda_text(arguments: Sequence[str], results: Sequence[str]) -> str:
+    body = results[0] if len(results) == 1 else f"({', '.join(results)})"
+    return f"{' '.join(['lambda', ', '.join(arguments)]).strip()}: {body}"
 
 
 class Document:
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
-        self.sections: dict[str, list[Keys]] = {section: [] for section in _SECTIONS}
-        #: Something in it may not fit int32.
-        self.wide = False
-        #: Shared by its sites, which have most of their terms in common.
-        self.resolve = build.Substitution()
+    def __init__(self, name: str, target: str, line: Line | None, sizes: Sizes) -> None:
+        self.name, self.target, self.line, self.sizes, self.naming = name, target, line, sizes, Naming()
+        self.grid: dict[Variable, Term] = {}
+        self.cluster: dict[Variable, Term] = {}
+        #: The name of each axis of the cluster, by JAX's.
+        self.cluster_names: dict[Hashable, str] = {}
+        #: Each with the tables that its names stand for.
+        self.assumptions: list[tuple[Assumption, dict[str, Table]]] = []
+        self.notes: list[Note] = []
         self._tables: dict[Table, None] = {}
-        self._names: dict[str, set[str]] = {section: set() for section in _SECTIONS}
-        self._seen: set[str] = set()
 
     def _is_parameter(self, table: Table) -> bool:
-        return not table.shape and self.setting.naming.inexact(table) is None
+        return not table.shape and self.naming.inexact(table) is None
 
-    def _leaf_text(self, leaf: Table | Variable, index: Sequence[str] = ()) -> str:
-        name = self.setting.naming[leaf]
+    def _exact_leaf(self, leaf: Table | Variable, index: Sequence[str] = ()) -> str:
+        name = self.naming[leaf]
+        if isinstance(leaf, Table):
+            self._tables[leaf] = None
+        if index:
+            return f"{name}[{', '.join(index)}]"
+        return (
+            f"{name}[...]"
+            if isinstance(leaf, Ref) or (isinstance(leaf, Table) and not self._is_parameter(leaf))
+            else name
+        )
+
+    def leaf_text(self, leaf: Table | Variable, index: Sequence[str]) -> str:
+        """In an int32 expression."""
+        if leaf is build.WIDE.leaf:
+            return "wide"
         if isinstance(leaf, Variable):
-            return name
-        self._tables[leaf] = None
-        self.wide |= leaf.wide
-        if not leaf.shape and not self._is_parameter(leaf):
-            return f"{name}[...]"
-        return f"{name}[{', '.join(index)}]" if index else name
+            return self.naming.shared("k", LANES.index(leaf)) if leaf in LANES else self._exact_leaf(leaf, index)
+        # A wide table is declared all the same, which tells a watcher that its values may help.
+        name = self._exact_leaf(leaf, index)
+        # The language takes a parameter of one value for a Python integer, which does not wrap.
+        fixed = leaf.min is not None and leaf.min is leaf.max and not index
+        return "wide" if leaf.wide else f"traced({name})" if fixed else name
 
     def size(self, term: Term) -> int | str:
-        return text.exact_text(term, self._leaf_text) if term.value is None else term.value
+        return text.exact_text(term, self._exact_leaf) if term.value is None else term.value
 
     def shape(self, terms: Iterable[Term]) -> list[int | str]:
         return [self.size(term) for term in terms]
 
-    def printer(self, roots: Sequence[Term], own: Iterable[Variable] = ()) -> tuple[text.Printer, dict[Variable, str]]:
-        """Also names `own`, the variables that belong to one site."""
-        naming, counts, names = self.setting.naming, Counter[str](), dict[Variable, str]()
-        for variable in own:
-            names[variable] = naming.local("loop", variable.hint, counts[variable.hint])
-            counts[variable.hint] += 1
-            self.wide |= isinstance(variable, Unknown) and variable.wide
+    def inline(self, term: Term) -> str:
+        """An int32 expression that is short enough to need no names for its parts."""
+        return text.Printer([term], self.leaf_text, lambda *_: None)(term)
 
-        def leaf_text(leaf: Table | Variable, index: list[str]) -> str:
-            if isinstance(leaf, Variable) and leaf in names:
-                return names[leaf]
-            # A spec takes a parameter of one value for a Python integer, which does not wrap.
-            fixed = isinstance(leaf, Table) and leaf.min is not None and leaf.min is leaf.max
-            name = self._leaf_text(leaf, index)
-            return f"traced({name})" if fixed and not index else name
+    def with_lets(self, roots: Sequence[Term]) -> tuple[list[str], list[str]]:
+        """The text of each of these int32 expressions, and the assignments that name their parts."""
+        lets: list[str] = []
 
-        return text.Printer(roots, leaf_text, lambda number: naming.local("let", "x", number)), names
+        def name_of(_: Term, part: str) -> str:
+            lets.append(f"{(name := self.naming.shared('part', len(lets)))} = {part}")
+            return name
 
-    def add(self, section: str, name: str, keys: Keys, *, merge: bool = True) -> None:
-        """With `merge`, an entry that repeats an earlier one is dropped."""
-        content = json.dumps([section, name, keys])
-        if not merge or content not in self._seen:
-            self._seen.add(content)
-            name = fresh(name, self._names[section], " #")
-            self._names[section].add(name)
-            self.sections[section].append({"name": name, **keys})
+        return list(map(text.Printer(roots, self.leaf_text, name_of), roots)), lets
 
-    def note(self, note: Note) -> None:
-        said = {"reason" if note.section == "unchecked" else "message": note.text}
-        kind = {note.kind: True} if note.kind else {}
-        self.add(note.section, note.name, {"rule": note.rule, **said, **kind, **source_keys(note.line)})
+    def lambda_of(self, rank: int, results: Sequence[str]) -> str:
+        return lambda_text([self.naming.shared("k", axis) for axis in range(rank)], results)
 
-    def finish(self, extra: Mapping[str, Any] | None = None) -> Keys:
-        """The spec that is checked and reported on."""
-        setting = self.setting
-        for fact in setting.facts:
-            self.size(fact)
-        keys = self._keys(extra or {}, setting.relied_on)
-        if self.wide:
-            reason = "gridproof computes indices in 32 bits, and could not show that this kernel's 64-bit ones fit"
-            self.note(Note("int64", "arithmetic", reason, setting.line))
-        concrete = {name: str(value) for name, value in sorted(setting.naming.concrete.items())}
-        keys |= {"may_not_run": setting.doubt, "concrete": concrete, **self.sections}
-        return {key: value for key, value in keys.items() if value not in ([], {}, None)}
+    def finish(self, launch: Keys, body: Keys) -> Keys:
+        """`launch` and `body` have the keys that come before and after the declarations."""
+        keys: Keys = {"format": 2, "name": self.name, "target": self.target, "jax": compat.VERSION}
+        for key, axes in (("grid", self.grid), ("cluster", self.cluster)):
+            keys |= {key: self.shape(axes.values()), f"{key}_names": [self.naming[axis] for axis in axes]}
+        keys |= launch | source_keys(self.line) | self._declarations()
+        concrete = {name: str(value) for name, value in sorted(self.naming.concrete.items())}
+        return without_defaults(keys | {"concrete": concrete} | body | self._notes())
 
-    def question(self) -> Keys:
-        """A spec with only the facts that bear on its entries."""
-        return self._keys({}, ()) | self.sections
+    def _notes(self) -> Keys:
+        notes, sections = list(self.notes), {"unchecked": dict[str, Keys](), "rejected": dict[str, Keys]()}
+        if any(table.wide for _, named in self.assumptions for table in named.values()):
+            reason = "gridproof computes in 32 bits, and an assumption is about a table of 64-bit integers"
+            notes.append(Note("int64", "arithmetic", reason, self.line))
+        for note in dict.fromkeys(notes):
+            said = {"reason" if note.section == "unchecked" else "message": note.text}
+            name, kind = fresh(note.name, sections[note.section], " #"), {note.kind: True} if note.kind else {}
+            sections[note.section][name] = {"name": name, "rule": note.rule, **said, **kind, **source_keys(note.line)}
+        return {section: list(entries.values()) for section, entries in sections.items()}
 
-    def refusal(self, used: Iterable[Table] = ()) -> str | None:
-        """Why the setting's assumptions and facts, and the ranges of `used`, cannot all hold. For a new document."""
-        self.setting = setting = replace(self.setting, relied_on=set())
-        self._tables |= dict.fromkeys([*used, *tables(*setting.facts)])
-        keys = self._keys({"accesses": [{"shape": []}]}, [assumption for assumption, _ in setting.assumptions])
-        return _native.refusal(f"{setting.name}.toml", _native.to_toml(json.dumps(keys)))
-
-    def _keys(self, extra: Mapping[str, Any], needed: Collection[Assumption]) -> Keys:
-        setting = self.setting
-        keys: Keys = {"name": setting.name, "target": setting.target, "jax": compat.VERSION}
-        for key, axes in (("grid", setting.grid), ("cluster", setting.cluster)):
-            if axes:
-                keys |= {key: self.shape(axes.values()), f"{key}_names": [setting.naming[axis] for axis in axes]}
-        return keys | {**extra, **source_keys(setting.line), **self._declarations(needed)}
-
-    def _declarations(self, needed: Collection[Assumption]) -> Keys:
-        """The tables in use, the assumptions that are `needed` or bear on them, and whatever those use in turn."""
-        setting, declared, assume = self.setting, dict[Table, Keys](), dict[str, None]()
-        while True:
-            for assumption, named in setting.assumptions:
-                if assumption in needed or not named or any(table in self._tables for table in named.values()):
-                    setting.relied_on.add(assumption)
-                    assume[self._rendered(assumption, named)] = None
-            for fact in (*setting.sizes.facts, *setting.facts):
-                if any(table in self._tables for table in tables(fact)):
-                    assume[str(self.size(fact))] = None
-            pending = [table for table in self._tables if table not in declared]
-            if not pending:
-                break
+    def _declarations(self) -> Keys:
+        """The assumptions, the tables in use, and whatever those use in turn."""
+        declared, assume = dict[Table, Keys](), dict.fromkeys(self._rendered(*each) for each in self.assumptions)
+        while pending := [table for table in self._tables if table not in declared]:
             for table in pending:
                 declared[table] = self._table_keys(table)
                 assume |= dict.fromkeys(self._order_of(table))
+            for fact in self.sizes.facts:
+                if any(table in self._tables for table in tables(fact)):
+                    assume[str(self.size(fact))] = None
         params = {keys["name"]: _range(keys) for table, keys in declared.items() if self._is_parameter(table)}
         listed = [keys for table, keys in declared.items() if not self._is_parameter(table)]
         return {"assume": list(assume), "params": params, "tables": listed}
 
     def _rendered(self, assumption: Assumption, named: Mapping[str, Table]) -> str:
-        counter_name = functools.partial(self.setting.naming.local, "counter")
-        return assumption.rendered(named, self._leaf_text, lambda table: self.shape(table.shape), counter_name)
+        return assumption.rendered(named, self._exact_leaf, lambda table: self.shape(table.shape), self.naming.shared)
 
     def _table_keys(self, table: Table) -> Keys:
-        keys: Keys = {"name": self.setting.naming[table], "shape": self.shape(table.shape)}
+        keys: Keys = {"name": self.naming[table], "shape": self.shape(table.shape)}
         if table.values is not None:
             return keys | {"values": table.values.ravel().tolist()}
         keys |= {key: self.size(end) for key, end in (("min", table.min), ("max", table.max)) if end is not None}
-        reason = self.setting.naming.inexact(table)
+        reason = self.naming.inexact(table)
         return keys | {"inexact": reason} if reason else keys
 
     def _order_of(self, table: Table) -> list[str]:
-        name, found = self.setting.naming[table], []
+        name, found = self.naming[table], []
         if table.distinct:
             found.append(f"is_distinct({name})")
         if table.sorted and len(table.shape) == 1:
             found.append(f"is_sorted({name})")
         elif table.sorted:
-            *outer, last = (self.setting.naming.local("order", "k", axis) for axis in range(len(table.shape)))
+            *outer, last = (self.naming.shared("k", axis) for axis in range(len(table.shape)))
             *rows, length = self.shape(table.shape)
             loops = "".join(f" for {k} in range({size})" for k, size in zip(outer, rows, strict=True))
             row = f"{name}[{', '.join(outer)}, {last}"

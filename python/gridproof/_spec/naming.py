@@ -1,20 +1,22 @@
-"""The names in one kernel's specs, and what to tell the user about each table."""
+"""The names in one kernel's program, and what to tell the user about each table."""
 
+from collections import Counter
 from collections.abc import Iterable
 
-from gridproof._arrays.array import Array, Concrete, Index
-from gridproof._body.scope import lanes
+from gridproof._arrays.array import Array, Concrete, Index, lanes
+from gridproof._code.refs import Ref
 from gridproof._jax.names import fresh, identifier
 from gridproof._terms.term import Table, Term, Variable, tables
 
-_RESERVED = ("range", "unknown", "all", "ds", "min", "max", "abs", "where", "div", "rem", "sign")
+_RESERVED = ("range", "unknown", "all", "ds", "min", "max", "abs", "where", "div", "rem", "sign", "wide")
 
 
 class Naming:
     def __init__(self) -> None:
         self._names: dict[Table | Variable, str] = {}
         self._taken = set(_RESERVED)
-        self._shared: dict[tuple[str, str, int], str] = {}
+        self._shared: dict[tuple[str, int], str] = {}
+        self._counts = Counter[str]()
         #: The kernel's own name for the operand that each table feeds.
         self._operands: dict[Table, str] = {}
         #: Tables that `assume` mentions.
@@ -29,16 +31,31 @@ class Naming:
             self._taken.add(self._names[leaf])
         return self._names[leaf]
 
-    def local(self, kind: str, hint: str, number: int = 0) -> str:
-        """For loop variables and `let` names, which every site may use again. No two keys share a name."""
-        key = kind, hint, number
-        if key not in self._shared:
-            self._shared[key] = fresh(identifier(hint) + (str(number + 1) if number else ""), self._taken)
-            self._taken.add(self._shared[key])
-        return self._shared[key]
+    def numbered(self, hint: str) -> str:
+        """A name that nothing else has, or will have. Reports leave out the number of a loop's counter."""
+        hint = identifier(hint)
+        while True:
+            self._counts[hint] += 1
+            if (name := f"{hint}_{self._counts[hint]}") not in self._taken and name not in self._users:
+                self._taken.add(name)
+                return name
+
+    def shared(self, hint: str, number: int = 0) -> str:
+        """For the arguments of lambdas and the counters of assumptions, which each may use again."""
+        if (hint, number) not in self._shared:
+            self._shared[hint, number] = self.numbered(hint)
+        return self._shared[hint, number]
+
+    def name_refs(self, refs: Iterable[Ref], visible: Iterable[Table | Variable]) -> None:
+        """A ref may hide a table of its name, but nothing that is `visible`, since the body uses that."""
+        taken = {"wide", *self._shared.values(), *(self[leaf] for leaf in visible)}
+        for ref in refs:
+            self._names[ref] = fresh(identifier(ref.hint), taken)
+            taken.add(self._names[ref])
+        self._taken |= taken
 
     def keep_for_the_user(self, names: Iterable[str]) -> None:
-        """No table that we name gets one of these, since `assume` would take it for the user's."""
+        """Nothing that we name gets one of these, since `assume` would take it for the user's."""
         self._users.update(names)
 
     def watch(self, contents: Array, operand: str) -> Array:
@@ -56,14 +73,16 @@ class Naming:
     def sources(self, contents: Array, operand: str) -> dict[str, Table]:
         """The tables that an operand is computed from, by the names that this gives them."""
         found, source = {}, fresh(f"{operand}_source", self._users)
-        for table in tables(contents.at(lanes(contents.shape))):
+        for table in tables(contents.at(lanes(len(contents.shape)))):
             self._operands.setdefault(table, operand)
             is_operand = table is contents.table or table.values is not None
             found[self.claim(table, table.name or (operand if is_operand else source))] = table
         return found
 
     def __getitem__(self, leaf: Table | Variable) -> str:
-        return self.claim(leaf, leaf.hint if isinstance(leaf, Variable) else leaf.name or "table")
+        if isinstance(leaf, Variable) and leaf not in self._names:
+            self._names[leaf] = self.numbered(leaf.hint)
+        return self.claim(leaf, getattr(leaf, "name", None) or "table")
 
     def inexact(self, table: Table) -> str | None:
         """Why a counterexample cannot rest on its values, and what to do about it."""

@@ -1,64 +1,47 @@
 """Writes a BlockSpec as an entry of `inputs` or `outputs`."""
 
-from collections.abc import Callable
 from typing import Any
 
-from gridproof._arrays.array import Index
-from gridproof._body.blocks import map_terms
-from gridproof._body.record import Block, Note
-from gridproof._body.views import Span
+from gridproof._code.refs import Ref
+from gridproof._code.transcript import Interval, Operand
 from gridproof._jax import compat
-from gridproof._spec.document import Document, Keys, dtype_keys, source_keys
+from gridproof._spec.document import Document, Keys, dtype_keys, lambda_text, source_keys, without_defaults
 from gridproof._terms import build
-from gridproof._terms.term import Term, variables
+from gridproof._terms.term import variables
 
-#: The rules that say whether an output ends up with the right contents.
-CONTENT_RULES = ["revisit", "window-overlap", "coverage", "parallel-race", "injective"]
 _SPACES = {"any": "any", "hbm": "any", "host": "any", "smem": "smem", "key": "smem", "semaphore_mem": "semaphore"}
 
 
-def add_operand(
-    document: Document,
-    name: str,
-    block: Block,
-    shape: Index,
-    *,
-    output: bool,
-    keys: Keys,
-    resolve: Callable[[Term], Term] = build.resolve,
-) -> None:
-    mapping, setting = block.mapping, document.setting
-    kinds = {type(dim).__name__ for dim in mapping.block_shape}
-    if block.index is None or not kinds <= {"Squeezed", "Blocked", "Element", "BoundedSlice"}:
-        reason = block.reason or "gridproof does not follow `Indirect` blocks"
-        rules = ["block-bounds", "coverage", "revisit" if setting.target == "tpu" else "parallel-race"]
-        for rule in rules if output else rules[:1]:
-            if rule not in keys.get("allow", ()):
-                document.note(Note(name, rule, reason, block.line))
-        return
+def is_empty(operand: Operand) -> bool:
+    """A block of no elements is not an operand, and only its ref is declared."""
+    sizes = [getattr(dim, "block_size", 1) for dim in operand.mapping.block_shape]
+    return 0 in sizes and 0 in operand.mapping.array_aval.shape
 
-    entry: Keys = {"shape": document.shape(map(resolve, shape)), **dtype_keys(mapping.array_aval.dtype)}
-    entry["block_shape"] = [_block_size(document, dim) for dim in mapping.block_shape]
-    if 0 in entry["shape"] and 0 in entry["block_shape"]:
-        return
-    terms = [resolve(term) for term in map_terms(block.index)]
-    show, _ = document.printer(terms)
-    results = [
-        f"ds({show(resolve(item.start))}, {show(resolve(item.size))})"
-        if isinstance(item, Span)
-        else show(resolve(item))
-        for item in block.index
-    ]
-    if results and not mapping.has_trivial_window() and _spans_the_array(mapping) and not variables(*terms):
+
+def keys(document: Document, operand: Operand, axes: list[str], first: Keys) -> Keys:
+    """`axes` are the names of the grid's, and `first` has the keys that say which array it is."""
+    mapping = operand.mapping
+    entry = first | dtype_keys(mapping.array_aval.dtype)
+    entry["block_shape"] = [_block_size(document, dim, plain=bool(operand.unchecked)) for dim in mapping.block_shape]
+    entry |= {"unchecked": operand.unchecked} if operand.unchecked else _index_map(document, operand, axes)
+    entry |= memory_space(mapping, document.target) | _buffering(mapping.pipeline_mode, operand.output)
+    return without_defaults(entry | operand.keys | source_keys(operand.line))
+
+
+def _index_map(document: Document, operand: Operand, axes: list[str]) -> Keys:
+    terms, mapping = operand.index_terms(), operand.mapping
+    # A `let` is always evaluated only if nothing uses it, and `traced` makes an expression that nothing does.
+    texts, lets = document.with_lets([*terms, *(build.unary("traced", term) for term in operand.dropped)])
+    parts = iter(texts)
+    results = [f"ds({next(parts)}, {next(parts)})" if isinstance(i, Interval) else next(parts) for i in operand.index]
+    lets += [f"{document.naming.shared('unused', number)} = {part}" for number, part in enumerate(parts)]
+    fixed = all(isinstance(variable, Ref) for variable in variables(*terms))
+    if results and fixed and not mapping.has_trivial_window() and _spans_the_array(mapping):
         # JAX takes only a map of literal zeros for no map at all, and this one merely comes to a constant.
         results[0] = f"traced({results[0]})"
-    if any(result != "0" for result in results):
-        arguments = ", ".join(setting.naming[axis] for axis in setting.grid)
-        entry["index_map"] = f"{f'lambda {arguments}'.strip()}: ({', '.join(results)}{',' * (len(results) == 1)})"
-        entry["let"] = show.lets
-    entry |= _memory_space(mapping, setting.target) | _buffering(mapping.pipeline_mode, output) | keys
-    entry = {key: value for key, value in entry.items() if key == "shape" or (value != [] and value is not False)}
-    document.add("outputs" if output else "inputs", name, entry | source_keys(block.line), merge=False)
+    if not lets and all(result == "0" for result in results):
+        return {}
+    return {"index_map": lambda_text(axes, [f"({results[0]},)"] if len(results) == 1 else results), "let": lets}
 
 
 def _spans_the_array(mapping: Any) -> bool:
@@ -66,17 +49,18 @@ def _spans_the_array(mapping: Any) -> bool:
     return all(type(dim).__name__ != "BoundedSlice" and getattr(dim, "block_size", 1) == size for dim, size in sizes)
 
 
-def _block_size(document: Document, dim: Any) -> int | str:
+def _block_size(document: Document, dim: Any, *, plain: bool) -> int | str:
+    """With `plain`, a kind of block that needs an index map is only given its size."""
     kind = type(dim).__name__
     if kind == "Squeezed":
         return "None"
-    size, *padding = document.shape(document.setting.sizes.shape([dim.block_size, *getattr(dim, "padding", ())]))
-    if kind == "Blocked":
+    size, *padding = document.shape(document.sizes.shape([dim.block_size, *getattr(dim, "padding", ())]))
+    if kind == "Blocked" or (plain and kind != "Element"):
         return size
     return f"{kind}({size}, ({padding[0]}, {padding[1]}))" if any(padding) else f"{kind}({size})"
 
 
-def _memory_space(mapping: Any, target: str) -> Keys:
+def memory_space(mapping: Any, target: str) -> Keys:
     aval = compat.block_aval(mapping)
     if target == "tpu" and compat.backend_of(aval.memory_space) == "mosaic_gpu":
         return {"memory_space": "gmem"}

@@ -1,1 +1,1 @@
-"""Integer expressions, as the spec language has them."""
+"""Integer expressions, as programs have them."""

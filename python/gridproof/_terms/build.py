@@ -2,9 +2,9 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
-from gridproof._terms.term import DIVISIONS, SHIFTS, Table, Term, Variable, node, walk
+from gridproof._terms.term import Table, Term, Variable, node
 
 COMPARISONS: dict[str, Callable[[int, int], bool]] = {
     "==": operator.eq,
@@ -74,8 +74,12 @@ def _term(x: Term | int) -> Term:
     return x if isinstance(x, Term) else const(x)
 
 
-def var(variable: Variable, *, boolean: bool = False) -> Term:
-    return node("var", leaf=variable, boolean=boolean)
+def var(variable: Variable, index: tuple[Term, ...] = (), *, boolean: bool = False) -> Term:
+    return node("var", index, variable, boolean=boolean)
+
+
+#: A 64-bit value that may not fit int32.
+WIDE = var(Variable("wide"))
 
 
 def read(table: Table, index: tuple[Term, ...] = ()) -> Term:
@@ -106,8 +110,6 @@ def binary(op: str, left: Term | int, right: Term | int) -> Term:
         return a
     if op in ("+", "*") and a.value == _NEUTRAL[op]:
         return b
-    if op == "+" and b.op == "-" and b.args[1] is a and not a.partial:
-        return b.args[0]
     if op == "+" and b.value is not None and a.op == "+" and a.args[1].value is not None:
         return add(a.args[0], wrap(a.args[1].value + b.value))
     return term
@@ -156,62 +158,6 @@ def every(conditions: Iterable[Term]) -> Term:
     return functools.reduce(lambda a, b: choose(a, b, FALSE), conditions, TRUE)
 
 
-def either(a: Term, b: Term) -> Term:
-    return choose(a, TRUE, b)
-
-
 def between(low: Term | int, x: Term, high: Term | int) -> Term:
     """Inclusive."""
     return every([binary("<=", low, x), binary("<=", x, high)])
-
-
-def rebuild(term: Term, args: tuple[Term, ...]) -> Term:
-    if args == term.args:
-        return term
-    if isinstance(term.leaf, Table):
-        return read(term.leaf, args)
-    if len(args) == 3:
-        return (where if term.op == "where" else choose)(*args)
-    if len(args) == 2:
-        return binary(term.op, *args)
-    return negate(*args) if term.op == "not" else unary(term.op, *args)
-
-
-def total(root: Term) -> Term:
-    """The same wherever `root` is defined, and defined everywhere. For terms that the kernel does not compute."""
-    done: dict[Term, Term] = {}
-    for term in walk([root]):
-        args = tuple(done[arg] for arg in term.args)
-        if term.op in DIVISIONS and not args[1].value:
-            args = args[0], where(binary("==", args[1], 0), ONE, args[1])
-        elif term.op in SHIFTS and args[1].value not in range(32):
-            args = args[0], binary("&", args[1], 31)
-        done[term] = term if term.op == "size" else rebuild(term, args)
-    return done[root]
-
-
-class Substitution:
-    """Replaces variables by `bindings`, and stand-ins by their definitions."""
-
-    def __init__(self, bindings: Mapping[Variable, Term] | None = None) -> None:
-        self._bindings = bindings or {}
-        self._done: dict[Term, Term] = {}
-
-    def __call__(self, root: Term) -> Term:
-        done = self._done
-        if root not in done and all(v.definition is None and v not in self._bindings for v in root.variables):
-            return root
-        for term in walk([root], skip=done):
-            if term in done:
-                continue
-            if not isinstance(term.leaf, Variable):
-                done[term] = rebuild(term, tuple(done[arg] for arg in term.args))
-            elif term.leaf in self._bindings:
-                done[term] = self._bindings[term.leaf]
-            else:
-                done[term] = term if term.leaf.definition is None else self(term.leaf.definition)
-        return done[root]
-
-
-def resolve(term: Term) -> Term:
-    return Substitution()(term)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 DIVISIONS = frozenset({"//", "%", "div", "rem", "udiv", "urem"})
 SHIFTS = frozenset({"<<", ">>", "shift_right_logical"})
-_serials = itertools.count()
 
 
 @dataclass(eq=False)
@@ -39,25 +37,21 @@ class Table:
 
 @dataclass(eq=False)
 class Variable:
-    """A grid axis, or a stand-in for a term that is worked out later."""
+    """A grid axis, a lambda's index, or a variable or ref of the body. `hint` is the name that it would like."""
 
     hint: str
-    definition: Term | None = None
-    #: Orders variables by age, which tells those of a loop from those outside it.
-    serial: int = field(default_factory=lambda: next(_serials))
 
 
 class Term:
     """An int32 or boolean expression. Make one with the functions of `build`."""
 
-    __slots__ = ("__weakref__", "args", "boolean", "leaf", "op", "partial", "variables")
+    __slots__ = ("__weakref__", "args", "boolean", "leaf", "op", "partial")
     op: str
     args: tuple[Term, ...]
     leaf: int | Table | Variable | None
     boolean: bool
-    #: Evaluating it can be a fault: it reads a table, or may divide by zero or shift too far.
+    #: Evaluating it can be a fault: it reads an array, or may divide by zero or shift too far.
     partial: bool
-    variables: frozenset[Variable]
 
     @property
     def value(self) -> int | None:
@@ -73,9 +67,6 @@ def node(op: str, args: tuple[Term, ...] = (), leaf: int | Table | Variable | No
         term = Term()
         term.op, term.args, term.leaf, term.boolean = op, args, leaf, boolean
         term.partial = _can_fault(op, args) or any(arg.partial for arg in args)
-        term.variables = frozenset([leaf] if isinstance(leaf, Variable) else [])
-        for arg in args:
-            term.variables = arg.variables if term.variables <= arg.variables else term.variables | arg.variables
         term = _interned.setdefault(key, term)
     return term
 
@@ -85,10 +76,10 @@ def _can_fault(op: str, args: tuple[Term, ...]) -> bool:
         return not args[1].value
     if op in SHIFTS:
         return args[1].value not in range(32)
-    return op == "multiple_of" or (op == "read" and bool(args))
+    return op == "multiple_of" or (op in ("read", "var") and bool(args))
 
 
-def walk(roots: Iterable[Term], skip: Container[Term] = ()) -> Iterator[Term]:
+def walk(roots: Iterable[Term], skip: Container[Term] = (), *, into_sizes: bool = True) -> Iterator[Term]:
     """Every subterm once, each after its arguments. Nothing in `skip` is entered."""
     seen: set[Term] = set()
     stack = [(root, False) for root in reversed(list(roots))]
@@ -99,12 +90,12 @@ def walk(roots: Iterable[Term], skip: Container[Term] = ()) -> Iterator[Term]:
         elif term not in seen and term not in skip:
             seen.add(term)
             stack.append((term, True))
-            stack.extend((arg, False) for arg in reversed(term.args))
+            if into_sizes or term.op != "size":
+                stack.extend((arg, False) for arg in reversed(term.args))
 
 
 def variables(*roots: Term) -> list[Variable]:
-    """Oldest first."""
-    return sorted({variable for root in roots for variable in root.variables}, key=lambda v: v.serial)
+    return list(dict.fromkeys(term.leaf for term in walk(roots) if isinstance(term.leaf, Variable)))
 
 
 def tables(*roots: Term) -> list[Table]:

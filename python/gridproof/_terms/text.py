@@ -1,4 +1,4 @@
-"""Prints terms in the spec language."""
+"""Prints terms in the language of programs."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,10 +11,12 @@ _LEVELS += [["*", "//", "%"], ["neg", "~"], ["atom"]]
 _BINDS = {op: level for level, ops in enumerate(_LEVELS) for op in ops}
 _CAN_OVERFLOW = frozenset({"+", "-", "*", "//", "div", "<<", "neg", "abs"})
 _INT32_ONLY = frozenset({"udiv", "urem", "shift_right_logical", "multiple_of"})
-_WIDEST, _WIDEST_REPEATED, _MOST_NODES_IN_A_SIZE = 100, 12, 200
+_WIDEST, _WIDEST_REPEATED, _LONGEST, _MOST_NODES_IN_A_SIZE = 100, 12, 1 << 16, 200
 
 #: The text of a table or variable, given that of the indices.
 LeafText = Callable[[Table | Variable, list[str]], str]
+#: Given a term and its text: a name that now stands for it, if it can have one.
+NameOf = Callable[[Term, str], str | None]
 _Printed = tuple[str, int]
 
 
@@ -49,38 +51,49 @@ def _size_as_int32(size: Term, leaf_text: LeafText) -> _Printed:
 
 
 class Printer:
-    """Prints the int32 terms of one operand or site, with `let` names for those that are shared or long."""
+    """Prints int32 terms. It offers `name_of` each part that is long or shared, and uses the name that it gets."""
 
-    def __init__(self, roots: Iterable[Term], leaf_text: LeafText, let_name: Callable[[int], str]) -> None:
-        self.lets: list[str] = []
+    def __init__(self, roots: Iterable[Term], leaf_text: LeafText, name_of: NameOf) -> None:
+        self._leaf_text, self._name_of = leaf_text, name_of
         self._printed: dict[Term, _Printed] = {}
         roots = list(roots)
-        sizes = {term.args[0] for term in walk(roots) if term.op == "size" and term.args[0].args}
-        self._printed |= dict.fromkeys(sizes, ("", 0))
-        order = list(walk(roots, skip=sizes))
-        uses = Counter([*roots, *(arg for term in order for arg in term.args)])
-        inner = {arg for term in order for arg in term.args}
-        for term in order:
-            text, binds = _format(term, [self._printed[arg] for arg in term.args], leaf_text)
-            if term.op == "size":
-                text, binds = _size_as_int32(term, leaf_text)
-            elif term.value is not None and term.value != wrap(term.value):
-                text = str(wrap(term.value))
-            if term.args and term in inner and len(text) > (_WIDEST if uses[term] == 1 else _WIDEST_REPEATED):
-                name = let_name(len(self.lets))
-                self.lets.append(f"{name} = {text}")
-                text, binds = name, _BINDS["atom"]
-            self._printed[term] = text, binds
+        self._uses = Counter(arg for term in walk(roots, into_sizes=False) for arg in term.args)
+        self._uses.update(root for root in roots if root in self._uses)
 
-    def __call__(self, term: Term) -> str:
-        return self._printed[term][0]
+    def __call__(self, root: Term) -> str:
+        for term in self.unprinted(root):
+            if term.op == "size":
+                self._printed[term] = _size_as_int32(term, self._leaf_text)
+                continue
+            text, binds = _format(term, [self._printed[arg] for arg in term.args], self._leaf_text)
+            if term.value is not None and term.value != wrap(term.value):
+                text = str(wrap(term.value))
+            uses = self._uses[term] if term.args else 0
+            if (
+                uses
+                and len(text) > (_WIDEST if uses == 1 else _WIDEST_REPEATED)
+                and (name := self._name_of(term, text))
+            ):
+                text, binds = name, _BINDS["atom"]
+            if len(text) > _LONGEST:
+                raise OverflowError("an expression is too long to write out")
+            self._printed[term] = text, binds
+        return self._printed[root][0]
+
+    def unprinted(self, root: Term) -> list[Term]:
+        """Each after its arguments."""
+        return [] if root in self._printed else list(walk([root], skip=self._printed, into_sizes=False))
+
+    def forget(self, terms: Iterable[Term]) -> None:
+        for term in terms:
+            del self._printed[term]
 
 
 def fits_a_size(root: Term) -> bool:
     """Whether `exact_text` can print it: sizes and assumptions have no `let`, and fewer functions."""
     nodes: dict[Term, int] = {}
     for term in walk([root]):
-        if term.op in _INT32_ONLY or isinstance(term.leaf, Variable):
+        if term.op in _INT32_ONLY or isinstance(term.leaf, Variable) or getattr(term.leaf, "wide", False):
             return False
         nodes[term] = 1 + sum(nodes[arg] for arg in term.args)
     return nodes[root] <= _MOST_NODES_IN_A_SIZE

@@ -16,7 +16,8 @@ Keys = dict[str, Any]
 
 
 def _needs_values(spec: Keys) -> bool:
-    return "may_not_run" in spec or any("inexact" in table for table in spec.get("tables", ()))
+    untested = any("test" not in condition for condition in spec.get("launched_if", ()))
+    return untested or any("inexact" in table for table in spec.get("tables", ()))
 
 
 class Watcher:
@@ -39,8 +40,8 @@ class Watcher:
         self._tell, self._allow = tell, allow
         self._device = None if device is None else _devices.find(device)
         self._by_spec: dict[str, Report] = {}
-        #: None for a program whose checks depend on the values of its arguments.
-        self._by_program: weakref.WeakKeyDictionary[Any, list[Report] | None] = weakref.WeakKeyDictionary()
+        #: None for one whose checks depend on the values of its arguments.
+        self._by_jaxpr: weakref.WeakKeyDictionary[Any, list[Report] | None] = weakref.WeakKeyDictionary()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -57,10 +58,10 @@ class Watcher:
         # Nothing that has not imported Pallas can hold a kernel, which keeps other programs fast.
         if "jax._src.pallas.core" not in sys.modules:
             return False
-        if jaxpr not in self._by_program:
+        if jaxpr not in self._by_jaxpr:
             general = self._extract(jaxpr, None)
-            self._by_program[jaxpr] = None if any(map(_needs_values, general)) else list(map(self._check, general))
-        reports = self._by_program[jaxpr]
+            self._by_jaxpr[jaxpr] = None if any(map(_needs_values, general)) else list(map(self._check, general))
+        reports = self._by_jaxpr[jaxpr]
         if reports is None:
             reports = list(map(self._check, self._extract(jaxpr, args)))
         for report in reports:
@@ -68,14 +69,14 @@ class Watcher:
         return bool(reports)
 
     def _extract(self, jaxpr: Any, args: Sequence[Any] | None) -> list[Keys]:
-        from gridproof._jax import tracing
+        from gridproof import _extract
 
-        return tracing.of_jaxpr(jaxpr, args, self._program())
+        return _extract.of_jaxpr(jaxpr, args, self._extraction())
 
-    def _program(self) -> Any:
-        from gridproof._kernel.translation import Program
+    def _extraction(self) -> Any:
+        from gridproof._kernel.translation import Extraction
 
-        return Program(self._device, self._allow)
+        return Extraction(self._device, self._allow)
 
     def _check(self, spec: Keys) -> Report:
         content = json.dumps(spec)
@@ -87,9 +88,9 @@ class Watcher:
         """Reports `error` as a finding, if it is JAX refusing a kernel for breaking one of the rules."""
         if "jax._src.pallas.core" not in sys.modules:
             return False
-        from gridproof._jax import tracing
+        from gridproof import _extract
 
-        spec = tracing.of_rejection(error, "kernel", self._program())
+        spec = _extract.of_rejection(error, "kernel", self._extraction())
         if spec is not None:
             self._tell(self._check(spec))
         return spec is not None

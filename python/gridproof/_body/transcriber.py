@@ -1,0 +1,103 @@
+"""Turns each equation of a body into a statement or an expression.
+
+Integer scalars stay terms, and are printed where they are used. Nothing is guessed: a value that is not followed is
+an `unknown`, and an effect that is not modelled is an `opaque`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from gridproof._arrays import elementwise, primitives
+from gridproof._arrays.array import Array
+from gridproof._arrays.sizes import Sizes
+from gridproof._body import lineage
+from gridproof._body.evaluator import QUERIES, Evaluator, Position, Unreadable, Value, touches_refs
+from gridproof._body.writer import Writer
+from gridproof._code.refs import Ref, jax_space, space_of
+from gridproof._devices import Device
+from gridproof._jax import compat, source
+from gridproof._jax.recognised import unrecognised
+
+#: One that returns None leaves the results unknown.
+Handler = Callable[["Transcriber", Any, list[Value]], Sequence[Value] | None]
+
+#: A short chain of these is written as one lambda.
+_INLINED, _LONGEST_CHAIN = elementwise.PRIMITIVES | {"iota", "broadcast_in_dim"}, 3
+
+
+class Transcriber(Evaluator):
+    def __init__(
+        self, target: str, device: Device | None, sizes: Sizes, position: Position, handlers: dict[str, Handler]
+    ) -> None:
+        super().__init__(sizes, position)
+        self.target, self.device, self.out, self._handlers = target, device, Writer(sizes), handlers
+        #: The barrier semaphore of each tag, which is the same however often it is asked for.
+        self.barrier_semaphores: dict[Hashable, Ref] = {}
+
+    @contextlib.contextmanager
+    def moved(self, **fields: Any) -> Iterator[None]:
+        """With other answers to the questions of `Position`."""
+        before, self.position = self.position, dataclasses.replace(self.position, **fields)
+        try:
+            yield
+        finally:
+            self.position = before
+
+    def ref(self, name: str, variable: Any, *, space: str | None = None, **fields: Any) -> Ref:
+        """`space` is where it is if its type does not say."""
+        aval = variable.aval
+        ref = Ref(name, aval, self.sizes.shape(aval.shape), space_of(aval) or space, **fields)
+        if jax_space(aval) == "vmem_shared":
+            ref.owner = "device"
+        self.out.transcript.refs.append(ref)
+        return ref
+
+    def equation(self, eqn: Any, args: list[Value]) -> Sequence[Value]:
+        if self.target == "triton":
+            self._note_shapes(eqn)
+        strange = unrecognised(eqn)
+        results = self._unrecognised(eqn, args, strange) if strange else self._recognised(eqn, args)
+        if results is not None or not eqn.outvars:
+            return results or []
+        reason = f"gridproof does not follow {strange or f'the result of `{eqn.primitive.name}`'}{source.at(eqn)}"
+        return [self.out.unknown(eqn, variable.aval, reason, args) for variable in eqn.outvars]
+
+    def _note_shapes(self, eqn: Any) -> None:
+        values = self.out.transcript.values
+        for aval in (variable.aval for variable in eqn.outvars if not compat.is_ref(variable.aval)):
+            if (shape := self.sizes.shape(getattr(aval, "shape", ()))) and shape not in values:
+                values[shape] = source.of_equation(eqn)
+
+    def _unrecognised(self, eqn: Any, args: list[Value], what: str) -> Sequence[Value] | None:
+        if (has_refs := touches_refs(eqn)) or eqn.effects:
+            self.out.opaque(eqn, f"gridproof does not know {what}", args, optional=not has_refs)
+        return None
+
+    def _recognised(self, eqn: Any, args: list[Value]) -> Sequence[Value] | None:
+        name = compat.operation(eqn)
+        if primitives.passes_through(eqn):
+            return args
+        if name in QUERIES:
+            return self.position.answer(eqn)
+        if name in self._handlers:
+            try:
+                return self._handlers[name](self, eqn, args)
+            except Unreadable as what:
+                self.out.opaque(eqn, f"gridproof does not follow {what}", args)
+                return None
+        if name == eqn.primitive.name and (callee := compat.callee(eqn)) is not None:
+            return self.run(callee, args)
+        if name not in _INLINED and touches_refs(eqn):
+            self.out.opaque(eqn, f"gridproof does not know what `{name}` does with its refs", args)
+            return None
+        if (arrays := primitives.follow(eqn, args, self.sizes)) is None:
+            return lineage.of_results(self.out, eqn, args)
+        return [array if _is_inlined(name, array) else self.out.named(array) for array in arrays]
+
+
+def _is_inlined(name: str, array: Array) -> bool:
+    return name in _INLINED and array.depth <= _LONGEST_CHAIN

@@ -1,0 +1,168 @@
+"""Adds statements to a transcript, in the block that is open, and gives values their variables."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gridproof._arrays.array import Array, Index, is_followed, narrow_range, typed
+from gridproof._arrays.sizes import Sizes
+from gridproof._body.evaluator import Value
+from gridproof._code.refs import Ref
+from gridproof._code.statements import Code, Lambda, Local, Shape, Statement, bracketed, call, listed, quoted
+from gridproof._code.transcript import Transcript
+from gridproof._jax import source
+from gridproof._terms import build
+from gridproof._terms.term import Term
+
+
+class Writer:
+    def __init__(self, sizes: Sizes) -> None:
+        self.sizes, self.transcript = sizes, Transcript()
+        #: The tests of the `if` statements that are open.
+        self.guards: list[Term] = []
+        self._open = [self.transcript.statements]
+        self._newborn: list[Ref] = []
+
+    def add(self, statement: Statement) -> None:
+        self._open[-1].append(statement)
+
+    def do(self, eqn: Any, code: Code, **fields: Any) -> None:
+        """A statement with an effect. `fields` are those of `Statement`."""
+        self.add(Statement(code, source.of_equation(eqn), **fields))
+
+    def opaque(self, eqn: Any, reason: str, args: Sequence[object] = (), *, optional: bool = False) -> None:
+        refs = dict.fromkeys(arg for arg in args if isinstance(arg, Ref))
+        self.do(eqn, call("opaque", quoted(reason), *refs, optional=optional or None))
+
+    # Blocks
+
+    @contextlib.contextmanager
+    def into(self, block: list[Statement]) -> Iterator[None]:
+        self._open.append(block)
+        try:
+            yield
+        finally:
+            self._open.pop()
+
+    def open_blocks(self) -> list[Statement]:
+        """Their statements, which have every definition that can be used here."""
+        return [statement for block in self._open for statement in block]
+
+    @contextlib.contextmanager
+    def lifetime(self) -> Iterator[None]:
+        """The refs that `bear` is given meanwhile get a scope around all that is written meanwhile."""
+        before, first = self._newborn, len(self._open[-1])
+        self._newborn = refs = list[Ref]()
+        try:
+            yield
+        finally:
+            self._newborn = before
+            if refs:
+                self._open[-1][first:] = [Statement(("scope ", listed(refs)), body=self._open[-1][first:])]
+
+    def bear(self, refs: Sequence[Ref]) -> None:
+        self._newborn += refs
+
+    @contextlib.contextmanager
+    def inside(self, statement: Statement) -> Iterator[None]:
+        statement.body = []
+        self.add(statement)
+        with self.into(statement.body), self.lifetime():
+            yield
+
+    @contextlib.contextmanager
+    def branch(self, test: Term, block: list[Statement]) -> Iterator[None]:
+        self.guards.append(test)
+        try:
+            with self.into(block), self.lifetime():
+                yield
+        finally:
+            self.guards.pop()
+
+    def when(self, test: Term) -> contextlib.AbstractContextManager[None]:
+        if test is build.TRUE:
+            return contextlib.nullcontext()
+        self.add(Statement(("if ", test), pure=True, body=(block := list[Statement]())))
+        return self.branch(test, block)
+
+    # Values
+
+    def define(self, shape: Index, function: str, *args: Code, selector: Code = (), **keywords: Code) -> Local:
+        local, code = Local("v", shape), call(function, Shape(shape), *args, **keywords)
+        forgets = function != "integers"
+        self.add(
+            Statement(code, targets=[local], pure=True, steering=(), flows=args, forgets=forgets, selector=selector)
+        )
+        return local
+
+    def named(self, array: Array) -> Array:
+        """The same integers, read from a variable."""
+        if array.variable or not array.shape:
+            return array
+        element = Lambda(len(array.shape), lambda index: (array.at(index),))
+        return elements(self.define(array.shape, "integers", element), array.dtype)
+
+    def spelt(self, value: Value) -> Code:
+        """As an operand of a statement."""
+        if isinstance(value, Array):
+            return self.named(value).variable or value.at()
+        return value if isinstance(value, Local) else build.ZERO
+
+    def operands(self, values: Sequence[object]) -> list[Code]:
+        """Those that can depend on something."""
+        spelt = (self.spelt(value) for value in dict.fromkeys(values) if isinstance(value, Array | Local))
+        return [each for each in spelt if not isinstance(each, Term) or each.value is None]
+
+    def havoc(self, eqn: Any, reason: str, shape: Index = (), of: Sequence[Code] = (), **bounds: int) -> Local:
+        local, sizes = Local("u", shape), Shape(shape) if shape else None
+        code = call("unknown", quoted(reason), **bounds, shape=sizes, of=bracketed(of) if of else None)
+        self.do(eqn, code, targets=[local], pure=True, steering=(), flows=tuple(of), forgets=True)
+        return local
+
+    def unknown(self, eqn: Any, aval: Any, reason: str, of: Sequence[object] = ()) -> Value:
+        """A value of the type `aval`, of which it is only known that it is made from `of`."""
+        if not hasattr(aval, "dtype") or hasattr(aval, "inner_aval"):
+            return None
+        shape, operands = self.sizes.shape(aval.shape), self.operands(of)
+        if not is_followed(aval):
+            return self.define(shape, "blend", *operands) if operands else None
+        if aval.dtype == np.int64:
+            return Array(shape, aval.dtype, lambda _: build.WIDE)
+        bounds = dict(zip(("low", "high"), narrow_range(aval.dtype) or (), strict=False))
+        return elements(self.havoc(eqn, reason, shape, operands, **bounds), aval.dtype)
+
+    def variables(self, hint: str, avals: Sequence[Any]) -> list[Local]:
+        return [Local(hint, self.sizes.shape(getattr(aval, "shape", ()))) for aval in avals]
+
+    def assign(self, targets: Sequence[Local], values: Sequence[Value]) -> None:
+        """All at once."""
+        spelt = [
+            self.define(target.shape, "mix") if target.shape and value is None else self.spelt(value)
+            for target, value in zip(targets, values, strict=True)
+        ]
+        if targets:
+            self.add(Statement(targets=list(targets), values=spelt, pure=True))
+
+    def declare(self, results: Sequence[Local], avals: Sequence[Any]) -> None:
+        """For the results of a block, which would end with it if it were the first to assign them."""
+        self.assign(results, [_zeros(r.shape, aval) for r, aval in zip(results, avals, strict=True)])
+
+
+def _zeros(shape: Index, aval: Any) -> Value:
+    return Array(shape, aval.dtype, lambda _: typed(build.ZERO, aval.dtype)) if is_followed(aval) else None
+
+
+def elements(local: Local, dtype: Any) -> Array:
+    array = Array(local.shape, dtype, lambda index: typed(build.var(local, index), dtype))
+    array.variable = local if local.shape else None
+    return array
+
+
+def held_by(local: Local, aval: Any) -> Value:
+    """The value of a variable that `assign` sets."""
+    if not is_followed(aval):
+        return local
+    is_condition = aval.dtype == np.bool_ and not local.shape
+    return Array.scalar(build.var(local, boolean=True)) if is_condition else elements(local, aval.dtype)

@@ -1,0 +1,1 @@
+"""A kernel's body as statements of the program language, before anything in it has a name."""
