@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from gridproof._arrays import primitives
 from gridproof._arrays.array import Array, Index, is_followed, typed
 from gridproof._body.evaluator import QUERIES, Evaluator, Unreadable, Value, scalar, touches_refs
@@ -129,8 +127,6 @@ class _MapReader(Evaluator):
             self._evaluate(element(index))
         if not is_followed(aval):
             return None
-        if aval.dtype == np.int64 and view.ref.contents is None:
-            return Array(view.shape, aval.dtype, lambda _: build.WIDE)
         return Array(view.shape, aval.dtype, lambda index: typed(element(index), aval.dtype))
 
     def _cond(self, eqn: Any, args: list[Value]) -> list[Value]:

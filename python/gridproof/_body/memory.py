@@ -62,11 +62,7 @@ def _loaded(body: Transcriber, eqn: Any, view: View, local: Local, aval: Any, ma
     if not is_followed(aval):
         return local
     array = elements(local, aval.dtype)
-    if aval.dtype != np.int64:
-        return array
-    if view.ref.contents is None or not view.keeps_elements:
-        return Array(view.shape, aval.dtype, lambda _: build.WIDE)
-    if isinstance(mask, Array):
+    if aval.dtype == np.int64 and isinstance(mask, Array):
         return Array(view.shape, aval.dtype, lambda at: build.choose(broadcast(mask, at), array.at(at), build.WIDE))
     return array
 

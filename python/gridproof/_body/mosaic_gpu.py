@@ -9,7 +9,7 @@ from gridproof._arrays.array import Array
 from gridproof._body import memory, peers
 from gridproof._body.evaluator import Unreadable, Value, scalar
 from gridproof._body.transcriber import Handler, Transcriber
-from gridproof._body.views import Pick, View
+from gridproof._body.views import View
 from gridproof._body.writer import elements
 from gridproof._code.refs import Ref
 from gridproof._code.statements import Code, Local, bracketed, call, quoted
@@ -51,19 +51,14 @@ def _collective(body: Transcriber, axes: Any) -> Code | None:
 # Barriers
 
 
-def _barrier(body: Transcriber, eqn: Any, view: View) -> Code:
+def _barrier(body: Transcriber, view: View) -> Code:
     if view.ref.kind != "barrier":
         raise Unreadable("a barrier that is not a `plgpu.Barrier`")
-    if view.gathers or not all(isinstance(step, Pick) for step in view.steps):
-        message = "a barrier can only be indexed, and only with integers and slices"
-        note = Note(view.ref.hint, "barrier-index", message, source.of_equation(eqn), "rejected")
-        body.out.transcript.notes.append(note)
-        return view.ref
     return view.spelt(body)
 
 
 def _on_barrier(functions: Sequence[str], body: Transcriber, eqn: Any, args: list[Value]) -> None:
-    barrier = _barrier(body, eqn, *_operands(body, eqn, args, "transforms_treedef"))
+    barrier = _barrier(body, *_operands(body, eqn, args, "transforms_treedef"))
     with body.out.when(_predicate(eqn, args)):
         for function in functions:
             body.out.do(eqn, call(function, barrier))
@@ -76,7 +71,7 @@ def _barrier_test(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]
 
 def _commit_arrive(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     barrier, axis = (
-        _barrier(body, eqn, *_operands(body, eqn, args, "barrier_transforms_tree")),
+        _barrier(body, *_operands(body, eqn, args, "barrier_transforms_tree")),
         eqn.params["collective_axis"],
     )
     with body.out.when(_predicate(eqn, args)):
@@ -89,7 +84,7 @@ def _commit_arrive(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 def _try_cancel(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     answer, barrier = _operands(body, eqn, args, "result_transforms_tree", "barrier_transforms_tree")
     body.out.do(eqn, call("write", answer.spelt(body)))
-    body.out.do(eqn, call("arrive", _barrier(body, eqn, barrier)))
+    body.out.do(eqn, call("arrive", _barrier(body, barrier)))
 
 
 def _query_cancel(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
@@ -107,11 +102,6 @@ def _query_cancel(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]
 # Copies
 
 
-def _by_tma(gmem: View) -> None:
-    if gmem.gathers:
-        raise Unreadable("a copy that gathers or scatters rows")
-
-
 def _sharing(body: Transcriber, params: dict[str, Any]) -> dict[str, Any]:
     axes, leader = _collective(body, params.get("collective_axes")), params.get("leader_tracked")
     if axes is None or leader is None:
@@ -124,11 +114,10 @@ def _copy_in(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     gmem, smem, *barrier = _operands(body, eqn, args, *(f"{name}_transforms_treedef" for name in names))
     keywords: dict[str, Any] = {"tma": False}
     if barrier and eqn.params.get("impl", "tma") == "tma":
-        _by_tma(gmem)
         mode = getattr(eqn.params["oob_mode"], "name", "ZEROS").lower()
         keywords = {**_sharing(body, eqn.params), "oob_mode": None if mode == "zeros" else quoted(mode)}
     with body.out.when(_predicate(eqn, args)):
-        arrive = _barrier(body, eqn, *barrier) if barrier else None
+        arrive = _barrier(body, *barrier) if barrier else None
         code = call("copy", gmem.spelt(body), smem.spelt(body), arrive=arrive, **keywords)
         body.out.do(eqn, code, flows=gmem.ref, into=smem.ref)
     if not barrier:
@@ -145,7 +134,6 @@ def _copy_out(body: Transcriber, eqn: Any, args: list[Value]) -> None:
         )
         rules = ("block-bounds", "revisit", "coverage")
         body.out.transcript.notes += [Note("emit_pipeline", rule, reason, line, kind="optional") for rule in rules]
-    _by_tma(gmem)
     with body.out.when(_predicate(eqn, args)):
         code = call("copy", smem.spelt(body), gmem.spelt(body), add=eqn.params["reduction_op"] is not None or None)
         body.out.do(eqn, code, flows=smem.ref, into=gmem.ref)
@@ -155,7 +143,6 @@ def _copy_out(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 
 def _prefetch(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     [gmem] = _operands(body, eqn, args, "ref_transforms_treedef")
-    _by_tma(gmem)
     with body.out.when(_predicate(eqn, args)):
         body.out.do(eqn, call("prefetch", gmem.spelt(body), **_sharing(body, eqn.params)))
 
@@ -166,7 +153,7 @@ def _store_to_block(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     )
     view.remote = barrier.remote = peers.Block([eqn.params["cluster_dim"]], [index])
     memory.store(body, eqn, view, value, mode="atomic" if eqn.params.get("atomic") else None, asynchronous=True)
-    body.out.do(eqn, call("arrive", _barrier(body, eqn, barrier)))
+    body.out.do(eqn, call("arrive", _barrier(body, barrier)))
 
 
 def _multimem_store(body: Transcriber, eqn: Any, args: list[Value]) -> None:
@@ -208,7 +195,7 @@ def _tcgen05_mma(body: Transcriber, eqn: Any, args: list[Value]) -> None:
         *(name for flag, each in optional.items() if eqn.params[flag] for name in each),
     ]
     accumulator, a, b, accumulate, *rest = _operands(body, eqn, args, *(f"{name}_transforms_tree" for name in names))
-    arrive = _barrier(body, eqn, rest.pop(0)) if eqn.params["arrive"] else None
+    arrive = _barrier(body, rest.pop(0)) if eqn.params["arrive"] else None
     axes = _collective(body, eqn.params["collective_axis"])
     _product(body, eqn, accumulator, [a, b, *rest], arrive=arrive, accumulate=scalar(accumulate), collective_axes=axes)
 

@@ -127,10 +127,6 @@ class View:
     def gathers(self) -> bool:
         return any(isinstance(step, Pick) and step.gather for step in self.steps)
 
-    @property
-    def keeps_elements(self) -> bool:
-        return self.remote is None and all(isinstance(s, Pick) or s.function != "recast" for s in self.steps)
-
     def spelt(self, body: Transcriber) -> Code:
         code: Code = self.ref
         for step in self.steps:

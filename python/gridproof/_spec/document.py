@@ -57,11 +57,8 @@ class Document:
             self._tables[leaf] = None
         if index:
             return f"{name}[{', '.join(index)}]"
-        return (
-            f"{name}[...]"
-            if isinstance(leaf, Ref) or (isinstance(leaf, Table) and not self._is_parameter(leaf))
-            else name
-        )
+        is_scalar_table = isinstance(leaf, Table) and not leaf.shape and not self._is_parameter(leaf)
+        return f"{name}[...]" if is_scalar_table or isinstance(leaf, Ref) else name
 
     def leaf_text(self, leaf: Table | Variable, index: Sequence[str]) -> str:
         """In an int32 expression."""
