@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::text::{SHOWN_WIDTH, entries, shorten};
+use super::phrases::{SHOWN_WIDTH, entries, shorten};
 use gridproof::spec::{Activity, SiteKind, Spec, Target};
 
 /// The parameters and tables that the proofs range over.

@@ -7,6 +7,7 @@ mod extent;
 pub mod html;
 pub mod json;
 mod map;
+mod phrases;
 pub mod sarif;
 pub mod schema;
 mod snippet;

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::extent;
+use super::phrases::{SHOWN_WIDTH, painted, shorten, tally};
 use super::snippet::{Style, printable};
-use super::text::{SHOWN_WIDTH, painted, shorten, tally};
 use gridproof::check::{Check, Kernel, Status, Verdict};
 
 pub fn of_kernel(kernel: &Kernel, style: Style) -> String {

@@ -3,14 +3,13 @@
 use annotate_snippets::{Group, Level};
 use itertools::Itertools;
 
+pub use super::phrases::tally;
+use super::phrases::{SHOWN_WIDTH, entries, painted, shorten};
 use super::snippet::{self, Excerpt, Style, printable};
 use super::{advice, map, summary};
 use gridproof::check::{Counterexample, Kernel, Status, Verdict};
 use gridproof::reference::World;
 use gridproof::spec::{Error, Instance, Source, Span, Spec, Subject};
-
-const SHOWN_ENTRIES: usize = 16;
-pub(super) const SHOWN_WIDTH: usize = 100;
 
 /// Why a file could not be checked. `source` is absent if it could not even be read.
 pub fn input_error(path: &str, source: Option<&Source>, error: &Error, style: Style) -> String {
@@ -113,39 +112,4 @@ pub fn instance(spec: &Spec, instance: &Instance) -> Vec<String> {
         format!("{} = [{}]{flattened}", table.name, entries(values))
     });
     Some(params).filter(|params| !params.is_empty()).into_iter().chain(tables).collect()
-}
-
-/// A long table is shown by its runs of equal values, so that the one odd entry is not lost.
-pub(super) fn entries(values: &[i32]) -> String {
-    if values.len() <= SHOWN_ENTRIES {
-        return values.iter().join(", ");
-    }
-    let runs = values
-        .iter()
-        .dedup_with_count()
-        .map(|(count, value)| if count > 1 { format!("{value} (x{count})") } else { value.to_string() });
-    let runs: Vec<String> = runs.take(SHOWN_ENTRIES + 1).collect();
-    let more = if runs.len() > SHOWN_ENTRIES { ", ..." } else { "" };
-    runs.iter().take(SHOWN_ENTRIES).join(", ") + more
-}
-
-pub(super) fn shorten(text: &str, width: usize) -> String {
-    let text = text.split_whitespace().join(" ");
-    text.char_indices().nth(width).map_or_else(|| text.clone(), |(at, _)| format!("{}...", &text[..at]))
-}
-
-pub fn painted(status: Status, style: Style) -> String {
-    let colour = match status {
-        Status::Refuted => 1,
-        Status::Unknown => 3,
-        Status::Proved | Status::Waived => 2,
-    };
-    style.paint(colour, status.name())
-}
-
-/// "2 proved, 1 refuted".
-pub fn tally(statuses: impl Iterator<Item = Status>) -> String {
-    let counts = statuses.counts_by(Status::name);
-    let order = [Status::Proved, Status::Refuted, Status::Unknown, Status::Waived];
-    order.iter().filter_map(|status| Some(format!("{} {}", counts.get(status.name())?, status.name()))).join(", ")
 }
