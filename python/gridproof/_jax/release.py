@@ -1,4 +1,4 @@
-"""Which JAX is installed, and what that release does. The table of boundaries is in `prover/src/spec/releases.rs`."""
+"""Which JAX is installed, and what that release does. The table of boundaries is in `model/src/spec/releases.rs`."""
 
 import importlib
 import warnings
