@@ -133,8 +133,10 @@ def draw(rule, count, seed):
     """Checked trials. JAX reports only its first fault, so those that break no other rule are preferred."""
     dice = random.Random(f"{seed} {rule}")
     command = [*GRIDPROOF, "fuzz", "--print", f"--only={rule}", f"--seed={dice.getrandbits(32)}"]
-    lines = subprocess.check_output([*command, f"--runs={4 * count + 8}"]).splitlines()
-    trials = [Trial(rule, one_instance(rule, json.loads(line), dice)) for line in lines]
+    lines = subprocess.check_output([*command, f"--runs={5 * count + 10}"]).splitlines()
+    # A spec that knows a value only loosely stands for no one program that JAX could be asked about.
+    exact = [text for text in map(json.loads, lines) if "inexact" not in text and "unknown(" not in text]
+    trials = [Trial(rule, one_instance(rule, text, dice)) for text in exact]
     return sorted(checked(trials), key=lambda trial: bool({*trial.visible} - {rule, "coverage"}))[:count]
 
 
