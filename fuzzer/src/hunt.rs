@@ -84,7 +84,13 @@ fn try_instance(
         check::walk(&world, check.rule, check.subject, &mut Budget { left: units, cancel: &options.cancel })
     {
         return walked.map(|fault| {
-            Box::new(Counterexample { instance: instance.clone(), fault, earliest: true, method: Method::Walk })
+            Box::new(Counterexample {
+                instance: instance.clone(),
+                fault,
+                earliest: true,
+                method: Method::Walk,
+                executed: None,
+            })
         });
     }
     let points: Vec<Point> = (0..PROBES).map(|_| random_point(&world, check.subject, dice)).sorted().dedup().collect();

@@ -189,7 +189,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
             reason: check.verdict.reason(),
             internal_error: check.verdict.is_internal_error(),
             message: found.map(|found| found.fault.message.as_str()),
-            location: location(spec, check),
+            location: location(kernel, check),
             counterexample: found.map(|found| counterexample(spec, check.subject, found)),
             counterexamples: kernel.advice.failing.get(&at).map(|failing| Failing {
                 steps: (!failing.blocks).then_some(&failing.places),
@@ -203,7 +203,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
         rule: check.rule.id.name(),
         subject: &spec.label(check.subject).name,
         reason: check.verdict.reason(),
-        location: location(spec, check),
+        location: location(kernel, check),
     });
     fragment(&KernelEntry {
         name: &spec.name,
@@ -227,14 +227,14 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
 }
 
 /// Where to look for a check that is refuted or unknown.
-pub fn location<'a>(spec: &'a Spec, check: &check::Check) -> Option<Location<'a>> {
-    let label = spec.label(check.subject);
+pub fn location<'a>(kernel: &'a check::Kernel, check: &'a check::Check) -> Option<Location<'a>> {
+    let (spec, label) = (&kernel.spec, kernel.spec.label(check.subject));
     let span = match &check.verdict {
         Verdict::Refuted(found) => found.fault.span,
         Verdict::Unknown(_) => label.span,
         Verdict::Proved(_) | Verdict::Waived(_) => return None,
     };
-    Some(match label.origin.as_ref().or(spec.label.origin.as_ref()) {
+    Some(match kernel.origin(check) {
         Some(origin) => Location {
             file: &origin.file,
             line: origin.line,
@@ -248,7 +248,7 @@ pub fn location<'a>(spec: &'a Spec, check: &check::Check) -> Option<Location<'a>
 }
 
 fn counterexample<'a>(spec: &'a Spec, subject: Subject, found: &'a check::Counterexample) -> Counterexample<'a> {
-    let (fault, instance) = (&found.fault, &found.instance);
+    let (fault, (spec, instance)) = (&found.fault, found.inputs(spec));
     let tables = spec.tables.iter().zip(&instance.tables).zip(World::new(spec, instance).table_shapes);
     Counterexample {
         steps: fault.points.iter().map(|point| &point.step[..]).collect(),
@@ -258,8 +258,9 @@ fn counterexample<'a>(spec: &'a Spec, subject: Subject, found: &'a check::Counte
             spec.params.iter().map(|param| param.name.as_str()).zip(instance.params.iter().copied()).collect(),
         ),
         tables: Pairs(tables.map(|((table, values), shape)| (table.name.as_str(), Nested { values, shape })).collect()),
-        loops: match (subject, fault.points.last()) {
-            (Subject::Site(n), Some(point)) => Some(Pairs(spec.variables(n, point))),
+        loops: match (&found.executed, subject, fault.points.last()) {
+            (Some(run), ..) => Some(Pairs(run.variables.clone())),
+            (None, Subject::Site(n), Some(point)) => Some(Pairs(spec.variables(n, point))),
             _ => None,
         },
         earliest: (!found.earliest).then_some(false),

@@ -14,6 +14,7 @@ const WIDTH: usize = 48;
 /// `None` unless the fault is about an operand's blocks at some of several steps.
 pub fn of_grid(spec: &Spec, check: &Check, found: &Counterexample) -> Option<String> {
     let (Judge::Blocks(_), Subject::Operand(_)) = (Judge::of(check.rule.id), check.subject) else { return None };
+    check.verdict.replayable()?;
     let (world, points) = (World::new(spec, &found.instance), &found.fault.points);
     let (first, last) = (&points.first().filter(|_| world.steps() > 1)?.step, &points.last()?.step);
     let layout = Layout::new(&world, check.subject);

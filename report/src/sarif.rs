@@ -75,7 +75,7 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
             "ruleIndex": RuleId::names().position(|id| id == check.rule.id.name()),
             "level": level,
             "message": { "text": lines.iter().filter(|line| !line.is_empty()).join("\n") },
-            "locations": [place(&location(spec, check)?)],
+            "locations": [place(&location(kernel, check)?)],
         });
         result["locations"][0]["logicalLocations"] = json!([{ "name": spec.name, "kind": "function" }]);
         // An extracted spec is in no file that an editor could change.

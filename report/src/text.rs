@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::snippet::{self, Excerpt, Style, printable};
 use super::{advice, map, summary};
-use gridproof::check::{Counterexample, Kernel, Status, Verdict};
+use gridproof::check::{Check, Counterexample, Kernel, Status, Verdict};
 use gridproof::reference::World;
 use gridproof::spec::{Error, Instance, Source, Span, Spec, Subject};
 
@@ -47,10 +47,10 @@ pub fn searched(kernel: &Kernel, style: Style) -> String {
     text
 }
 
-fn excerpt<'a>(spec: &'a Spec, subject: Subject, span: Span, label: &str) -> Excerpt<'a> {
-    match spec.label(subject).origin.as_ref().or(spec.label.origin.as_ref()) {
+fn excerpt<'a>(kernel: &'a Kernel, check: &'a Check, span: Span, label: &str) -> Excerpt<'a> {
+    match kernel.origin(check) {
         Some(origin) => snippet::of_python(origin, label),
-        None => snippet::of_spec(&spec.source, span, label),
+        None => snippet::of_spec(&kernel.spec.source, span, label),
     }
 }
 
@@ -63,16 +63,16 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
         Verdict::Unknown(reason) if reason.internal => {
             let title = format!("gridproof failed on `{}`, so it is not checked", printable(&label.name));
             let title = Level::ERROR.with_name("internal error").primary_title(title);
-            Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.to_string())))
+            Some(title.element(excerpt(kernel, check, label.span, "")).element(snippet::note(reason.to_string())))
         }
         Verdict::Unknown(reason) => {
             let title = format!("could not decide this for `{}`", printable(&label.name));
             let title = Level::WARNING.with_name("unknown").primary_title(title).id(check.rule.id.name());
-            Some(title.element(excerpt(spec, check.subject, label.span, "")).element(snippet::note(reason.to_string())))
+            Some(title.element(excerpt(kernel, check, label.span, "")).element(snippet::note(reason.to_string())))
         }
         Verdict::Refuted(found) => {
             let title = Level::ERROR.primary_title(printable(&found.fault.message)).id(check.rule.id.name());
-            let group = title.element(excerpt(spec, check.subject, found.fault.span, &found.fault.label));
+            let group = title.element(excerpt(kernel, check, found.fault.span, &found.fault.label));
             let failing = kernel.advice.failing.get(&at).filter(|_| !spec.grid.is_empty()).map(advice::failing);
             let drawn = failing.into_iter().chain(with_map.then(|| map::of_grid(spec, check, found)).flatten());
             Some(
@@ -87,15 +87,21 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
 
 pub(super) fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Vec<String> {
     let mut notes = Vec::new();
-    if spec.label(subject).origin.is_some() {
+    if spec.label(subject).origin.is_some() && found.executed.is_none() {
         notes.push(format!(
             "the expression is `{}`",
             shorten(spec.source.slice(found.fault.span).trim_matches('"'), SHOWN_WIDTH)
         ));
     }
-    notes.extend(instance(spec, &found.instance).into_iter().map(|chosen| format!("with {chosen}")));
+    notes.extend(inputs(spec, found));
     notes.extend((!found.earliest).then(|| "an earlier step may fail too".to_owned()));
     notes
+}
+
+/// "with N = 4", and the same for each unknown table.
+pub(super) fn inputs(spec: &Spec, found: &Counterexample) -> impl Iterator<Item = String> {
+    let (spec, chosen) = found.inputs(spec);
+    instance(spec, chosen).into_iter().map(|chosen| format!("with {chosen}"))
 }
 
 /// What an instance chose: its ranged parameters on one line, and each unknown table on another.

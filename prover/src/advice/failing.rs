@@ -16,13 +16,14 @@ const SOLVER_CALLS: usize = 256;
 /// `None` if the check is not refuted, or fails before any step runs.
 pub fn list(spec: &Spec, check: &Check, count: usize, options: &Options) -> Option<Failing> {
     let found = check.verdict.counterexample()?;
-    let (world, blocks) = (World::new(spec, &found.instance), found.fault.points.is_empty());
+    let blocks = found.fault.points.is_empty();
     let first = if blocks { found.fault.block.clone()? } else { found.fault.points.last()?.step.clone() };
     // With inexact values, only the reported fault is known to happen for all of them. So list no other.
     let sites = spec.writers(check.subject, RuleId::ParallelRace).into_iter().map(Subject::Site);
-    if sites.chain([check.subject]).any(|subject| spec.doubt(subject).is_some()) {
+    if found.executed.is_some() || sites.chain([check.subject]).any(|subject| spec.doubt(subject).is_some()) {
         return Some(Failing { places: vec![first], blocks, more: None });
     }
+    let world = World::new(spec, &found.instance);
     // One more than was asked for tells whether there are others.
     let mut search = Search { world: &world, check, found, options, wanted: count.saturating_add(1), places: vec![] };
     let budget = &mut Budget { left: WALK.saturating_add(search.wanted as u64 * 256), cancel: &options.cancel };

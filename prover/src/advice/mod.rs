@@ -23,8 +23,9 @@ pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, coun
     if open.is_empty() || options.cancel.requested() {
         return;
     }
-    // No edit can prove a part that was never analysed.
-    let curable = !open.iter().any(|check| matches!(check.subject, Subject::Note(_)));
+    // No edit can prove a part that was never analysed, or mend a carry, which the spec does not have.
+    let curable =
+        !open.iter().any(|check| matches!(check.subject, Subject::Note(_)) || check.verdict.executed().is_some());
     let (spec, quick) = (&kernel.spec, &Options { engine: Engine::Auto, effort: Effort::Quick, ..options.clone() });
     let advice = || {
         let listed = kernel.checks.iter().enumerate();

@@ -79,7 +79,9 @@ pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate,
         Err(_) => Ok(None),
     });
     match fault {
-        Ok(Some(fault)) => Verdict::Refuted(Box::new(Counterexample { instance, fault, earliest, method })),
+        Ok(Some(fault)) => {
+            Verdict::Refuted(Box::new(Counterexample { instance, fault, earliest, method, executed: None }))
+        }
         Ok(None) => {
             Verdict::Unknown(Reason::internal("the prover's counterexample did not happen when it was replayed"))
         }
@@ -207,8 +209,13 @@ impl Task<'_> {
 
     fn walk_world(&self, world: &World, budget: &mut Budget) -> reference::Search<Verdict> {
         let fault = walk(world, self.rule, self.subject, budget)?;
-        let found =
-            |fault| Counterexample { instance: world.instance.clone(), fault, earliest: true, method: Method::Walk };
+        let found = |fault| Counterexample {
+            instance: world.instance.clone(),
+            fault,
+            earliest: true,
+            method: Method::Walk,
+            executed: None,
+        };
         Ok(fault.map(|fault| Verdict::Refuted(Box::new(found(fault)))))
     }
 }

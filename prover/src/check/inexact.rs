@@ -5,7 +5,7 @@
 //! is run again with that choice: a fault elsewhere may be unavoidable. After a few rounds, the check is unknown.
 
 use super::decide::decide_as_written;
-use super::{Counterexample, Options, Verdict};
+use super::{Counterexample, Options, Reason, Verdict};
 use crate::prove::{Answer, Symbolic, smt};
 use crate::rules::Rule;
 use crate::spec::{RuleId, Spec, Subject};
@@ -45,5 +45,5 @@ pub fn settle(
             _ => break,
         }
     }
-    Verdict::Unknown(doubt.into())
+    Verdict::Unknown(Reason { suspect: Some(found.instance.into()), ..doubt.into() })
 }

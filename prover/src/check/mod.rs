@@ -2,6 +2,7 @@
 
 mod admit;
 mod decide;
+mod execution;
 mod inexact;
 mod remedies;
 mod stray_reads;
@@ -10,6 +11,7 @@ mod visits;
 
 pub use admit::{admit, smallest_instance};
 pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
+pub use execution::{Checked, Executed, refute};
 use rayon::prelude::*;
 pub use remedies::{Advice, Condition, Failing, Fix, Repair};
 pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};
@@ -124,7 +126,13 @@ fn noted(spec: &Spec, note: &Note, options: &Options) -> Verdict {
                 label: "JAX refuses this while tracing".into(),
                 ..Fault::default()
             };
-            Verdict::Refuted(Box::new(Counterexample { instance, fault, earliest: true, method: Method::Jax }))
+            Verdict::Refuted(Box::new(Counterexample {
+                instance,
+                fault,
+                earliest: true,
+                method: Method::Jax,
+                executed: None,
+            }))
         }
         _ => Verdict::Unknown(reason_of(note)),
     }

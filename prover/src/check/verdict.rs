@@ -1,10 +1,10 @@
 use std::fmt;
 
-use super::Advice;
+use super::{Advice, Executed};
 use crate::prove::Method;
 use crate::reference::Fault;
 use crate::rules::Rule;
-use crate::spec::{Instance, Spec, Subject, Waiver};
+use crate::spec::{Instance, Origin, Spec, Subject, Waiver};
 
 pub struct Kernel {
     pub spec: Spec,
@@ -36,6 +36,8 @@ pub struct Reason {
     pub text: String,
     /// The fault is gridproof's own.
     pub internal: bool,
+    /// An instance with a fault that may not be real, since it rests on an inexact value.
+    pub suspect: Option<Box<Instance>>,
 }
 
 impl Reason {
@@ -45,7 +47,7 @@ impl Reason {
              of the gridproof project, with this message and the kernel or its spec",
             env!("CARGO_PKG_VERSION")
         );
-        Reason { text, internal: true }
+        Reason { text, internal: true, suspect: None }
     }
 
     /// The same reason, as the cause of something else.
@@ -56,7 +58,7 @@ impl Reason {
 
 impl<T: Into<String>> From<T> for Reason {
     fn from(text: T) -> Self {
-        Reason { text: text.into(), internal: false }
+        Reason { text: text.into(), internal: false, suspect: None }
     }
 }
 
@@ -74,6 +76,16 @@ pub struct Counterexample {
     /// False if an earlier step might fail too.
     pub earliest: bool,
     pub method: Method,
+    /// Set if a run of the program found it. The kernel's spec then cannot replay it: `instance` may lack tables, and
+    /// the fault's points have no loops.
+    pub executed: Option<Box<Executed>>,
+}
+
+impl Counterexample {
+    /// The parameters and tables to show, and the spec that declares them.
+    pub fn inputs<'a>(&'a self, spec: &'a Spec) -> (&'a Spec, &'a Instance) {
+        self.executed.as_ref().map_or((spec, &self.instance), |run| (&run.launch, &run.instance))
+    }
 }
 
 /// Verdicts from best to worst.
@@ -113,6 +125,15 @@ impl Verdict {
         }
     }
 
+    /// The counterexample, if the kernel's spec alone can replay it.
+    pub fn replayable(&self) -> Option<&Counterexample> {
+        self.counterexample().filter(|found| found.executed.is_none())
+    }
+
+    pub fn executed(&self) -> Option<&Executed> {
+        self.counterexample()?.executed.as_deref()
+    }
+
     /// Why it is unknown or waived.
     pub fn reason(&self) -> Option<&str> {
         match self {
@@ -140,6 +161,12 @@ impl Kernel {
     /// The same for a summary, where a kernel with every check waived is not called proved.
     pub fn standing(&self) -> Status {
         self.checks.iter().map(|check| check.verdict.status()).fold(Status::Waived, Status::max)
+    }
+
+    /// The line of Python to point at for a check.
+    pub fn origin<'a>(&'a self, check: &'a Check) -> Option<&'a Origin> {
+        let of_the_run = check.verdict.executed().and_then(|run| run.origin.as_ref());
+        of_the_run.or(self.spec.label(check.subject).origin.as_ref()).or(self.spec.label.origin.as_ref())
     }
 
     pub fn has_internal_error(&self) -> bool {

@@ -25,6 +25,8 @@ pub enum Method {
     Counting,
     Frontier,
     Walk,
+    /// A run of the whole program.
+    Execution,
     SmtInt,
     SmtBitVector,
 }
@@ -39,6 +41,7 @@ impl Method {
             Method::Counting => "counting",
             Method::Frontier => "frontier",
             Method::Walk => "walk",
+            Method::Execution => "execution",
             Method::SmtInt => "smt-int",
             Method::SmtBitVector => "smt-bv",
         }

@@ -96,7 +96,7 @@ fn conclusion(kernel: &Kernel) -> String {
 /// The subjects of the findings or, if there are none, the outputs.
 fn pictures(kernel: &Kernel, options: &Options) -> Vec<String> {
     let spec = &kernel.spec;
-    let refuted = kernel.checks.iter().filter_map(|check| Some((check, check.verdict.counterexample()?)));
+    let refuted = kernel.checks.iter().filter_map(|check| Some((check, check.verdict.replayable()?)));
     let mut scenes: Vec<(Subject, &Instance, Vec<&Check>)> = Vec::new();
     for (check, found) in refuted.clone().filter(|(check, _)| {
         matches!((Judge::of(check.rule.id), check.subject), (Judge::Blocks(_), Subject::Operand(_)))
@@ -116,7 +116,11 @@ fn pictures(kernel: &Kernel, options: &Options) -> Vec<String> {
         .iter()
         .map(|(subject, instance, checks)| blocks::draw(&Scene::new(&World::new(spec, instance), *subject, checks)));
     let slices = refuted.filter_map(|(check, found)| slice::draw(spec, check, found));
-    slices.chain(blocks).take(MOST_PICTURES).collect()
+    let executed = kernel.checks.iter().filter_map(|check| {
+        let Kernel { spec, checks, .. } = check.verdict.executed()?.miniature(&spec.label(check.subject).name)?;
+        slice::draw(&spec, &checks[0], checks[0].verdict.counterexample()?)
+    });
+    slices.chain(executed).chain(blocks).take(MOST_PICTURES).collect()
 }
 
 fn table(kernel: &Kernel) -> String {

@@ -49,7 +49,7 @@ pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<
 fn search(kernel: &Kernel, open: &[&Check], settings: &[Setting], options: &Options) -> Option<Vec<String>> {
     let spec = &kernel.spec;
     let mut seeds: Vec<Instance> =
-        open.iter().filter_map(|check| Some(check.verdict.counterexample()?.instance.clone())).collect();
+        open.iter().filter_map(|check| Some(check.verdict.replayable()?.instance.clone())).collect();
     let mut samples = Samples::new(spec, open, &options.cancel);
     seeds.dedup();
     seeds.iter().for_each(|seed| samples.add_failing(seed));

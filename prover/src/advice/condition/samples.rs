@@ -276,7 +276,7 @@ impl<'a> Samples<'a> {
         }
         let mut outcome = Outcome::Safe;
         for check in self.open {
-            let seen = check.verdict.counterexample().map(|found| &found.fault);
+            let seen = check.verdict.replayable().map(|found| &found.fault);
             match glance::fault(&world, check.rule, check.subject, seen) {
                 Ok(None) if glance::runs(&world, check.subject) == Ok(true) => {}
                 Ok(Some(_)) => {

@@ -21,6 +21,9 @@ use gridproof::spec::{RuleId, Spec, Subject, Target};
 /// The most elements that a script puts in an array.
 const LARGEST_ARRAY: i128 = 1 << 24;
 
+const FROM_A_RUN: &str =
+    "# gridproof ran the kernel to get the numbers below. This script shows their use, and does not compute them.\n";
+
 /// Each name that a script may use, with its import.
 const IMPORTS: [(&str, &str); 10] = [
     ("inspect.", "import inspect"),
@@ -54,12 +57,33 @@ impl<'a> Finding<'a> {
 
 /// `None` unless the check is refuted.
 pub fn script(kernel: &Kernel, check: &Check) -> Option<String> {
-    let (spec, subject, found) = (&kernel.spec, check.subject, check.verdict.counterexample()?);
+    let (spec, found) = (&kernel.spec, check.verdict.counterexample()?);
+    let body = match &found.executed {
+        Some(run) => {
+            let miniature = run.miniature(&spec.label(check.subject).name)?;
+            FROM_A_RUN.to_owned() + &body(&miniature, &miniature.checks[0])?
+        }
+        None => body(kernel, check)?,
+    };
+    let chosen = text::inputs(spec, found);
+    let about = [format!("{}: error[{}]: {}", spec.name, check.rule.id, found.fault.message)].into_iter().chain(chosen);
+    let about = about.map(|line| textwrap::indent(&textwrap::fill(&printable(&line), 116), "# ")).join("\n");
+    let uses = |name: &str| body.match_indices(name).any(|(at, _)| !body[..at].ends_with(char::is_alphanumeric));
+    let imports = IMPORTS.iter().filter(|(name, _)| *name == "jax." || uses(name)).map(|each| each.1).join("\n");
+    // Python reads an encoding from the first two lines, so none of the user's text is on them.
+    Some(format!(
+        "# {MARK}. Run it with Python: it needs only JAX and a CPU, and fails if the fault is real.\n#\n{about}\n\n\
+         {imports}\n\njax.config.update(\"jax_platforms\", \"cpu\")\n\n{body}"
+    ))
+}
+
+fn body(kernel: &Kernel, check: &Check) -> Option<String> {
+    let (spec, subject, found) = (&kernel.spec, check.subject, check.verdict.replayable()?);
     let bounds = kernel.checks.iter().find(|other| (other.rule.id, other.subject) == (RuleId::RefBounds, subject));
     let reads_are_safe = bounds.is_some_and(|bounds| bounds.verdict.status() == Status::Proved);
     let world = &World::new(spec, &found.instance);
     let finding = &Finding { spec, world, check, subject, fault: &found.fault, reads_are_safe };
-    let body = match (check.rule.id, Judge::of(check.rule.id), subject) {
+    match (check.rule.id, Judge::of(check.rule.id), subject) {
         (RuleId::Arithmetic | RuleId::MultipleOf, ..) => indices::operation(finding),
         (RuleId::RefBounds, ..) => indices::table_read(finding).or_else(|| indices::overrun(finding)),
         (RuleId::BarrierBounds, ..) => indices::overrun(finding),
@@ -71,16 +95,5 @@ pub fn script(kernel: &Kernel, check: &Check) -> Option<String> {
         (.., Subject::Operand(_)) => Some(lowering::operand(finding)),
         _ if spec.target == Target::MosaicGpu => Some(gpu::kernel(finding)),
         _ => Some(lowering::launch(finding)),
-    }?;
-
-    let chosen = text::instance(spec, &found.instance).into_iter().map(|chosen| format!("with {chosen}"));
-    let about = [format!("{}: error[{}]: {}", spec.name, check.rule.id, found.fault.message)].into_iter().chain(chosen);
-    let about = about.map(|line| textwrap::indent(&textwrap::fill(&printable(&line), 116), "# ")).join("\n");
-    let uses = |name: &str| body.match_indices(name).any(|(at, _)| !body[..at].ends_with(char::is_alphanumeric));
-    let imports = IMPORTS.iter().filter(|(name, _)| *name == "jax." || uses(name)).map(|each| each.1).join("\n");
-    // Python reads an encoding from the first two lines, so none of the user's text is on them.
-    Some(format!(
-        "# {MARK}. Run it with Python: it needs only JAX and a CPU, and fails if the fault is real.\n#\n{about}\n\n\
-         {imports}\n\njax.config.update(\"jax_platforms\", \"cpu\")\n\n{body}"
-    ))
+    }
 }

@@ -1,0 +1,80 @@
+//! A violation as a counterexample.
+
+use super::{Checked, Found, instances, miniature};
+use crate::check::{Counterexample, Kernel};
+use crate::prove::Method;
+use crate::reference::Fault;
+use crate::reference::execute::{Cause, Moment};
+use crate::spec::program::Action;
+use crate::spec::{Instance, Origin, Point, Program, RuleId, Spec, Subject};
+
+/// What a counterexample from a run has in place of points that the kernel's spec could replay.
+#[derive(Clone, Debug)]
+pub struct Executed {
+    /// The program's own parameters and tables, and the values that they had.
+    pub launch: Spec,
+    pub instance: Instance,
+    /// The cluster's axes and the loops at the fault. For a pipeline, the launch's step comes first.
+    pub variables: Vec<(String, i128)>,
+    /// The line at fault. A site may stand for several lines, and may use a division from another.
+    pub origin: Option<Origin>,
+    rule: RuleId,
+    cause: Cause,
+}
+
+impl Executed {
+    /// A tiny kernel whose one check is refuted by the same numbers, for pictures and replays.
+    pub fn miniature(&self, name: &str) -> Option<Kernel> {
+        miniature::kernel(name, self.rule, &self.cause)
+    }
+}
+
+pub(super) fn counterexample(program: &Program, flattened: &Checked, subject: Subject, found: Found) -> Counterexample {
+    let (spec, Found { instance, violation, exact }) = (flattened.spec, found);
+    let (label, moment) = (spec.label(subject), &violation.moment);
+    let span = match subject {
+        Subject::Site(n) => spec.sites[n].index_span,
+        Subject::Operand(n) => spec.operands[n].map_span,
+        Subject::Grid | Subject::Note(_) => label.span,
+    };
+    let point = |moment: &Moment| match flattened.pipeline {
+        Some(_) => {
+            let own = moment.loops.iter().filter(|counter| Some(counter.statement) == flattened.pipeline);
+            Point { step: own.map(|counter| counter.value).collect(), ..Point::default() }
+        }
+        None => Point { step: moment.step.clone(), cluster: moment.cluster.clone(), ..Point::default() },
+    };
+    let (points, block) = match &violation.cause {
+        Cause::Revisit { steps, block, .. } => {
+            (steps.iter().map(|step| Point { step: step.clone(), ..Point::default() }).collect(), Some(block))
+        }
+        Cause::Race { earlier, element, .. } => (vec![point(earlier), point(moment)], Some(element)),
+        Cause::Block { block, .. } => (vec![point(moment)], Some(block)),
+        _ => (vec![point(moment)], None),
+    };
+    let fault = Fault { points, block: block.cloned(), ..violation.describe(program, &label.name, span) };
+
+    let outer = moment.step.iter().enumerate().filter(|_| flattened.pipeline.is_some());
+    let variables = outer.map(|(axis, &at)| (format!("program_id({axis})"), at)).chain(moment.variables(program));
+    let at_fault = match violation.cause {
+        Cause::Undefined { by, .. } | Cause::Promise { by, .. } => by,
+        _ => violation.statement,
+    };
+    let statement =
+        program.statements().find(|it| Some(it.id) == at_fault && !matches!(it.action, Action::Pipeline(_)));
+    let at_the_start = moment.step.iter().chain(moment.loops.iter().map(|it| &it.value)).all(|&at| at == 0);
+    Counterexample {
+        instance: instances::by_name(&program.launch, &instance, spec, None),
+        fault,
+        earliest: exact || at_the_start,
+        method: Method::Execution,
+        executed: Some(Box::new(Executed {
+            launch: program.launch.clone(),
+            instance,
+            variables: variables.collect(),
+            origin: statement.and_then(|statement| program.origin(statement)).cloned(),
+            rule: violation.rule,
+            cause: violation.cause,
+        })),
+    }
+}
