@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, Command};
 use gridproof::rules::{self, Rule};
-use gridproof::spec::{self, Error, RuleId, Setting, Source, Spec};
+use gridproof::spec::{self, Error, Input, RuleId, Setting, Source, Spec};
 use gridproof_report::{Style, json, sarif, text};
 use walkdir::{DirEntry, WalkDir};
 
@@ -83,15 +83,24 @@ fn is_spec(path: &Path) -> bool {
     path.extension().is_some_and(|extension| ["toml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
-/// Loads a spec and hands it to `work`, whose error is about the same file.
+/// Loads a spec or a program and hands it to `work`, whose error is about the same file.
+pub fn with_input<T>(
+    path: &Path,
+    settings: &[Setting],
+    work: impl FnOnce(Input) -> spec::Result<T>,
+) -> Result<T, Box<Refused>> {
+    let source = Arc::new(Source::open(path).map_err(|error| Refused::unread(path, error))?);
+    let done = spec::read_any(source.clone(), settings).and_then(work);
+    done.map_err(|error| Box::new(Refused { path: source.path.clone(), source: Some(source), error }))
+}
+
+/// The same for a file that must have format 1.
 pub fn with_spec<T>(
     path: &Path,
     settings: &[Setting],
     work: impl FnOnce(Spec) -> spec::Result<T>,
 ) -> Result<T, Box<Refused>> {
-    let source = Arc::new(Source::open(path).map_err(|error| Refused::unread(path, error))?);
-    let done = gridproof::check::load(source.clone(), settings).and_then(work);
-    done.map_err(|error| Box::new(Refused { path: source.path.clone(), source: Some(source), error }))
+    with_input(path, settings, |input| work(input.into_spec()?))
 }
 
 /// Reads a rule's id from the command line, and lists the ids for a shell to complete.

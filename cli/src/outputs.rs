@@ -39,8 +39,8 @@ impl Outputs {
         })
     }
 
-    /// Takes the kernel at `position` in the batch. Its files' names start with `stem`.
-    pub fn add(&self, position: usize, stem: &str, kernel: &Kernel, options: &Options) -> io::Result<()> {
+    /// Takes the kernel at `position`: that of its file, and its own there. Its files' names start with `stem`.
+    pub fn add(&self, position: [usize; 2], stem: &str, kernel: &Kernel, options: &Options) -> io::Result<()> {
         if let Some((_, page)) = &self.page {
             page.add(position, kernel, options);
         }

@@ -1,7 +1,7 @@
 //! `gridproof._native`: the little that the Python package needs from Rust.
 
-mod claims;
 mod interruptible;
+mod refusal;
 mod releases;
 mod report;
 
@@ -38,8 +38,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     releases::register(module)?;
     module.add_class::<report::Report>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
-    module.add_function(wrap_pyfunction!(claims::in_bounds, module)?)?;
-    module.add_function(wrap_pyfunction!(claims::refusal, module)?)?;
+    module.add_function(wrap_pyfunction!(refusal::refusal, module)?)?;
     module.add_function(wrap_pyfunction!(printable, module)?)?;
     module.add_function(wrap_pyfunction!(to_toml, module)?)?;
     module.add_function(wrap_pyfunction!(report::check, module)?)

@@ -65,7 +65,10 @@ impl Report {
     fn html(&self, py: Python) -> PyResult<String> {
         let (page, options) = (html::Page::default(), Options::default());
         interruptible::run(py, &options.cancel, || {
-            self.kernels.par_iter().enumerate().for_each(|(position, kernel)| page.add(position, kernel, &options));
+            self.kernels
+                .par_iter()
+                .enumerate()
+                .for_each(|(position, kernel)| page.add([position, 0], kernel, &options));
             page.finish(&[])
         })
     }
@@ -110,25 +113,41 @@ pub fn check(
     let options = Options { strict, require, ..Options::default() };
     let check_one = |SpecFile(path, text, generated): &SpecFile| {
         let source = Arc::new(Source::new(path, text));
-        let checked = gridproof::check::load(source.clone(), &[]).and_then(|s| gridproof::check::check(s, &options));
-        let mut kernel = match checked {
-            Ok(kernel) => kernel,
-            Err(error) if *generated => unreadable(&source, &error),
-            Err(error) => return Err(text::input_error(path, Some(&source), &error, Style::Plain)),
+        let checked =
+            spec::read_any(source.clone(), &[]).map_err(|error| (is_about_an_assumption(&source, &error), error));
+        // Of the errors in checking, those about the launch's own ranges and assumptions have a place.
+        let checked = checked.and_then(|input| {
+            gridproof::check::check_input(input, &[], &options).map_err(|error| (error.span.is_some(), error))
+        });
+        let mut kernels = match checked {
+            Ok(kernels) => kernels,
+            Err((false, error)) if *generated => vec![unreadable(&source, error)],
+            Err((_, error)) => return Err(text::input_error(path, Some(&source), &error, Style::Plain)),
         };
-        advice::advise(&mut kernel, &[], &options, counterexamples.map(NonZeroUsize::get));
-        Ok(Arc::new(kernel))
+        kernels
+            .iter_mut()
+            .for_each(|kernel| advice::advise(kernel, &[], &options, counterexamples.map(NonZeroUsize::get)));
+        Ok(kernels)
     };
     let outcomes: Vec<_> = interruptible::run(py, &options.cancel, || specs.par_iter().map(check_one).collect())?;
-    let kernels = outcomes.into_iter().collect::<Result<_, String>>().map_err(SpecError::new_err)?;
-    Ok(Report { kernels })
+    let kernels = outcomes.into_iter().collect::<Result<Vec<_>, String>>().map_err(SpecError::new_err)?;
+    Ok(Report { kernels: kernels.into_iter().flatten().map(Arc::new).collect() })
+}
+
+/// Those are the user's own words.
+fn is_about_an_assumption(source: &Source, error: &spec::Error) -> bool {
+    let Ok(root) = spec::document::parse(source) else { return false };
+    let assume = root.entries().into_iter().flatten().find(|entry| entry.key == "assume");
+    assume.zip(error.span).is_some_and(|(entry, span)| entry.value.span.range().contains(&span.range().start))
 }
 
 /// Stands in for a kernel whose spec gridproof wrote and cannot read, which is no fault of the user's.
-fn unreadable(source: &Source, error: &spec::Error) -> Kernel {
+fn unreadable(source: &Source, error: spec::Error) -> Kernel {
     let name = source.path.trim_end_matches(".toml");
-    let place = error.span.map(|span| format!(", at `{:.200}`", source.slice(span))).unwrap_or_default();
-    let reason = format!("could not read the spec that was extracted: {}{place}", error.message);
+    let reason = format!(
+        "could not read the spec that was extracted: {}",
+        gridproof::flow::without_place(error, source).message
+    );
     let note =
         serde_json::json!({ "name": name, "rule": RuleId::RefBounds.name(), "reason": reason, "internal": true });
     let text = spec::to_toml(serde_json::json!({ "name": name, "unchecked": [note] }).as_object().expect("an object"));

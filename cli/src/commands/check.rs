@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use gridproof::advice;
 use gridproof::check::{self, Kernel, Options, Status};
 use gridproof::rules::Rule;
-use gridproof::spec::Setting;
+use gridproof::spec::{Input, Setting};
 use gridproof_report::export;
 use gridproof_report::{Style, json, sarif, summary, text};
 use itertools::Itertools;
@@ -93,19 +93,25 @@ pub fn run(args: Args) -> Result<Exit, String> {
     let names = files.iter().map(|file| file.as_ref().ok().and_then(|path| path.file_stem()?.to_str()));
     let stems = export::stems(names.map(Option::unwrap_or_default));
     let unwritten = OnceLock::new();
-    let check_one = |position: usize, spec| {
-        let mut kernel = check::check(spec, &options)?;
-        advice::advise(&mut kernel, &args.settings, &options, args.counterexamples.map(|count| count as usize));
-        if let Err(error) = outputs.add(position, &stems[position], &kernel, &options) {
-            unwritten.get_or_init(|| error);
-        }
-        Ok(render(&kernel, args.format))
+    let check_one = |file: usize, input: Input| {
+        let params = input.param_names();
+        let kernels =
+            check::check_input(input, &args.settings, &options)?.into_iter().enumerate().map(|(at, mut kernel)| {
+                advice::advise(&mut kernel, &args.settings, &options, args.counterexamples.map(|count| count as usize));
+                let stem = if at == 0 { stems[file].clone() } else { format!("{}+pipeline{at}", stems[file]) };
+                if let Err(error) = outputs.add([file, at], &stem, &kernel, &options) {
+                    unwritten.get_or_init(|| error);
+                }
+                render(&kernel, params.clone(), args.format)
+            });
+        Ok(kernels.collect_vec())
     };
 
     let bar = terminal::progress(files.len() as u64, "{spinner} checking {pos}/{len} {wide_bar} {elapsed}");
     let outcomes: Vec<_> = crate::in_pool(args.jobs, || {
         let wanted = files.into_par_iter().enumerate().filter(|_| !options.cancel.requested());
-        let outcomes = wanted.map(|(at, file)| inputs::with_spec(&file?, &args.settings, |spec| check_one(at, spec)));
+        let outcomes =
+            wanted.map(|(at, file)| inputs::with_input(&file?, &args.settings, |input| check_one(at, input)));
         outcomes.inspect(|_| bar.inc(1)).collect()
     })?;
     bar.finish_and_clear();
@@ -113,7 +119,7 @@ pub fn run(args: Args) -> Result<Exit, String> {
         terminal::complain("interrupted\n");
         return Ok(Exit::Interrupted);
     }
-    let (kernels, refused): (Vec<_>, Vec<_>) = outcomes.into_iter().partition_result();
+    let (kernels, refused): (Vec<_>, Vec<_>) = outcomes.into_iter().flatten_ok().partition_result();
     let exit = report(kernels, &refused, &args)?;
     let errors = refused.iter().map(|file| file.styled(Style::Plain)).collect_vec();
     let written = unwritten.into_inner().map_or_else(|| outputs.close(&errors), Err);
@@ -121,13 +127,12 @@ pub fn run(args: Args) -> Result<Exit, String> {
     Ok(exit)
 }
 
-fn render(kernel: &Kernel, format: Format) -> Checked {
+fn render(kernel: &Kernel, params: Vec<String>, format: Format) -> Checked {
     let (text, fragments) = match format {
         Format::Text => (text::kernel(kernel, terminal::style(std::io::stdout())), vec![]),
         Format::Json => (String::new(), vec![json::kernel(kernel)]),
         Format::Sarif => (String::new(), sarif::results(kernel)),
     };
-    let params = kernel.spec.params.iter().map(|param| param.name.clone()).collect();
     let (checks, undecided) = (kernel.checks.len() + kernel.undecided.len(), kernel.undecided_rules().collect());
     Checked { status: kernel.standing(), checks, undecided, params, text, fragments }
 }

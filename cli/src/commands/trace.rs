@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use gridproof::check::{self, Options};
-use gridproof::spec::{Error, Setting, Subject};
+use gridproof::check::{self, Kernel, Options};
+use gridproof::spec::{self, Error, Instance, Setting, Subject};
 use gridproof_report::{text, trace};
 
 use crate::{Exit, inputs, terminal};
@@ -22,33 +22,39 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit, String> {
     let options = Options { strict: args.strict, cancel: terminal::cancel_on_interrupt(), ..Options::default() };
-    let traced = inputs::with_spec(&args.spec, &args.settings, |spec| {
-        let kernel = check::check(spec, &options)?;
-        let about_blocks = kernel.checks.iter().filter(|check| matches!(check.subject, Subject::Operand(_)));
-        let instance = match about_blocks.filter_map(|check| check.verdict.counterexample()).next() {
-            Some(found) => found.instance.clone(),
-            None => check::smallest_instance(&kernel.spec, &options)?
-                .map_err(|reason| Error::whole_file(format!("no instance to trace: {reason}")))?,
-        };
-        Ok((kernel, instance))
+    let traced = inputs::with_input(&args.spec, &args.settings, |input| {
+        let params = input.param_names();
+        let kernels = check::check_input(input, &args.settings, &options)?.into_iter();
+        let traced = kernels.map(|kernel| Ok((instance_of(&kernel, &options)?, kernel)));
+        Ok((params, traced.collect::<spec::Result<Vec<_>>>()?))
     });
     if options.cancel.requested() {
         return Ok(Exit::Interrupted);
     }
-    let (kernel, instance) = match traced {
+    let (params, kernels) = match traced {
         Ok(traced) => traced,
         Err(refused) => {
             terminal::complain(&refused.text());
             return Ok(Exit::BadInput);
         }
     };
-    inputs::all_settings_used(
-        &args.settings,
-        &kernel.spec.params.iter().map(|param| param.name.as_str()).collect::<Vec<_>>(),
-    )?;
+    inputs::all_settings_used(&args.settings, &params.iter().map(String::as_str).collect::<Vec<_>>())?;
     let style = terminal::style(std::io::stdout());
-    terminal::say(&trace::table(&kernel.spec, &instance, args.limit as usize, &options, style))?;
-    // A fault may lie past the steps shown, or in a block that no step touches.
-    terminal::say(&format!("\n{}", text::kernel(&kernel, style)))?;
-    Ok(kernel.status().into())
+    for (at, (instance, kernel)) in kernels.iter().enumerate() {
+        terminal::say(if at == 0 { "" } else { "\n" })?;
+        terminal::say(&trace::table(&kernel.spec, instance, args.limit as usize, &options, style))?;
+        // A fault may lie past the steps shown, or in a block that no step touches.
+        terminal::say(&format!("\n{}", text::kernel(kernel, style)))?;
+    }
+    Ok(kernels.iter().map(|(_, kernel)| kernel.status().into()).max().unwrap_or(Exit::Clean))
+}
+
+/// One on which a block rule fails, or else the smallest.
+fn instance_of(kernel: &Kernel, options: &Options) -> spec::Result<Instance> {
+    let about_blocks = kernel.checks.iter().filter(|check| matches!(check.subject, Subject::Operand(_)));
+    match about_blocks.filter_map(|check| check.verdict.counterexample()).next() {
+        Some(found) => Ok(found.instance.clone()),
+        None => check::smallest_instance(&kernel.spec, options)?
+            .map_err(|reason| Error::whole_file(format!("no instance to trace: {reason}"))),
+    }
 }

@@ -1,5 +1,5 @@
 /// An element type. Only its width matters to the rules.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dtype {
     pub name: &'static str,
     pub bits: i128,

@@ -2,6 +2,7 @@
 
 mod admit;
 mod decide;
+mod execution;
 mod inexact;
 mod program;
 mod remedies;
@@ -11,6 +12,7 @@ mod visits;
 
 pub use admit::{admit, smallest_instance};
 pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
+pub use execution::{Checked, Executed, refute};
 pub use program::{check_input, check_program, flatten};
 use rayon::prelude::*;
 pub use remedies::{Advice, Condition, Failing, Fix, Repair};
@@ -126,7 +128,13 @@ fn noted(spec: &Spec, note: &Note, options: &Options) -> Verdict {
                 label: "JAX refuses this while tracing".into(),
                 ..Fault::default()
             };
-            Verdict::Refuted(Box::new(Counterexample { instance, fault, earliest: true, method: Method::Jax }))
+            Verdict::Refuted(Box::new(Counterexample {
+                instance,
+                fault,
+                earliest: true,
+                method: Method::Jax,
+                executed: None,
+            }))
         }
         _ => Verdict::Unknown(reason_of(note)),
     }

@@ -43,7 +43,11 @@ pub fn check_program(program: Program, settings: &[Setting], options: &Options) 
         let source = flattened.spec.source.clone();
         let mut kernel = check(flattened.spec, options).map_err(|error| flow::without_place(error, &source))?;
         if let Some(doubt) = &flattened.doubt {
-            kernel.checks.iter_mut().filter(|check| rests_on_integers(check)).for_each(|check| check.verdict = Verdict::Unknown(doubt.into()));
+            kernel
+                .checks
+                .iter_mut()
+                .filter(|check| rests_on_integers(check))
+                .for_each(|check| check.verdict = Verdict::Unknown(doubt.into()));
         }
         Ok(kernel)
     });

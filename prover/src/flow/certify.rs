@@ -110,12 +110,14 @@ fn keep_inductive(context: &mut Context, questions: &mut Questions, guesses: Vec
     loop {
         // Most states keep all their facts, which one question can show.
         let record = &mut context.record;
-        let together = states.iter().map(|&state| claim(record, state, &record.states[state].facts.clone())).collect_vec();
+        let together =
+            states.iter().map(|&state| claim(record, state, &record.states[state].facts.clone())).collect_vec();
         let proved = questions.ask(context, &together)?;
 
         let record = &mut context.record;
         let doubtful = states.iter().zip(proved).filter(|(_, proved)| !proved).map(|(&state, _)| state);
-        let each = doubtful.flat_map(|state| record.states[state].facts.iter().map(move |&fact| (state, fact))).collect_vec();
+        let each =
+            doubtful.flat_map(|state| record.states[state].facts.iter().map(move |&fact| (state, fact))).collect_vec();
         let alone = each.iter().map(|&(state, fact)| claim(record, state, &[fact])).collect_vec();
         let proved = questions.ask(context, &alone)?;
         if proved.iter().all(|&proved| proved) {

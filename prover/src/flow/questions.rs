@@ -48,6 +48,7 @@ impl<'a> Questions<'a> {
 
 fn question(context: &mut Context, claim: &Claim) -> Option<Keys> {
     let index = context.record.terms.choose(claim.condition, ZERO, ONE);
-    let site = Site { shape: vec![ONE], chain: vec![vec![Item::At(index)]], ..Site::bare("claim", claim.scope.clone()) };
+    let site =
+        Site { shape: vec![ONE], chain: vec![vec![Item::At(index)]], ..Site::bare("claim", claim.scope.clone()) };
     (claim.condition != TRUE).then(|| context.site_keys(&site).ok())?
 }

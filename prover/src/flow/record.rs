@@ -77,7 +77,11 @@ pub enum Section {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Item {
     At(Term),
-    Slice { start: Term, size: Term, stride: i128 },
+    Slice {
+        start: Term,
+        size: Term,
+        stride: i128,
+    },
     /// An index array, by one element that stands for all.
     Gather(Term),
 }
@@ -250,7 +254,8 @@ impl Record<'_> {
 
     /// Its guards, and the ranges of its loops.
     pub fn scope_terms(&self, scope: &[Frame]) -> Vec<Term> {
-        let counters = scope.iter().filter_map(|frame| if let Frame::Loop(id) = frame { self.loops[id.0].counter } else { None });
+        let counters =
+            scope.iter().filter_map(|frame| if let Frame::Loop(id) = frame { self.loops[id.0].counter } else { None });
         self.guards(scope).into_iter().chain(counters.filter_map(|counter| self.range(counter)).flatten()).collect()
     }
 
@@ -263,7 +268,8 @@ impl Record<'_> {
         let sites = self.sites.iter().flat_map(|site| self.site_terms(site));
         let maps = self.operands.iter().flat_map(Mapped::terms);
         let pipelines = self.pipelines.iter().flat_map(|it| [it.terms(), self.scope_terms(&it.scope)].concat());
-        let claims = self.narrow.iter().flat_map(|claim| [vec![claim.condition], self.scope_terms(&claim.scope)].concat());
+        let claims =
+            self.narrow.iter().flat_map(|claim| [vec![claim.condition], self.scope_terms(&claim.scope)].concat());
         sites.chain(maps).chain(pipelines).chain(claims).collect()
     }
 
@@ -287,7 +293,7 @@ impl Record<'_> {
         self.terms.variables([term]).into_iter().filter(|var| !but.contains(var)).all(|var| {
             let (Time { tick, inside }, kind) = (self.terms[var].time, &self.terms[var].kind);
             let is_still_there = inside.is_none_or(|outer| self.loops[outer.0].ended > own.began);
-            tick < own.began && is_still_there && !(own.changes_program && matches!(kind, Kind::Axis(_)))
+            tick < own.began && is_still_there && !(own.changes_program && matches!(kind, Kind::Axis))
         })
     }
 

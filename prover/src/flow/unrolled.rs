@@ -36,8 +36,13 @@ pub fn roll_up(record: &mut Record) {
 }
 
 fn parts_of(site: &mut Site) -> impl Iterator<Item = &mut Term> {
-    let starts = site.chain.iter_mut().flatten().map(|(Item::At(start) | Item::Gather(start) | Item::Slice { start, .. })| start);
-    starts.chain(site.scope.iter_mut().filter_map(|frame| if let Frame::Guard(test) = frame { Some(test) } else { None }))
+    let starts = site
+        .chain
+        .iter_mut()
+        .flatten()
+        .map(|(Item::At(start) | Item::Gather(start) | Item::Slice { start, .. })| start);
+    starts
+        .chain(site.scope.iter_mut().filter_map(|frame| if let Frame::Guard(test) = frame { Some(test) } else { None }))
 }
 
 /// A pattern for as many of the first sites as fit one, and their number.
@@ -46,7 +51,8 @@ fn run(terms: &mut Terms, sites: &[Vec<Term>]) -> Option<(Vec<Term>, usize)> {
     let pairs = sites.get(2)?.iter().zip(sites.get(3)?);
     let counter = terms.declare("unrolled", Kind::StandIn, Time::LAST, false);
     let (k, known) = (terms.var(counter), &mut FxHashMap::default());
-    let pattern: Vec<Term> = pairs.map(|(&third, &fourth)| between(terms, [third, fourth], k, known, 0)).collect::<Option<_>>()?;
+    let pattern: Vec<Term> =
+        pairs.map(|(&third, &fourth)| between(terms, [third, fourth], k, known, 0)).collect::<Option<_>>()?;
     let fitting = sites.iter().zip(0..).take_while(|&(site, number)| {
         let number = terms.int(number);
         pattern.iter().zip(site).all(|(&part, &own)| terms.substitute(part, &[(counter, number)]) == own)
@@ -57,7 +63,13 @@ fn run(terms: &mut Terms, sites: &[Vec<Term>]) -> Option<(Vec<Term>, usize)> {
 }
 
 /// A term that is the first of `pair` at k = 2 and the second at k = 3, with constants that go on in equal steps.
-fn between(terms: &mut Terms, pair: [Term; 2], k: Term, known: &mut FxHashMap<[Term; 2], Term>, depth: usize) -> Option<Term> {
+fn between(
+    terms: &mut Terms,
+    pair: [Term; 2],
+    k: Term,
+    known: &mut FxHashMap<[Term; 2], Term>,
+    depth: usize,
+) -> Option<Term> {
     let [third, fourth] = pair;
     if let Some(&term) = known.get(&pair).or((third == fourth).then_some(&third)) {
         return Some(term);
@@ -79,7 +91,8 @@ fn between(terms: &mut Terms, pair: [Term; 2], k: Term, known: &mut FxHashMap<[T
     };
     (alike && depth <= DEEPEST).then_some(())?;
     let pairs = terms[third].operands().into_iter().zip(terms[fourth].operands()).collect_vec();
-    let operands: Vec<Term> = pairs.into_iter().map(|(a, b)| between(terms, [a, b], k, known, depth + 1)).collect::<Option<_>>()?;
+    let operands: Vec<Term> =
+        pairs.into_iter().map(|(a, b)| between(terms, [a, b], k, known, depth + 1)).collect::<Option<_>>()?;
     let term = terms.rebuild(third, &operands);
     known.insert(pair, term);
     Some(term)

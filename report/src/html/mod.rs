@@ -23,7 +23,7 @@ const MOST_PICTURES: usize = 6;
 const MOST_IN_DETAIL: usize = 100;
 
 /// Where a kernel goes on the page.
-type Place = (Reverse<Status>, usize);
+type Place = (Reverse<Status>, [usize; 2]);
 
 /// A page that is filled in from any thread and in any order, with the same result.
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Page {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn add(&self, position: usize, kernel: &Kernel, options: &Options) {
+    pub fn add(&self, position: [usize; 2], kernel: &Kernel, options: &Options) {
         let place = (Reverse(kernel.standing()), position);
         let wanted = self.sections().details.keys().nth(MOST_IN_DETAIL - 1).is_none_or(|last| place < *last);
         let details = wanted.then(|| (place, [pictures(kernel, options).concat(), table(kernel)]));
@@ -96,7 +96,7 @@ fn conclusion(kernel: &Kernel) -> String {
 /// The subjects of the findings or, if there are none, the outputs.
 fn pictures(kernel: &Kernel, options: &Options) -> Vec<String> {
     let spec = &kernel.spec;
-    let refuted = kernel.checks.iter().filter_map(|check| Some((check, check.verdict.counterexample()?)));
+    let refuted = kernel.checks.iter().filter_map(|check| Some((check, check.verdict.replayable()?)));
     let mut scenes: Vec<(Subject, &Instance, Vec<&Check>)> = Vec::new();
     for (check, found) in refuted.clone().filter(|(check, _)| {
         matches!((Judge::of(check.rule.id), check.subject), (Judge::Blocks(_), Subject::Operand(_)))
@@ -116,7 +116,11 @@ fn pictures(kernel: &Kernel, options: &Options) -> Vec<String> {
         .iter()
         .map(|(subject, instance, checks)| blocks::draw(&Scene::new(&World::new(spec, instance), *subject, checks)));
     let slices = refuted.filter_map(|(check, found)| slice::draw(spec, check, found));
-    slices.chain(blocks).take(MOST_PICTURES).collect()
+    let executed = kernel.checks.iter().filter_map(|check| {
+        let Kernel { spec, checks, .. } = check.verdict.executed()?.miniature(&spec.label(check.subject).name)?;
+        slice::draw(&spec, &checks[0], checks[0].verdict.counterexample()?)
+    });
+    slices.chain(executed).chain(blocks).take(MOST_PICTURES).collect()
 }
 
 fn table(kernel: &Kernel) -> String {

@@ -91,7 +91,7 @@ pub struct Label {
 }
 
 /// The line of Python that a part of the spec was extracted from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Origin {
     pub file: String,
     pub line: usize,

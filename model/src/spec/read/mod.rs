@@ -70,6 +70,23 @@ pub enum Input {
     Program(Box<Program>),
 }
 
+impl Input {
+    pub fn into_spec(self) -> Result<Spec> {
+        match self {
+            Input::Spec(spec) => Ok(*spec),
+            Input::Program(_) => Err(Error::whole_file("expected a spec of format 1, and this is a program")),
+        }
+    }
+
+    pub fn param_names(&self) -> Vec<String> {
+        let params = match self {
+            Input::Spec(spec) => &spec.params,
+            Input::Program(program) => &program.launch.params,
+        };
+        params.iter().map(|param| param.name.clone()).collect()
+    }
+}
+
 /// Parses and checks one file. `settings` replace the parameters that they name.
 pub fn read_any(source: Arc<Source>, settings: &[Setting]) -> Result<Input> {
     let root = document::parse(&source)?;
@@ -81,10 +98,7 @@ pub fn read_any(source: Arc<Source>, settings: &[Setting]) -> Result<Input> {
 
 /// The same for a file that must have format 1.
 pub fn read(source: Arc<Source>, settings: &[Setting]) -> Result<Spec> {
-    match read_any(source, settings)? {
-        Input::Spec(spec) => Ok(*spec),
-        Input::Program(_) => Err(Error::whole_file("expected a spec of format 1, and this is a program")),
-    }
+    read_any(source, settings)?.into_spec()
 }
 
 fn read_spec(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> Result<Spec> {

@@ -7,12 +7,17 @@ use crate::spec::{Activity, Program, Target};
 
 /// The words of the key `does`.
 pub fn of(program: &Program) -> Vec<&'static str> {
-    let mut found = program.statements().flat_map(|statement| of_statement(program, statement)).unique().collect_vec();
+    let mut found = program.statements().flat_map(|statement| of_statement(program, statement)).collect_vec();
     let is_an_operand = |at: usize| program.operands.iter().any(|blocked| blocked.block.0 == at);
-    let has_scratch = program.refs.iter().enumerate().any(|(at, each)| each.memory != Memory::Global && !is_an_operand(at));
+    let has_scratch =
+        program.refs.iter().enumerate().any(|(at, each)| each.memory != Memory::Global && !is_an_operand(at));
     let is_a_mesh = program.operands.is_empty() && program.launch.grid.iter().any(|axis| axis.parallel);
     let has_threads = is_a_mesh || program.launch.launch.num_threads.is_some() || !program.launch.cluster.is_empty();
-    found.extend([(true, Activity::Stores), (has_scratch, Activity::Scratch), (has_threads, Activity::Threads)].into_iter().filter_map(when));
+    found.extend(
+        [(true, Activity::Stores), (has_scratch, Activity::Scratch), (has_threads, Activity::Threads)]
+            .into_iter()
+            .filter_map(when),
+    );
     Activity::WORDS.iter().filter(|(_, activity)| found.contains(activity)).map(|pair| pair.0).sorted().collect()
 }
 

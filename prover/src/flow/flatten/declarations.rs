@@ -6,7 +6,8 @@ use serde_json::Value;
 use crate::spec::{Keys, Program};
 
 /// The keys that hold no expression.
-const PROSE: &[&str] = &["name", "source", "inexact", "reason", "message", "concrete", "may_not_run", "writes", "dtype"];
+const PROSE: &[&str] =
+    &["name", "source", "inexact", "reason", "message", "concrete", "may_not_run", "writes", "dtype"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
@@ -55,7 +56,8 @@ impl Declarations {
         };
         narrowed.retain(|other| !self.fixed.contains(*other));
         // An assumption about no table and no range is simply true or false.
-        let relied_on = section == Section::Assume && !narrowed.iter().any(|other| self.bearing_on.contains_key(*other));
+        let relied_on =
+            section == Section::Assume && !narrowed.iter().any(|other| self.bearing_on.contains_key(*other));
         for other in narrowed.into_iter().chain([name]).filter(|other| !other.is_empty()) {
             if other == name || section == Section::Params || self.bearing_on.contains_key(other) {
                 self.bearing_on.entry(other.to_owned()).or_default().push(self.all.len());
@@ -98,7 +100,10 @@ impl Declarations {
                 _ => {}
             }
         }
-        keys.extend([("assume", assume.into()), ("params", params.into()), ("tables", tables.into())].map(|(key, value)| (key.into(), value)));
+        keys.extend(
+            [("assume", assume.into()), ("params", params.into()), ("tables", tables.into())]
+                .map(|(key, value)| (key.into(), value)),
+        );
     }
 }
 
@@ -116,7 +121,9 @@ fn names_in(value: &Value) -> Vec<&str> {
     match value {
         Value::String(text) => {
             let code = text.split('\'').step_by(2);
-            code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_')).filter(|word| !word.is_empty()).collect()
+            code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'))
+                .filter(|word| !word.is_empty())
+                .collect()
         }
         Value::Array(items) => items.iter().flat_map(names_in).collect(),
         Value::Object(keys) => names_in_keys(keys).collect(),

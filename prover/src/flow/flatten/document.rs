@@ -50,7 +50,8 @@ impl Document {
     }
 
     pub fn note(&mut self, note: &Note, allow: &[crate::spec::RuleId]) {
-        let (section, said) = if note.kind == NoteKind::Rejected { ("rejected", "message") } else { ("unchecked", "reason") };
+        let (section, said) =
+            if note.kind == NoteKind::Rejected { ("rejected", "message") } else { ("unchecked", "reason") };
         let keys = json!({
             "rule": note.rule.name(),
             said: note.text,
@@ -81,8 +82,15 @@ impl Document {
 
     pub fn into_keys(self) -> Keys {
         let named = |((_, keys), entry): ((String, Keys), Entry)| -> Value {
-            [("name".to_owned(), entry.name.into())].into_iter().chain(keys.into_iter().filter(|(key, _)| key != "name")).collect::<Keys>().into()
+            [("name".to_owned(), entry.name.into())]
+                .into_iter()
+                .chain(keys.into_iter().filter(|(key, _)| key != "name"))
+                .collect::<Keys>()
+                .into()
         };
-        self.sections.into_iter().map(|(section, entries)| (section.to_owned(), entries.into_iter().map(named).collect())).collect()
+        self.sections
+            .into_iter()
+            .map(|(section, entries)| (section.to_owned(), entries.into_iter().map(named).collect()))
+            .collect()
     }
 }

@@ -42,7 +42,8 @@ impl<'p> Context<'p> {
     pub fn new(program: &'p Program, settings: &'p [Setting], record: Record<'p>) -> Self {
         let (launch, mut names) = (&program.launch, Names::new(&program.launch));
         for (axis, &(var, _)) in launch.grid.iter().chain(&launch.cluster).zip(&record.axes) {
-            let name = axis.name.clone().filter(|name| name != "_").unwrap_or_else(|| names.fresh(&record.terms[var].hint));
+            let name =
+                axis.name.clone().filter(|name| name != "_").unwrap_or_else(|| names.fresh(&record.terms[var].hint));
             names.everywhere.insert(var, name);
         }
         let (declarations, doubt) = (Declarations::of(program), launch.remarks.may_not_run.clone());
@@ -56,7 +57,9 @@ impl<'p> Context<'p> {
                 continue;
             }
             let mut is_exact = false;
-            if let Some((test, fact)) = test.filter(|&test| test != FALSE).and_then(|test| Some((test, self.size_text(test)?))) {
+            if let Some((test, fact)) =
+                test.filter(|&test| test != FALSE).and_then(|test| Some((test, self.size_text(test)?)))
+            {
                 let before = self.declarations.clone();
                 self.declarations.assume(fact);
                 if prover.is_impossible(&self.assumptions()?) {
@@ -89,7 +92,9 @@ impl<'p> Context<'p> {
             document.note(&Note { name: label.name, rule, text, origin: label.origin, kind }, &label.allow);
         }
         let mut header = program.written.clone();
-        header.retain(|key, _| !["params", "tables", "assume", "values", "unchecked", "rejected"].contains(&key.as_str()));
+        header.retain(|key, _| {
+            !["params", "tables", "assume", "values", "unchecked", "rejected"].contains(&key.as_str())
+        });
         header.extend(self.axes());
         let (name, origin) = (&program.launch.name, program.launch.label.origin.as_ref());
         header.extend(keys_of(json!({ "name": name, "does": activities::of(program), "source": source(origin) })));
@@ -158,8 +163,11 @@ impl<'p> Context<'p> {
     fn shape(&mut self, shape: &[Term]) -> std::result::Result<Vec<Value>, Inexpressible> {
         let shape = self.record.terms.resolve_all(shape.iter().copied());
         // Only a pipeline's spec can have a variable in a size, since there it is a parameter.
-        let is_an_axis = |var| self.record.axes.iter().any(|axis| axis.0 == var) && !self.names.everywhere[&var].contains("outer_");
-        let sizes = shape.iter().map(|&size| self.size(size).filter(|_| !self.record.terms.variables([size]).into_iter().any(is_an_axis)));
+        let is_an_axis =
+            |var| self.record.axes.iter().any(|axis| axis.0 == var) && !self.names.everywhere[&var].contains("outer_");
+        let sizes = shape
+            .iter()
+            .map(|&size| self.size(size).filter(|_| !self.record.terms.variables([size]).into_iter().any(is_an_axis)));
         sizes.collect::<Option<_>>().ok_or("its shape is known only as the kernel runs".into())
     }
 

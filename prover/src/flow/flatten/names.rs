@@ -7,8 +7,27 @@ use crate::spec::Spec;
 
 /// The functions that terms are printed with.
 const FUNCTIONS: &[&str] = &[
-    "range", "unknown", "ds", "min", "max", "abs", "where", "div", "rem", "udiv", "urem", "exact", "traced", "multiple_of",
-    "shift_right_logical", "int8", "int16", "int32", "uint8", "uint16", "uint32",
+    "range",
+    "unknown",
+    "ds",
+    "min",
+    "max",
+    "abs",
+    "where",
+    "div",
+    "rem",
+    "udiv",
+    "urem",
+    "exact",
+    "traced",
+    "multiple_of",
+    "shift_right_logical",
+    "int8",
+    "int16",
+    "int32",
+    "uint8",
+    "uint16",
+    "uint32",
 ];
 
 #[derive(Clone)]

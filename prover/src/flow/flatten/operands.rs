@@ -36,20 +36,32 @@ impl Context<'_> {
     fn is_stored_whole(&self, id: RefId) -> bool {
         let mut stores = self.record.sites.iter().filter(|site| site.writes == Some(id)).peekable();
         let is_whole = |site: &crate::flow::record::Site| {
-            site.name == self.program[id].label && site.chain.len() == 1 && site.scope.is_empty() && site.keys.is_empty()
+            site.name == self.program[id].label
+                && site.chain.len() == 1
+                && site.scope.is_empty()
+                && site.keys.is_empty()
         };
         self.record.wait.is_none() && stores.peek().is_some() && stores.all(is_whole)
     }
 
-    pub(super) fn add_operand(&mut self, document: &mut Document, mapped: &Mapped, axes: &[Var], waived: &[RuleId], more: Keys) {
+    pub(super) fn add_operand(
+        &mut self,
+        document: &mut Document,
+        mapped: &Mapped,
+        axes: &[Var],
+        waived: &[RuleId],
+        more: Keys,
+    ) {
         let operand = &mapped.blocked.operand;
         let (label, allow) = (&operand.label, operand.label.allow.iter().chain(waived).copied().unique().collect_vec());
         let shape = if mapped.blocked.of.is_some() { self.shape(&mapped.shape).map(Some) } else { Ok(None) };
         let (items, shape) = match mapped.results.clone().and_then(|items| Ok((items, shape?))) {
             Ok(known) => known,
             Err(reason) => {
-                let order = if self.program.launch.target == Target::Tpu { RuleId::Revisit } else { RuleId::ParallelRace };
-                let rules = [RuleId::BlockBounds, RuleId::Coverage, order].into_iter().take(if operand.output { 3 } else { 1 });
+                let order =
+                    if self.program.launch.target == Target::Tpu { RuleId::Revisit } else { RuleId::ParallelRace };
+                let rules =
+                    [RuleId::BlockBounds, RuleId::Coverage, order].into_iter().take(if operand.output { 3 } else { 1 });
                 for rule in rules.filter(|rule| !allow.contains(rule)) {
                     self.unchecked(&label.name, rule, reason.clone(), label.origin.as_ref());
                 }
@@ -74,7 +86,9 @@ impl Context<'_> {
 
         let mut keys = mapped.blocked.written.clone();
         keys.shift_remove("stores_checked");
-        keys.extend(shape.into_iter().flat_map(|shape| keys_of(json!({ "shape": shape, "dtype": operand.dtype.name }))));
+        keys.extend(
+            shape.into_iter().flat_map(|shape| keys_of(json!({ "shape": shape, "dtype": operand.dtype.name }))),
+        );
         keys.extend(more.into_iter().chain(keys_of(json!({
             "index_map": (!is_zero || !is_literal).then(|| format!("{}: ({results})", lambda.trim_end())),
             "let": show.lets,
@@ -83,6 +97,7 @@ impl Context<'_> {
         }))));
         // Its ref keeps it apart from another operand with the same name and keys.
         keys.insert("name".into(), mapped.blocked.block.0.into());
-        document.add(if operand.output { "outputs" } else { "inputs" }, &label.name, keys).block = Some(mapped.blocked.block);
+        document.add(if operand.output { "outputs" } else { "inputs" }, &label.name, keys).block =
+            Some(mapped.blocked.block);
     }
 }

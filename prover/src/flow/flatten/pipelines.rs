@@ -29,7 +29,12 @@ impl Context<'_> {
         }
         match Placement::of(&mut self.record, &pipeline.scope, &pipeline.terms(), &pipeline.axes) {
             Ok(place) => {
-                let outer = (self.names.clone(), self.declarations.clone(), self.doubt.clone(), std::mem::take(&mut self.record.notes));
+                let outer = (
+                    self.names.clone(),
+                    self.declarations.clone(),
+                    self.doubt.clone(),
+                    std::mem::take(&mut self.record.notes),
+                );
                 let spec = self.placed_pipeline(pipeline, &place, questions);
                 (self.names, self.declarations, self.doubt, self.record.notes) = outer;
                 spec
@@ -42,7 +47,12 @@ impl Context<'_> {
         }
     }
 
-    fn placed_pipeline(&mut self, pipeline: &Pipeline, place: &Placement, questions: &Questions) -> Result<Option<Flattened>> {
+    fn placed_pipeline(
+        &mut self,
+        pipeline: &Pipeline,
+        place: &Placement,
+        questions: &Questions,
+    ) -> Result<Option<Flattened>> {
         let cores = self.core_axes(pipeline, place);
         let others = self.record.axes.iter().filter(|axis| !cores.contains(axis)).copied().collect_vec();
         if self.capture(&others, pipeline, place) && questions.prover.is_impossible(&self.assumptions()?) {
@@ -52,7 +62,8 @@ impl Context<'_> {
             let name = self.names.fresh(&self.record.terms[axis].hint);
             self.names.everywhere.insert(axis, name);
         }
-        let (axes, sizes): (Vec<Var>, Vec<Term>) = cores.iter().copied().chain(pipeline.axes.iter().copied().zip(pipeline.grid.iter().copied())).unzip();
+        let (axes, sizes): (Vec<Var>, Vec<Term>) =
+            cores.iter().copied().chain(pipeline.axes.iter().copied().zip(pipeline.grid.iter().copied())).unzip();
         let grid = sizes.into_iter().map(|size| self.grid_size(size)).collect_vec();
         let parallel = cores.iter().map(|_| &true).chain(&pipeline.parallel).collect_vec();
         let is_shared = parallel.contains(&&true) || pipeline.offsets.iter().any(|&offset| offset != ZERO);
@@ -82,7 +93,9 @@ impl Context<'_> {
     }
 
     fn waived(&self, mapped: &Mapped, varies: bool) -> &'static [RuleId] {
-        let Some(id) = mapped.blocked.of.as_ref().map(|view| view.of).filter(|_| mapped.blocked.operand.output) else { return &[] };
+        let Some(id) = mapped.blocked.of.as_ref().map(|view| view.of).filter(|_| mapped.blocked.operand.output) else {
+            return &[];
+        };
         let array = &self.program[id];
         let starts_blank = array.output && array.alias.is_none() && matches!(array.contents, Contents::Garbage);
         if !array.kept {
@@ -103,14 +116,17 @@ impl Context<'_> {
         let [offsets, grid] = [&pipeline.offsets, &pipeline.grid].map(|each| terms.resolve_all(each.iter().copied()));
         let uneven = terms.variables(grid.into_iter().chain(place.bounds()).chain(place.conditions.iter().copied()));
         let cores = terms.variables(offsets).into_iter();
-        let cores = cores.map(|core| self.record.axes.iter().copied().find(|axis| axis.0 == core && !uneven.contains(&core)));
+        let cores =
+            cores.map(|core| self.record.axes.iter().copied().find(|axis| axis.0 == core && !uneven.contains(&core)));
         cores.collect::<Option<_>>().unwrap_or_default()
     }
 
     /// Declares the variables from outside, and returns whether that took any assumption.
     fn capture(&mut self, axes: &[(Var, Term)], pipeline: &Pipeline, place: &Placement) -> bool {
         let mut facts = place.conditions.iter().copied().collect_vec();
-        for (var, bounds) in axes.iter().map(|&(axis, size)| (axis, Some([ZERO, size]))).chain(place.loops.iter().copied()) {
+        for (var, bounds) in
+            axes.iter().map(|&(axis, size)| (axis, Some([ZERO, size]))).chain(place.loops.iter().copied())
+        {
             let terms = &mut self.record.terms;
             let (name, own) = (self.names.fresh(&format!("outer_{}", terms[var].hint)), terms.var(var));
             let [min, max] = match bounds.map(|bounds| (bounds, bounds.map(|end| terms.value(end)))) {

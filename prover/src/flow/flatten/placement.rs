@@ -35,7 +35,8 @@ impl Placement {
                 own.counters.insert(counter);
                 // A loop that surely runs matters only to terms that use its counter.
                 let range = record.range(counter).map(|range| range.map(|end| record.terms.resolve(end)));
-                if !matches!(range.map(|range| range.map(|end| record.terms.value(end))), Some([Some(a), Some(b)]) if a < b) {
+                if !matches!(range.map(|range| range.map(|end| record.terms.value(end))), Some([Some(a), Some(b)]) if a < b)
+                {
                     own.declare(record, counter)?;
                 }
             }
@@ -70,7 +71,9 @@ impl Placement {
                 let bounds = [start, stop].map(|end| record.terms.resolve(end));
                 self.declare_all(record, &bounds)?;
                 // A spec evaluates bounds before `when`, and the kernel evaluates them only under its guards.
-                let (terms, is_risky) = (&mut record.terms, |terms: &crate::flow::terms::Terms| bounds.iter().any(|&end| terms.traits(end).may_fault));
+                let (terms, is_risky) = (&mut record.terms, |terms: &crate::flow::terms::Terms| {
+                    bounds.iter().any(|&end| terms.traits(end).may_fault)
+                });
                 let reached = if is_risky(terms) { terms.all(self.conditions.iter().copied()) } else { TRUE };
                 self.push(var, Some(bounds.map(|end| terms.choose(reached, end, ZERO))))
             }

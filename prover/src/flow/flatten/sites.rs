@@ -20,9 +20,14 @@ impl Context<'_> {
         if !document.is_empty() || sites.iter().any(|site| !site.trivial) {
             sites.retain(|site| !site.trivial);
         }
-        let may_be_ordered = self.record.wait.clone().map(|wait| self.record.maybe(format!("{wait} may put the programs' stores in order"), Time::LAST));
+        let may_be_ordered = self
+            .record
+            .wait
+            .clone()
+            .map(|wait| self.record.maybe(format!("{wait} may put the programs' stores in order"), Time::LAST));
         for mut site in sites {
-            let name = site.origin.as_ref().map_or(site.name.clone(), |origin| format!("{}:{}", site.name, origin.line));
+            let name =
+                site.origin.as_ref().map_or(site.name.clone(), |origin| format!("{}:{}", site.name, origin.line));
             let writes = site.writes.filter(|id| comparable.contains(id));
             site.scope.extend(may_be_ordered.filter(|_| writes.is_some()).map(Frame::Guard));
             let (section, bounds) = match site.section {
@@ -42,7 +47,12 @@ impl Context<'_> {
                 }
                 (Err(why), _) => {
                     for rule in [bounds].into_iter().chain(writes.map(|_| RuleId::ParallelRace)) {
-                        self.unchecked(&name, rule, format!("gridproof cannot check this: {why}"), site.origin.as_ref());
+                        self.unchecked(
+                            &name,
+                            rule,
+                            format!("gridproof cannot check this: {why}"),
+                            site.origin.as_ref(),
+                        );
                     }
                 }
             }
@@ -50,7 +60,13 @@ impl Context<'_> {
     }
 
     pub(super) fn unchecked(&mut self, name: &str, rule: RuleId, text: String, origin: Option<&crate::spec::Origin>) {
-        self.record.notes.push(Note { name: name.to_owned(), rule, text, origin: origin.cloned(), kind: NoteKind::Unchecked });
+        self.record.notes.push(Note {
+            name: name.to_owned(),
+            rule,
+            text,
+            origin: origin.cloned(),
+            kind: NoteKind::Unchecked,
+        });
     }
 
     /// Stores with one name are taken to be to one array, and to the operand of that name.
@@ -65,7 +81,9 @@ impl Context<'_> {
 
     /// Stores are compared index by index, so all those to one array must see it under one shape.
     fn comparable(&mut self, sites: &[Site], compared: &FxHashSet<RefId>) -> FxHashSet<RefId> {
-        let stores = sites.iter().filter_map(|site| Some((site.writes.filter(|id| compared.contains(id))?, (&site.name, &site.shape))));
+        let stores = sites
+            .iter()
+            .filter_map(|site| Some((site.writes.filter(|id| compared.contains(id))?, (&site.name, &site.shape))));
         let (views, program) = (stores.unique().counts_by(|pair| pair.0), self.program);
         for id in self.record.shared.iter().copied().sorted().filter(|&id| program[id].kept).collect_vec() {
             let (label, stores) = (&program[id].label, &self.record.stores);
@@ -75,7 +93,12 @@ impl Context<'_> {
                 (through_an_alias, "is also stored to through the input that it aliases"),
             ];
             for (_, reason) in reasons.into_iter().filter(|pair| pair.0) {
-                self.unchecked(label, RuleId::ParallelRace, format!("`{label}` {reason}"), program.launch.label.origin.as_ref());
+                self.unchecked(
+                    label,
+                    RuleId::ParallelRace,
+                    format!("`{label}` {reason}"),
+                    program.launch.label.origin.as_ref(),
+                );
             }
         }
         views.into_iter().filter(|&(_, count)| count == 1).map(|pair| pair.0).collect()
@@ -94,7 +117,10 @@ impl Context<'_> {
             let mut given = bounds.iter().flatten().map(|&end| show.text(end).to_owned()).collect_vec();
             match self.record.terms.unknown(var) {
                 Some(unknown) => {
-                    given.push(format!("'{}'", unknown.reason.replace('\\', "/").replace(|c: char| c == '\'' || c.is_control(), "")));
+                    given.push(format!(
+                        "'{}'",
+                        unknown.reason.replace('\\', "/").replace(|c: char| c == '\'' || c.is_control(), "")
+                    ));
                     format!("{} in unknown({})", names[&var], given.join(", "))
                 }
                 None => format!("{} in range({})", names[&var], given[usize::from(given[0] == "0")..].join(", ")),
@@ -117,7 +143,11 @@ impl Context<'_> {
     }
 
     /// Also names `own`, the variables that belong to one site.
-    pub(super) fn printer(&mut self, roots: &[Term], own: impl Iterator<Item = Var>) -> (Printer, FxHashMap<Var, String>) {
+    pub(super) fn printer(
+        &mut self,
+        roots: &[Term],
+        own: impl Iterator<Item = Var>,
+    ) -> (Printer, FxHashMap<Var, String>) {
         let (terms, mut counts) = (&self.record.terms, FxHashMap::<&str, usize>::default());
         let names = own.map(|var| {
             let count = counts.entry(&terms[var].hint).and_modify(|count| *count += 1).or_default();
@@ -129,7 +159,8 @@ impl Context<'_> {
             crate::flow::terms::Leaf::Var(var) if names.contains_key(&var) => names[&var].clone(),
             _ => shared.borrow().of(leaf),
         };
-        let printer = Printer::new(terms, roots, &mut name, || shared.borrow_mut().local(None, lets.next().unwrap_or_default()));
+        let printer =
+            Printer::new(terms, roots, &mut name, || shared.borrow_mut().local(None, lets.next().unwrap_or_default()));
         (printer, names)
     }
 }
@@ -139,7 +170,10 @@ fn resolved(terms: &mut Terms, chain: &[Vec<Item>], shape: &[Term]) -> Vec<Vec<O
     let mut extents = shape.to_vec();
     let chain = chain.iter().map(|indexer| {
         let items = indexer.iter().map(|item| item.map(|term| terms.resolve(term))).collect_vec();
-        let sizes = items.iter().filter_map(|item| if let Item::Slice { size, .. } = item { Some(*size) } else { None }).collect();
+        let sizes = items
+            .iter()
+            .filter_map(|item| if let Item::Slice { size, .. } = item { Some(*size) } else { None })
+            .collect();
         let axes = items.into_iter().zip(std::mem::replace(&mut extents, sizes));
         axes.map(|(item, extent)| (item != Item::whole(extent)).then(|| as_traced(terms, item, extent))).collect()
     });
@@ -173,5 +207,9 @@ fn chain_text(chain: &[Vec<Option<Item>>], show: &Printer) -> String {
         Some(Item::Slice { start, size, stride: 1 }) => format!("ds({}, {})", show.text(start), show.text(size)),
         Some(Item::Slice { start, size, stride }) => format!("ds({}, {}, {stride})", show.text(start), show.text(size)),
     };
-    chain.iter().filter(|indexer| !indexer.is_empty()).map(|indexer| format!("[{}]", indexer.iter().map(item_text).join(", "))).collect()
+    chain
+        .iter()
+        .filter(|indexer| !indexer.is_empty())
+        .map(|indexer| format!("[{}]", indexer.iter().map(item_text).join(", ")))
+        .collect()
 }

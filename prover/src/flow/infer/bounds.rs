@@ -117,7 +117,8 @@ fn guess(record: &mut Record, state: usize, divisors: &IndexSet<usize>, extents:
     let terms = &mut record.terms;
     let initial = terms.resolve_all(record.states[state].initial).into_iter().map(|it| terms.total(it)).collect_vec();
     let (value, done) = (terms.var(record.value), terms.var(record.iterations));
-    let least = [ZERO, terms.int(-1)].into_iter().chain((!divisors.is_disjoint(&flow)).then_some(ONE)).chain(initial.clone());
+    let least =
+        [ZERO, terms.int(-1)].into_iter().chain((!divisors.is_disjoint(&flow)).then_some(ONE)).chain(initial.clone());
     let mut facts = least.map(|least| terms.le(least, value)).collect_vec();
     for limit in limits {
         let limit = terms.total(limit);

@@ -27,14 +27,19 @@ pub fn evident_form(record: &mut Record, carry: &Carry) -> Form {
 
 /// Forms for each carry. Pipelines count through their grids as an odometer does, with one carry for each digit.
 pub fn cycles(record: &mut Record, carries: &[Carry], of: LoopId) -> Vec<Vec<Term>> {
-    let is_open = |carry: &&Carry| record.terms.definition(carry.stand_in).is_none() && !record.terms[carry.stand_in].boolean;
+    let is_open =
+        |carry: &&Carry| record.terms.definition(carry.stand_in).is_none() && !record.terms[carry.stand_in].boolean;
     let open = carries.iter().filter(is_open).collect_vec();
     if record.loops[of.0].counter.is_none() || open.len() > MOST_DIGITS {
         return vec![vec![]; carries.len()];
     }
     let digits = open.into_iter().map(|carry| {
         let update = record.terms.resolve(carry.update);
-        Digit { carry, period: period(&mut record.terms, carry.stand_in, update), uses: record.terms.variables([update]) }
+        Digit {
+            carry,
+            period: period(&mut record.terms, carry.stand_in, update),
+            uses: record.terms.variables([update]),
+        }
     });
     let digits = digits.collect_vec();
     let forms = carries.iter().map(|carry| {
@@ -55,7 +60,8 @@ fn digit_forms(record: &mut Record, own: &Digit, digits: &[Digit], of: LoopId) -
     if own.uses.iter().any(|&var| terms.unknown(var).is_some() && terms[var].time.tick >= began) {
         return None;
     }
-    let is_lower = |other: &&Digit| other.carry.stand_in != own.carry.stand_in && own.uses.contains(&other.carry.stand_in);
+    let is_lower =
+        |other: &&Digit| other.carry.stand_in != own.carry.stand_in && own.uses.contains(&other.carry.stand_in);
     let (mut start, mut stride) = (ZERO, 1);
     for lower in digits.iter().filter(is_lower).sorted_by_key(|lower| lower.uses.len()) {
         let worth = terms.with(Binary::Mul, lower.carry.initial, stride);
@@ -74,9 +80,8 @@ fn period(terms: &mut Terms, stand_in: Var, update: Term) -> i32 {
     let own = terms.var(stand_in);
     let found = terms.parts([update]).into_iter().find_map(|part| {
         let (op, moving, limit) = match terms[part] {
-            Node::Binary(op @ (Eq | Ne | Lt | TruncRem | FloorMod), moving, limit) | Node::Binary(op @ Le, limit, moving) => {
-                (op, moving, terms.value(limit).filter(|&limit| limit > 0)?)
-            }
+            Node::Binary(op @ (Eq | Ne | Lt | TruncRem | FloorMod), moving, limit)
+            | Node::Binary(op @ Le, limit, moving) => (op, moving, terms.value(limit).filter(|&limit| limit > 0)?),
             _ => return None,
         };
         let is_tested_before_the_step = moving == own && !op.divides();

@@ -51,7 +51,11 @@ impl Terms {
         match (op, self[a].clone(), self.value(b)) {
             (Eq | Ne, Node::Unary(INT32, test), Some(0 | 1)) => self.binary(op, test, b),
             (Eq | Ne, _, Some(n @ (0 | 1))) if self.is_boolean(a) => {
-                if (op == Eq) == (n == 1) { a } else { self.not(a) }
+                if (op == Eq) == (n == 1) {
+                    a
+                } else {
+                    self.not(a)
+                }
             }
             (Add | Sub, _, Some(0)) | (Mul | FloorDiv | TruncDiv, _, Some(1)) => self.number(a),
             (Add, Node::Int(0), _) | (Mul, Node::Int(1), _) => b,
@@ -130,7 +134,8 @@ impl Terms {
             test if then == otherwise && !self.traits(test).may_fault => then,
             test if (then, otherwise) == (TRUE, FALSE) => test,
             test => {
-                let (then, otherwise) = (if then == test { TRUE } else { then }, if otherwise == test { FALSE } else { otherwise });
+                let (then, otherwise) =
+                    (if then == test { TRUE } else { then }, if otherwise == test { FALSE } else { otherwise });
                 self.intern(Node::Select { test, then, otherwise, lazy: true })
             }
         }

@@ -37,7 +37,12 @@ pub enum Node {
     Not(Term),
     Unary(Unary, Term),
     Binary(Binary, Term, Term),
-    Select { test: Term, then: Term, otherwise: Term, lazy: bool },
+    Select {
+        test: Term,
+        then: Term,
+        otherwise: Term,
+        lazy: bool,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -104,13 +109,14 @@ impl Terms {
 
     fn traits_of(&self, node: &Node) -> Traits {
         use Binary::*;
-        let mut traits = node.operands().into_iter().map(|operand| self.traits(operand)).fold(Traits::default(), |a, b| Traits {
-            boolean: false,
-            has_variables: a.has_variables || b.has_variables,
-            may_be_undefined: a.may_be_undefined || b.may_be_undefined,
-            may_fault: a.may_fault || b.may_fault,
-            depth: a.depth.max(b.depth + 1),
-        });
+        let mut traits =
+            node.operands().into_iter().map(|operand| self.traits(operand)).fold(Traits::default(), |a, b| Traits {
+                boolean: false,
+                has_variables: a.has_variables || b.has_variables,
+                may_be_undefined: a.may_be_undefined || b.may_be_undefined,
+                may_fault: a.may_fault || b.may_fault,
+                depth: a.depth.max(b.depth + 1),
+            });
         match *node {
             Node::Bool(_) | Node::Not(_) | Node::Binary(Lt | Le | Eq | Ne, ..) => traits.boolean = true,
             Node::Var(var) => (traits.has_variables, traits.boolean) = (true, self[var].boolean),

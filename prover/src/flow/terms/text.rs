@@ -36,7 +36,12 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(terms: &Terms, roots: &[Term], name: &mut dyn FnMut(Leaf) -> String, mut let_name: impl FnMut() -> String) -> Self {
+    pub fn new(
+        terms: &Terms,
+        roots: &[Term],
+        name: &mut dyn FnMut(Leaf) -> String,
+        mut let_name: impl FnMut() -> String,
+    ) -> Self {
         let order = terms.parts_where(roots.iter().copied(), |term| !matches!(terms[term], Node::Exact(_)));
         let mut uses: FxHashMap<Term, usize> = FxHashMap::default();
         let inner: Vec<Term> = order.iter().flat_map(|&term| terms[term].operands()).collect();
@@ -73,7 +78,8 @@ impl Terms {
         self.parts([root]).into_iter().all(|term| {
             let count = 1 + self[term].operands().iter().map(|operand| nodes[operand]).sum::<u64>();
             nodes.insert(term, count);
-            let int32_only = matches!(self[term], Node::Binary(UnsignedDiv | UnsignedRem | LogicalShr | MultipleOf, ..));
+            let int32_only =
+                matches!(self[term], Node::Binary(UnsignedDiv | UnsignedRem | LogicalShr | MultipleOf, ..));
             // A size refuses a division by a constant zero.
             let refused = matches!(self[term], Node::Binary(op, _, b) if op.divides() && self.value(b) == Some(0));
             !int32_only && !refused && (count <= MOST_NODES_IN_A_SIZE || matches!(self[root], Node::Exact(_)))
@@ -131,9 +137,13 @@ impl Terms {
             Node::Unary(Unary::Neg, _) => (format!("-{}", within(0, ATOM)), SIGN),
             Node::Unary(Unary::Invert, _) => (format!("~{}", within(0, ATOM)), SIGN),
             Node::Unary(Unary::Abs, _) => call("abs"),
-            Node::Unary(Unary::Cast { bits, signed }, _) => call(&format!("{}int{bits}", if signed { "" } else { "u" })),
+            Node::Unary(Unary::Cast { bits, signed }, _) => {
+                call(&format!("{}int{bits}", if signed { "" } else { "u" }))
+            }
             // It was not folded because it is a fault, and a spec would refuse it between literals.
-            Node::Binary(_, a, b) if self.value(a).is_some() && self.value(b).is_some() && operands[0].0.parse::<i64>().is_ok() => {
+            Node::Binary(_, a, b)
+                if self.value(a).is_some() && self.value(b).is_some() && operands[0].0.parse::<i64>().is_ok() =>
+            {
                 self.format(term, &[(format!("traced({})", operands[0].0), ATOM), operands[1].clone()], name)
             }
             Node::Binary(op, ..) => match spelling(op) {

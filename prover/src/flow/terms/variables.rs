@@ -34,12 +34,16 @@ pub struct Variable {
 
 #[derive(Clone)]
 pub enum Kind {
-    Axis(usize),
-    Cluster(usize),
+    Axis,
+    Cluster,
     /// It gets a definition once more of the body has been read.
     StandIn,
     /// It really takes each value of `range(start, stop)`: a lane, a thread, or the counter of this loop.
-    Ranged { start: Term, stop: Term, of: Option<LoopId> },
+    Ranged {
+        start: Term,
+        stop: Term,
+        of: Option<LoopId>,
+    },
     Unknown(Unknown),
 }
 
@@ -95,7 +99,8 @@ impl Terms {
     /// Oldest first. Definitions are not entered.
     pub fn variables(&self, roots: impl IntoIterator<Item = Term>) -> Vec<Var> {
         let parts = self.parts_where(roots, |term| self.traits(term).has_variables).into_iter();
-        let mut found: Vec<Var> = parts.filter_map(|term| if let Node::Var(var) = self[term] { Some(var) } else { None }).collect();
+        let mut found: Vec<Var> =
+            parts.filter_map(|term| if let Node::Var(var) = self[term] { Some(var) } else { None }).collect();
         found.sort_unstable();
         found
     }

@@ -22,7 +22,15 @@ pub struct Touch {
 
 impl Default for Touch {
     fn default() -> Self {
-        Touch { section: Section::Accesses, mask: None, stores: false, partly: false, remote: false, keys: Keys::new(), smem_shape: None }
+        Touch {
+            section: Section::Accesses,
+            mask: None,
+            stores: false,
+            partly: false,
+            remote: false,
+            keys: Keys::new(),
+            smem_shape: None,
+        }
     }
 }
 
@@ -56,16 +64,20 @@ impl Walk<'_> {
         match self.sites(view, &how) {
             Some(sites) => {
                 if how.section == Section::Copies && target == Target::MosaicGpu && sites.len() > 1 {
-                    unchecked.push((RuleId::TmaStride, "the strides of a view that is indexed, reshaped and indexed again"));
+                    unchecked
+                        .push((RuleId::TmaStride, "the strides of a view that is indexed, reshaped and indexed again"));
                 }
                 if is_compared && sites.len() > 1 {
-                    unchecked.push((RuleId::ParallelRace, "a store to a view that is indexed, reshaped and indexed again"));
+                    unchecked
+                        .push((RuleId::ParallelRace, "a store to a view that is indexed, reshaped and indexed again"));
                 }
                 self.record.sites.extend(sites);
             }
             None => {
                 let rules = [RuleId::RefBounds].into_iter().chain(is_compared.then_some(RuleId::ParallelRace));
-                unchecked.extend(rules.map(|rule| (rule, "a mask or an index array on a view that changes the element type")));
+                unchecked.extend(
+                    rules.map(|rule| (rule, "a mask or an index array on a view that changes the element type")),
+                );
             }
         }
         for (rule, what) in unchecked {
@@ -78,12 +90,14 @@ impl Walk<'_> {
         let (label, shared) = (&self.program[view.of].label, self.record.shared.contains(&view.of));
         // Triton does not clip a block to its array, so an access must fit both.
         let window = self.windows.get(&view.of).filter(|_| self.program.launch.target == Target::Triton);
-        let turns: Vec<Turn> = window.and_then(|it| it.turn.clone()).into_iter().chain(view.turns.iter().cloned()).collect();
+        let turns: Vec<Turn> =
+            window.and_then(|it| it.turn.clone()).into_iter().chain(view.turns.iter().cloned()).collect();
         let shape = turns.first().map_or(&view.shape, |turn| &turn.before).clone();
         let stretches = stretches(&turns, label, shape, self.program[view.of].dtype);
 
         let by_lane = how.mask.is_some() || turns.iter().any(Turn::gathers);
-        let indexed: Vec<&Stretch> = stretches.iter().filter(|it| !turns[it.turns.clone()].iter().all(Turn::is_whole)).collect();
+        let indexed: Vec<&Stretch> =
+            stretches.iter().filter(|it| !turns[it.turns.clone()].iter().all(Turn::is_whole)).collect();
         let whole = if how.section == Section::Accesses && !by_lane { stretches.first() } else { stretches.last() }?;
         let (&main, earlier) = indexed.split_last().unwrap_or((&whole, &[]));
         let mut sites = Vec::new();
@@ -97,7 +111,11 @@ impl Walk<'_> {
             sites.push(site);
         }
 
-        let mut site = Site { keys: how.keys.clone(), smem_shape: how.smem_shape.clone(), ..self.site(view, main, &turns, how.section) };
+        let mut site = Site {
+            keys: how.keys.clone(),
+            smem_shape: how.smem_shape.clone(),
+            ..self.site(view, main, &turns, how.section)
+        };
         site.trivial = indexed.is_empty() && how.section == Section::Accesses && how.keys.is_empty();
         if how.partly {
             let reason = format!("gridproof does not follow which part of this view of `{label}` is used");
@@ -120,7 +138,10 @@ impl Walk<'_> {
 
     fn site(&self, view: &Seen, stretch: &Stretch, turns: &[Turn], section: Section) -> Site {
         let plain = |pick: &Pick| if let Pick::Plain(item) = pick { Some(*item) } else { None };
-        let chain = turns[stretch.turns.clone()].iter().filter_map(Turn::picks).map(|picks| picks.iter().filter_map(plain).collect());
+        let chain = turns[stretch.turns.clone()]
+            .iter()
+            .filter_map(Turn::picks)
+            .map(|picks| picks.iter().filter_map(plain).collect());
         Site {
             section,
             shape: stretch.shape.clone(),
@@ -133,7 +154,14 @@ impl Walk<'_> {
     }
 
     /// Replaces the end of the chain by the index of one element, under its mask.
-    fn spell_out_lanes(&mut self, site: &mut Site, view: &Seen, turns: &[Turn], main: &Stretch, mask: Option<Value>) -> Option<()> {
+    fn spell_out_lanes(
+        &mut self,
+        site: &mut Site,
+        view: &Seen,
+        turns: &[Turn],
+        main: &Stretch,
+        mask: Option<Value>,
+    ) -> Option<()> {
         let lanes = self.lanes(&view.shape);
         let first_gather = main.turns.clone().find(|&at| turns[at].gathers());
         let kept = first_gather.unwrap_or(main.turns.end);

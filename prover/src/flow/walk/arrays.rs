@@ -30,8 +30,16 @@ pub enum Made<'p> {
     Integers(Closure<'p>),
     Moved(Value, Closure<'p>),
     /// A `lazy` one merges the arms of an `if`.
-    Chosen { mask: Value, then: Value, otherwise: Value, lazy: bool },
-    Loaded { from: ContentsId, view: Seen },
+    Chosen {
+        mask: Value,
+        then: Value,
+        otherwise: Value,
+        lazy: bool,
+    },
+    Loaded {
+        from: ContentsId,
+        view: Seen,
+    },
     Unknown(Unknown, Vec<Dependency<'p>>),
 }
 
@@ -86,8 +94,12 @@ impl<'p> Walk<'p> {
     pub(super) fn merge(&mut self, test: Term, then: Value, otherwise: Value) -> Value {
         match (then, otherwise) {
             _ if then == otherwise => then,
-            (Value::Scalar(then), Value::Scalar(otherwise)) => Value::Scalar(self.record.terms.choose(test, then, otherwise)),
-            _ => self.array(self.shape_of(then), Made::Chosen { mask: Value::Scalar(test), then, otherwise, lazy: true }),
+            (Value::Scalar(then), Value::Scalar(otherwise)) => {
+                Value::Scalar(self.record.terms.choose(test, then, otherwise))
+            }
+            _ => {
+                self.array(self.shape_of(then), Made::Chosen { mask: Value::Scalar(test), then, otherwise, lazy: true })
+            }
         }
     }
 
@@ -99,7 +111,8 @@ impl<'p> Walk<'p> {
     pub(super) fn call(&mut self, closure: &Closure<'p>, index: &[Term]) -> Vec<Term> {
         let lanes = closure.function.lanes.iter().zip(index).map(|(&lane, &at)| (lane, Some(Value::Scalar(at))));
         let bound: Vec<_> = closure.captured.iter().copied().chain(lanes).collect();
-        let before: Vec<_> = bound.iter().map(|&(local, value)| (local, std::mem::replace(&mut self.locals[local.0], value))).collect();
+        let before: Vec<_> =
+            bound.iter().map(|&(local, value)| (local, std::mem::replace(&mut self.locals[local.0], value))).collect();
         let results = self.terms(&closure.function.results);
         before.into_iter().rev().for_each(|(local, value)| self.locals[local.0] = value);
         results
@@ -126,8 +139,12 @@ impl<'p> Walk<'p> {
     /// When a value comes about that depends on `index` and on what was there at `time`.
     pub(super) fn time_of(&mut self, time: Time, index: &[Term]) -> Time {
         let terms = &self.record.terms;
-        let times: Vec<Time> = terms.variables(index.iter().copied()).into_iter().map(|var| terms[var].time).chain([time]).collect();
-        Time { tick: times.iter().map(|it| it.tick).max().unwrap_or(0), inside: times.iter().filter_map(|it| it.inside).max() }
+        let times: Vec<Time> =
+            terms.variables(index.iter().copied()).into_iter().map(|var| terms[var].time).chain([time]).collect();
+        Time {
+            tick: times.iter().map(|it| it.tick).max().unwrap_or(0),
+            inside: times.iter().filter_map(|it| it.inside).max(),
+        }
     }
 
     pub(super) fn element(&mut self, value: Value, index: &[Term]) -> Term {
@@ -161,7 +178,9 @@ impl<'p> Walk<'p> {
                 if *lazy { terms.choose(mask, then, otherwise) } else { terms.either_arm(mask, then, otherwise) }
             }
             Made::Loaded { from, view } => {
-                let place = self.back_through(&view.turns, index).expect("it was loaded through a view that keeps its elements");
+                let place = self
+                    .back_through(&view.turns, index)
+                    .expect("it was loaded through a view that keeps its elements");
                 self.load(*from, &place)
             }
             Made::Unknown(unknown, _) => {

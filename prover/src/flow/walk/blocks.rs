@@ -24,8 +24,10 @@ impl<'p> Walk<'p> {
     pub(super) fn launch_operands(&mut self) {
         let program = self.program;
         // A map may run ahead of the body, so it can rely only on refs that never change.
-        for id in (0..program.refs.len()).map(RefId).filter(|id| self.sharing.stores[id.0] == 0) {
-            self.bear(id);
+        for id in (0..program.refs.len()).map(RefId) {
+            if self.sharing.stores[id.0] == 0 {
+                self.bear(id);
+            }
         }
         for blocked in &program.operands {
             let extents: Vec<Expr> = blocked.operand.dims.iter().map(|dim| dim.extent).collect();
@@ -38,7 +40,10 @@ impl<'p> Walk<'p> {
         }
         let is_shared = |id: &RefId| {
             let is_placed = self.windows.get(id).is_none_or(|window| window.turn.is_some());
-            program.launch.target != Target::Tpu && program[*id].owner == Owner::Device && program[*id].holds_data() && is_placed
+            program.launch.target != Target::Tpu
+                && program[*id].owner == Owner::Device
+                && program[*id].holds_data()
+                && is_placed
         };
         self.record.shared = (0..program.refs.len()).map(RefId).filter(is_shared).collect();
     }
@@ -50,13 +55,16 @@ impl<'p> Walk<'p> {
         }
         let done = &mut FxHashMap::default();
         let items = blocked.operand.dims.iter().map(|dim| match dim.block {
-            Block::Bounded { length, .. } => Item::Slice { start: self.convert(dim.index, done), size: self.convert(length, done), stride: 1 },
+            Block::Bounded { length, .. } => {
+                Item::Slice { start: self.convert(dim.index, done), size: self.convert(length, done), stride: 1 }
+            }
             _ => Item::At(self.convert(dim.index, done)),
         });
         let items: Vec<Item> = items.collect();
         let results = self.record.terms.resolve_all(items.iter().flat_map(|item| item.terms()));
         let terms = &self.record.terms;
-        let varying = terms.variables(results.iter().copied()).into_iter().filter(|&var| terms[var].time.tick >= first_varying);
+        let varying =
+            terms.variables(results.iter().copied()).into_iter().filter(|&var| terms[var].time.tick >= first_varying);
         let unfollowed = varying.filter_map(|var| terms.unknown(var)).map(|unknown| unknown.reason.clone()).next();
         self.check_reads(blocked, if unfollowed.is_none() { &results } else { &[] }, done);
         Mapped { blocked, shape, results: unfollowed.map_or(Ok(items), Err) }
@@ -64,11 +72,12 @@ impl<'p> Walk<'p> {
 
     pub(super) fn read_in_a_map(&mut self, id: RefId, place: &[Term]) -> Term {
         let label = &self.program[id].label;
-        let contents = if self.changing_under_maps.contains(&id) || (self.statement.is_none() && self.sharing.stores[id.0] > 0) {
-            self.forgotten(id, format!("an index map reads `{label}`, which the kernel writes"))
-        } else {
-            self.holds_now(id)
-        };
+        let contents =
+            if self.changing_under_maps.contains(&id) || (self.statement.is_none() && self.sharing.stores[id.0] > 0) {
+                self.forgotten(id, format!("an index map reads `{label}`, which the kernel writes"))
+            } else {
+                self.holds_now(id)
+            };
         self.load(contents, place)
     }
 
@@ -79,14 +88,20 @@ impl<'p> Walk<'p> {
         let is_eager = parts.iter().all(|&part| !matches!(terms[part], Node::Select { lazy: true, .. }));
         let implied: FxHashSet<Term> = parts.into_iter().filter(|_| is_eager).collect();
         let roots = blocked.operand.map().into_iter().chain(blocked.operand.unused.iter().copied());
-        let (mut pending, mut seen): (Vec<(Expr, Vec<Frame>)>, _) = (roots.rev().map(|root| (root, vec![])).collect(), FxHashSet::default());
+        let (mut pending, mut seen): (Vec<(Expr, Vec<Frame>)>, _) =
+            (roots.rev().map(|root| (root, vec![])).collect(), FxHashSet::default());
         while let Some((expr, guards)) = pending.pop() {
             let uses = program.graph[expr].uses;
             if !(uses.traced || uses.tables) || !seen.insert((expr, guards.clone())) {
                 continue;
             } else if seen.len() > 1 << 16 {
                 let reason = "the index map has too many paths to follow its reads".to_owned();
-                return self.note(&blocked.operand.label.name, crate::spec::RuleId::RefBounds, reason, crate::spec::NoteKind::Unchecked);
+                return self.note(
+                    &blocked.operand.label.name,
+                    crate::spec::RuleId::RefBounds,
+                    reason,
+                    crate::spec::NoteKind::Unchecked,
+                );
             }
             let (name, shape, index, of) = match &program.graph[expr].op {
                 &Op::Select { test, then, otherwise, lazy: true } => {
@@ -96,7 +111,9 @@ impl<'p> Walk<'p> {
                     pending.push((test, guards));
                     continue;
                 }
-                Op::Read(id, index) => (&program.launch.tables[id.0].name, &program.launch.tables[id.0].shape, index, None),
+                Op::Read(id, index) => {
+                    (&program.launch.tables[id.0].name, &program.launch.tables[id.0].shape, index, None)
+                }
                 Op::Local(local, index) if program.locals[local.0].of_ref.is_some() => {
                     let id = program.locals[local.0].of_ref.unwrap_or(blocked.block);
                     (&program[id].label, &program[id].shape, index, Some(id))
@@ -114,7 +131,10 @@ impl<'p> Walk<'p> {
                 _ => false,
             };
             if !(index.is_empty() || is_the_same_read && implied.contains(&value)) {
-                let (name, scope) = (format!("{name} in the map of {}", blocked.operand.label.name), [self.scope.clone(), guards].concat());
+                let (name, scope) = (
+                    format!("{name} in the map of {}", blocked.operand.label.name),
+                    [self.scope.clone(), guards].concat(),
+                );
                 self.record.sites.push(Site {
                     shape,
                     chain: vec![index.into_iter().map(Item::At).collect()],
@@ -128,7 +148,9 @@ impl<'p> Walk<'p> {
 
     fn window(&mut self, mapped: &Mapped) -> Option<Turn> {
         let (mut picks, mut after) = (Vec::new(), Vec::new());
-        for ((dim, item), &extent) in mapped.blocked.operand.dims.iter().zip(mapped.results.as_ref().ok()?).zip(&mapped.shape) {
+        for ((dim, item), &extent) in
+            mapped.blocked.operand.dims.iter().zip(mapped.results.as_ref().ok()?).zip(&mapped.shape)
+        {
             let Item::At(index) = *item else { return None };
             let graph = &self.program.graph;
             let (size, scale) = match dim.block {
@@ -138,7 +160,9 @@ impl<'p> Walk<'p> {
                 }
                 Block::Whole => (extent, extent),
                 Block::Blocked(size) => (self.term(size), self.term(size)),
-                Block::Element { size, low, high } if [low, high].map(|it| graph.constant(it)) == [Some(0); 2] => (self.term(size), ONE),
+                Block::Element { size, low, high } if [low, high].map(|it| graph.constant(it)) == [Some(0); 2] => {
+                    (self.term(size), ONE)
+                }
                 Block::Element { .. } | Block::Bounded { .. } => return None,
             };
             let start = if index == ZERO { ZERO } else { self.record.terms.mul(index, scale) };
@@ -160,7 +184,9 @@ impl<'p> Walk<'p> {
                 Block::Whole | Block::Squeezed => false,
                 Block::Blocked(size) => {
                     let (size, terms) = (self.term(size), &self.record.terms);
-                    size != extent && size != ONE && terms.value(extent).zip(terms.value(size)).is_none_or(|(n, size)| n % size != 0)
+                    size != extent
+                        && size != ONE
+                        && terms.value(extent).zip(terms.value(size)).is_none_or(|(n, size)| n % size != 0)
                 }
                 Block::Element { .. } | Block::Bounded { .. } => true,
             };
@@ -184,14 +210,29 @@ impl<'p> Walk<'p> {
         let changing = Statement::all(&pipeline.body).flat_map(|inner| written_by(self.program, inner));
         let changing: FxHashSet<RefId> = changing.map(|(id, _)| id).collect();
         let ranges = pipeline.counters.iter().zip(&grid);
-        let loops: Vec<_> = ranges.map(|(&counter, &size)| self.open_range(counter, [ZERO, size], &pipeline.body, &[])).collect();
+        let loops: Vec<_> =
+            ranges.map(|(&counter, &size)| self.open_range(counter, [ZERO, size], &pipeline.body, &[])).collect();
 
         self.changing_under_maps = changing;
-        let operands = pipeline.operands.iter().zip(shapes).map(|(blocked, shape)| self.map(blocked, shape, first_varying)).collect();
+        let operands = pipeline
+            .operands
+            .iter()
+            .zip(shapes)
+            .map(|(blocked, shape)| self.map(blocked, shape, first_varying))
+            .collect();
         self.changing_under_maps.clear();
         let (axes, parallel) = (loops.iter().map(|(open, _)| open.counter).collect(), pipeline.parallel.clone());
         let origin = self.origin();
-        self.record.pipelines.push(record::Pipeline { statement: statement.id, origin, scope, axes, grid, parallel, offsets, operands });
+        self.record.pipelines.push(record::Pipeline {
+            statement: statement.id,
+            origin,
+            scope,
+            axes,
+            grid,
+            parallel,
+            offsets,
+            operands,
+        });
 
         self.block(&pipeline.body)?;
         for (mut open, ending) in loops.into_iter().rev() {

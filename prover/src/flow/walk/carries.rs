@@ -9,8 +9,8 @@ use super::Walk;
 use super::memory::{ContentsId, Unsettled};
 use super::reach::Dependency;
 use crate::flow::record::{Carry, Iteration, Scope, State};
-use crate::flow::{certify, infer};
 use crate::flow::terms::{Kind, Known, LoopId, TRUE, Term, Time, Unknown, Var, ZERO};
+use crate::flow::{certify, infer};
 use crate::spec::program::RefId;
 
 pub struct Carrying {
@@ -86,9 +86,11 @@ impl Walk<'_> {
             Some(ending) => (ending.entered, own.outer.clone()),
             None => (self.record.terms.not(own.is_first), own.inner.clone()),
         };
-        let reason = format!("gridproof knows only bounds for what {} leaves in `{}`", own.place, self.program[of].label);
+        let reason =
+            format!("gridproof knows only bounds for what {} leaves in `{}`", own.place, self.program[of].label);
         let (time, exists) = (own.times[usize::from(after)], [self.record.guards(&scope), vec![is_later]].concat());
-        let unknown = Unknown { known: Some(Known { state, exists, iterations: ZERO }), ..self.any_element_of(of, reason) };
+        let unknown =
+            Unknown { known: Some(Known { state, exists, iterations: ZERO }), ..self.any_element_of(of, reason) };
         let time = self.time_of(time, place);
         let value = self.unknown("cell", unknown, time, vec![]);
         self.record.terms.choose(is_later, value, before)
@@ -186,7 +188,8 @@ impl Walk<'_> {
         let values = stages.into_iter().enumerate().map(|(stage, (hint, when, iterations, (scope, exists, count)))| {
             let source = [&inner[..], &[crate::flow::record::Frame::Guard(when)]].concat();
             let (initial, set_at) = (Some(carry.initial), set_at.map(|both| both[stage]));
-            let state = State { initial, forms: forms.clone(), set_at, ..State::new(by, source, carry.update, iterations) };
+            let state =
+                State { initial, forms: forms.clone(), set_at, ..State::new(by, source, carry.update, iterations) };
             self.record.states.push(state);
             let exists = [self.record.guards(scope), vec![exists]].concat();
             let known = Some(Known { state: self.record.states.len() - 1, exists, iterations: count });

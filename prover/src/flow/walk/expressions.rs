@@ -175,7 +175,11 @@ impl<'p> Walk<'p> {
         let fits = |value: i128| i32::try_from(value).is_ok();
         match graph[root].op {
             Op::Const(value) if fits(value) => done[&root],
-            Op::Param(id) if fits(self.program.launch.params[id.0].min) && fits(self.program.launch.params[id.0].max) => done[&root],
+            Op::Param(id)
+                if fits(self.program.launch.params[id.0].min) && fits(self.program.launch.params[id.0].max) =>
+            {
+                done[&root]
+            }
             _ => terms.intern(Node::Exact(done[&root])),
         }
     }

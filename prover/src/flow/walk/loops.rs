@@ -25,7 +25,13 @@ pub struct Open {
 
 impl<'p> Walk<'p> {
     /// A `while` loop has no `range` until its body has been read.
-    pub(super) fn open_loop(&mut self, hint: &str, range: Option<[Term; 2]>, body: &[&'p [Statement]], carries: &[LocalId]) -> Open {
+    pub(super) fn open_loop(
+        &mut self,
+        hint: &str,
+        range: Option<[Term; 2]>,
+        body: &[&'p [Statement]],
+        carries: &[LocalId],
+    ) -> Open {
         let (id, outer) = (LoopId(self.record.loops.len()), self.scope.clone());
         self.scope.push(Frame::Loop(id));
         self.loop_statements.extend(self.statement.map(|statement| (id, statement)));
@@ -57,8 +63,22 @@ impl<'p> Walk<'p> {
         open
     }
 
-    fn begin(&mut self, counter: Option<Var>, outer: Vec<Frame>, time: Time, iteration: Option<Iteration>, is_first: Term, place: String) {
-        self.record.loops.push(Loop { counter, guard: TRUE, began: time.tick, ended: usize::MAX, changes_program: false });
+    fn begin(
+        &mut self,
+        counter: Option<Var>,
+        outer: Vec<Frame>,
+        time: Time,
+        iteration: Option<Iteration>,
+        is_first: Term,
+        place: String,
+    ) {
+        self.record.loops.push(Loop {
+            counter,
+            guard: TRUE,
+            began: time.tick,
+            ended: usize::MAX,
+            changes_program: false,
+        });
         self.carrying.push(Carrying {
             outer,
             inner: self.scope.clone(),
@@ -126,13 +146,22 @@ impl<'p> Walk<'p> {
     }
 
     /// Opens a loop over `range(start, stop)`.
-    pub(super) fn open_range(&mut self, counter: LocalId, range: [Term; 2], body: &'p [Statement], carries: &[LocalId]) -> (Open, Ending) {
+    pub(super) fn open_range(
+        &mut self,
+        counter: LocalId,
+        range: [Term; 2],
+        body: &'p [Statement],
+        carries: &[LocalId],
+    ) -> (Open, Ending) {
         let open = self.open_loop(self.hint(counter), Some(range), &[body], carries);
         let (terms, [start, stop]) = (&mut self.record.terms, range);
         let now = terms.var(open.counter);
         let next = terms.offset(now, 1);
         self.locals[counter.0] = Some(Value::Scalar(now));
-        (open, Ending { entered: terms.lt(start, stop), continues: terms.lt(next, stop), trips: terms.sub(stop, start) })
+        (
+            open,
+            Ending { entered: terms.lt(start, stop), continues: terms.lt(next, stop), trips: terms.sub(stop, start) },
+        )
     }
 
     pub(super) fn for_loop(&mut self, each: &'p For) -> Result<()> {
@@ -157,7 +186,13 @@ impl<'p> Walk<'p> {
     }
 
     /// It is read as `head`, then `while test: body; head`.
-    pub(super) fn while_loop(&mut self, head: &'p [Statement], test: Expr, body: &'p [Statement], carries: &[LocalId]) -> Result<()> {
+    pub(super) fn while_loop(
+        &mut self,
+        head: &'p [Statement],
+        test: Expr,
+        body: &'p [Statement],
+        carries: &[LocalId],
+    ) -> Result<()> {
         self.block(head)?;
         let entered = self.condition(test);
         let defined: Vec<LocalId> = head.iter().flat_map(assigned_by).collect();
@@ -233,7 +268,9 @@ impl<'p> Walk<'p> {
     fn last_between_steps(&mut self, grid: LoopId, of: RefId) {
         let label = &self.program[of].label;
         let contents = match self.windows.get(&of) {
-            Some(window) if !window.is_whole => self.forgotten(of, format!("an earlier step may have stored to this block of `{label}`")),
+            Some(window) if !window.is_whole => {
+                self.forgotten(of, format!("an earlier step may have stored to this block of `{label}`"))
+            }
             Some(window) if !window.blocked.operand.output => {
                 // Whether a whole input is fetched again is the pipeline's choice.
                 let fetched = self.memory[&of];

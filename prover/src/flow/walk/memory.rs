@@ -25,11 +25,29 @@ pub enum Contents {
     /// What the ref starts with.
     Initial(RefId, Time),
     /// Each element is an unknown.
-    Unknown { of: RefId, reason: String, time: Time },
-    Stored { before: ContentsId, view: std::rc::Rc<Seen>, value: Value, mask: Option<Value>, add: bool },
-    Merged { test: Term, then: ContentsId, otherwise: ContentsId },
+    Unknown {
+        of: RefId,
+        reason: String,
+        time: Time,
+    },
+    Stored {
+        before: ContentsId,
+        view: std::rc::Rc<Seen>,
+        value: Value,
+        mask: Option<Value>,
+        add: bool,
+    },
+    Merged {
+        test: Term,
+        then: ContentsId,
+        otherwise: ContentsId,
+    },
     /// At the top of an iteration, or after the loop.
-    Carried { of: RefId, by: LoopId, after: bool },
+    Carried {
+        of: RefId,
+        by: LoopId,
+        after: bool,
+    },
 }
 
 /// A state that stands for every cell of a ref.
@@ -109,7 +127,8 @@ impl<'p> Walk<'p> {
             let from = self.holds_now(of);
             return self.array(shape, Made::Loaded { from, view });
         }
-        let reason = format!("gridproof does not follow what this view of `{}` holds{}", self.program[of].label, self.place());
+        let reason =
+            format!("gridproof does not follow what this view of `{}` holds{}", self.program[of].label, self.place());
         self.array(shape, Made::Unknown(Unknown { reason, ..Unknown::default() }, vec![Dependency::Stores(of)]))
     }
 
@@ -149,7 +168,8 @@ impl<'p> Walk<'p> {
             Contents::Unknown { of, reason, time } => self.unknown_element(of, reason, time, place),
             Contents::Carried { of, by, after } => self.carried_cell(of, by, after, place),
             Contents::Merged { test, then, otherwise } => {
-                let [then, otherwise] = [then, otherwise].map(|arm| self.load_within(arm, place, history.saturating_sub(1)));
+                let [then, otherwise] =
+                    [then, otherwise].map(|arm| self.load_within(arm, place, history.saturating_sub(1)));
                 self.record.terms.choose(test, then, otherwise)
             }
             Contents::Stored { before, view, value, mask, add } => {
@@ -178,18 +198,21 @@ impl<'p> Walk<'p> {
                 let flag = terms.truth(value);
                 terms.number(flag)
             }
-            Some(dtype) => terms.unary(Unary::Cast { bits: dtype.bits as u32, signed: dtype.name.starts_with('i') }, value),
+            Some(dtype) => {
+                terms.unary(Unary::Cast { bits: dtype.bits as u32, signed: dtype.name.starts_with('i') }, value)
+            }
             None => terms.number(value),
         }
     }
 
     pub(super) fn any_element_of(&self, id: RefId, reason: String) -> Unknown {
-        let range = self.program[id].dtype.filter(|_| self.program[id].holds_integers()).and_then(|dtype| match dtype.name {
-            "bool" => Some((0, 1)),
-            _ if dtype.bits >= 32 => None,
-            name if name.starts_with('u') => Some((0, (1 << dtype.bits) - 1)),
-            _ => Some((-(1 << (dtype.bits - 1)), (1 << (dtype.bits - 1)) - 1)),
-        });
+        let range =
+            self.program[id].dtype.filter(|_| self.program[id].holds_integers()).and_then(|dtype| match dtype.name {
+                "bool" => Some((0, 1)),
+                _ if dtype.bits >= 32 => None,
+                name if name.starts_with('u') => Some((0, (1 << dtype.bits) - 1)),
+                _ => Some((-(1 << (dtype.bits - 1)), (1 << (dtype.bits - 1)) - 1)),
+            });
         Unknown { reason, low: range.map(|range| range.0), high: range.map(|range| range.1), known: None }
     }
 
@@ -210,7 +233,9 @@ impl<'p> Walk<'p> {
             }
             (None, program::Contents::Zeros) => ZERO,
             (None, program::Contents::Integers(function)) => self.call(&self.closure(function), place)[0],
-            (None, program::Contents::Garbage | program::Contents::Given) => self.unknown_element(id, reason, time, place),
+            (None, program::Contents::Garbage | program::Contents::Given) => {
+                self.unknown_element(id, reason, time, place)
+            }
         }
     }
 

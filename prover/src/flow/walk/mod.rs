@@ -124,8 +124,8 @@ pub fn read(program: &Program) -> Result<Record<'_>> {
 impl<'p> Walk<'p> {
     fn launch(&mut self) -> Result<()> {
         let launch = &self.program.launch;
-        let grid = launch.grid.iter().enumerate().map(|(n, axis)| (axis, Kind::Axis(n), format!("i{n}")));
-        let cluster = launch.cluster.iter().enumerate().map(|(n, axis)| (axis, Kind::Cluster(n), format!("c{n}")));
+        let grid = launch.grid.iter().enumerate().map(|(n, axis)| (axis, Kind::Axis, format!("i{n}")));
+        let cluster = launch.cluster.iter().enumerate().map(|(n, axis)| (axis, Kind::Cluster, format!("c{n}")));
         for (axis, kind, default) in grid.chain(cluster) {
             let hint = axis.name.clone().filter(|name| name != "_").unwrap_or(default);
             let (time, size) = (self.now(), self.term(axis.size));
@@ -191,7 +191,10 @@ impl<'p> Walk<'p> {
         let test = self.condition(test);
         let refs = self.followed_stores(&arms);
         let state = |walk: &Self| -> (Vec<Option<Value>>, Vec<ContentsId>) {
-            (carries.iter().map(|local| walk.locals[local.0]).collect(), refs.iter().map(|id| walk.memory[id]).collect())
+            (
+                carries.iter().map(|local| walk.locals[local.0]).collect(),
+                refs.iter().map(|id| walk.memory[id]).collect(),
+            )
         };
         let (before, mut after) = (state(self), Vec::new());
         for (arm, guard) in arms.into_iter().zip([test, self.record.terms.not(test)]) {
@@ -222,7 +225,8 @@ impl<'p> Walk<'p> {
     /// A new moment.
     fn now(&mut self) -> Time {
         self.tick += 1;
-        let inside = self.scope.iter().rev().find_map(|frame| if let Frame::Loop(id) = frame { Some(*id) } else { None });
+        let inside =
+            self.scope.iter().rev().find_map(|frame| if let Frame::Loop(id) = frame { Some(*id) } else { None });
         Time { tick: self.tick, inside }
     }
 

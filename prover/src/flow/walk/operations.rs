@@ -14,7 +14,8 @@ use crate::spec::program::{Action, Copy, Layout, Memory, Overrun, RefId, RefKind
 use crate::spec::{Keys, NoteKind, RuleId, Target};
 
 fn keys<const N: usize>(pairs: [(&str, serde_json::Value); N]) -> Keys {
-    let given = pairs.into_iter().filter(|(_, value)| !value.is_null() && *value != json!(false) && *value != json!([]));
+    let given =
+        pairs.into_iter().filter(|(_, value)| !value.is_null() && *value != json!(false) && *value != json!([]));
     given.map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
@@ -87,8 +88,12 @@ impl<'p> Walk<'p> {
     fn write(&mut self, write: &Write) {
         let (view, mask) = (self.see(&write.view), write.mask.map(|mask| self.value(mask)));
         let atomic = write.mode == WriteMode::Atomic;
-        let to_an_accumulator = self.program[view.of].kind == RefKind::Accumulator && self.program.launch.target == Target::MosaicGpu;
-        let keys = keys([("atomic", (atomic && self.record.shared.contains(&view.of)).into()), ("accumulator", to_an_accumulator.into())]);
+        let to_an_accumulator =
+            self.program[view.of].kind == RefKind::Accumulator && self.program.launch.target == Target::MosaicGpu;
+        let keys = keys([
+            ("atomic", (atomic && self.record.shared.contains(&view.of)).into()),
+            ("accumulator", to_an_accumulator.into()),
+        ]);
         self.touch(&view, Touch { mask, stores: true, remote: write.view.remote.is_some(), keys, ..Touch::default() });
         if atomic {
             self.may_spin("atomic");
@@ -115,7 +120,8 @@ impl<'p> Walk<'p> {
             }
             Some(destination) if copy.tma && is_global(destination) && !is_global(&source) => {
                 self.touch(&source, Touch::default());
-                let keys = keys([("direction", "store".into()), ("reduction", copy.add.into()), ("atomic", copy.add.into())]);
+                let keys =
+                    keys([("direction", "store".into()), ("reduction", copy.add.into()), ("atomic", copy.add.into())]);
                 self.transfer(destination, Some((&source, layout(Some(&copy.source)))), Touch { keys, ..store });
             }
             Some(destination) if copy.tma && is_global(&source) && !is_global(destination) => {
@@ -139,7 +145,8 @@ impl<'p> Walk<'p> {
     }
 
     fn load_keys(&self, copy: &Copy) -> Keys {
-        let orders = |view: &View| matches!(self.program[view.of].kind, RefKind::Barrier { orders_tensor_core: true, .. });
+        let orders =
+            |view: &View| matches!(self.program[view.of].kind, RefKind::Barrier { orders_tensor_core: true, .. });
         let names = copy.collective.iter().map(|&axis| self.program.launch.cluster[axis].name.clone());
         let mode = match copy.overrun {
             Overrun::Zeros => None,
@@ -161,7 +168,8 @@ impl<'p> Walk<'p> {
             return self.opaque("gridproof does not follow a copy that gathers or scatters rows", false, &[global.of]);
         }
         if let Some((smem, Layout { tiling, swizzle })) = smem {
-            let tiling: Vec<i64> = tiling.iter().map(|&size| size as i64).filter(|_| tiling.len() <= global.shape.len()).collect();
+            let tiling: Vec<i64> =
+                tiling.iter().map(|&size| size as i64).filter(|_| tiling.len() <= global.shape.len()).collect();
             how.keys.extend(keys([("tiling", tiling.into()), ("swizzle", swizzle.map(|bytes| bytes as i64).into())]));
             let transposed = smem.turns.iter().chain(&global.turns).any(|turn| matches!(turn.how, How::Transpose(_)));
             let ends_in_an_index = global.turns.last().is_none_or(|turn| turn.picks().is_some());
@@ -174,7 +182,8 @@ impl<'p> Walk<'p> {
         let kind = if optional { NoteKind::Optional } else { NoteKind::Unchecked };
         for &id in refs {
             let own = &self.program[id];
-            let bounds = if matches!(own.kind, RefKind::Barrier { .. }) { RuleId::BarrierBounds } else { RuleId::RefBounds };
+            let bounds =
+                if matches!(own.kind, RefKind::Barrier { .. }) { RuleId::BarrierBounds } else { RuleId::RefBounds };
             let races = (self.record.shared.contains(&id) && own.kept).then_some(RuleId::ParallelRace);
             [bounds].into_iter().chain(races).for_each(|rule| self.note(&own.label, rule, reason.to_owned(), kind));
         }

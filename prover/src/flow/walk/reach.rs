@@ -18,7 +18,11 @@ use crate::spec::program::{RefId, Statement};
 pub enum Dependency<'p> {
     Term(Term),
     /// A value that stops being followed here.
-    Lost { scope: Scope, value: Value, statement: Option<&'p Statement> },
+    Lost {
+        scope: Scope,
+        value: Value,
+        statement: Option<&'p Statement>,
+    },
     /// Whatever an array of unknowns was made from.
     Array(ArrayId),
     /// Whatever is stored to a ref.
@@ -52,7 +56,8 @@ impl<'p> Walk<'p> {
         while !roots.is_empty() || !pending.is_empty() {
             self.settle_cells();
             let terms = &self.record.terms;
-            let parts = terms.parts_where(roots.drain(..), |term| terms.traits(term).has_variables && !seen.contains(&term));
+            let parts =
+                terms.parts_where(roots.drain(..), |term| terms.traits(term).has_variables && !seen.contains(&term));
             seen.extend(parts.iter().copied());
             for part in parts {
                 let Node::Var(var) = self.record.terms[part] else { continue };
@@ -63,14 +68,20 @@ impl<'p> Walk<'p> {
             while let Some(dependency) = pending.pop() {
                 match dependency {
                     Dependency::Term(term) => roots.push(term),
-                    Dependency::Lost { scope, value, statement } => roots.extend(self.check_lost(scope, value, statement)),
+                    Dependency::Lost { scope, value, statement } => {
+                        roots.extend(self.check_lost(scope, value, statement))
+                    }
                     Dependency::Array(id) if visited.insert(Visited::Array(id)) => {
                         if let Made::Unknown(_, from) = &*self.array_of(id).made {
                             pending.extend(from.iter().cloned());
                         }
                     }
-                    Dependency::Stores(id) if visited.insert(Visited::Stores(id)) => pending.extend(self.stored.remove(&id).unwrap_or_default()),
-                    Dependency::Carried(id) if visited.insert(Visited::Carried(id)) => pending.extend(self.handed_on.remove(&id).unwrap_or_default()),
+                    Dependency::Stores(id) if visited.insert(Visited::Stores(id)) => {
+                        pending.extend(self.stored.remove(&id).unwrap_or_default())
+                    }
+                    Dependency::Carried(id) if visited.insert(Visited::Carried(id)) => {
+                        pending.extend(self.handed_on.remove(&id).unwrap_or_default())
+                    }
                     _ => {}
                 }
             }
@@ -79,14 +90,19 @@ impl<'p> Walk<'p> {
     }
 
     fn made_from(&mut self, var: Var, visited: &mut FxHashSet<Visited>) -> Vec<Dependency<'p>> {
-        let mut terms: Vec<Term> = self.record.terms.definition(var).into_iter().chain(self.record.range(var).into_iter().flatten()).collect();
+        let mut terms: Vec<Term> =
+            self.record.terms.definition(var).into_iter().chain(self.record.range(var).into_iter().flatten()).collect();
         if let Some(claim) = self.narrow.remove(&var) {
             terms.extend(self.record.scope_terms(&claim.scope));
             self.record.narrow.push(claim);
         }
         let state = self.record.state_of(var).filter(|&state| visited.insert(Visited::State(state)));
         let state = state.map(|state| &self.record.states[state]);
-        let lost = state.map(|state| Dependency::Lost { scope: state.scope.clone(), value: Value::Scalar(state.value), statement: self.loop_statements.get(&state.of).copied() });
+        let lost = state.map(|state| Dependency::Lost {
+            scope: state.scope.clone(),
+            value: Value::Scalar(state.value),
+            statement: self.loop_statements.get(&state.of).copied(),
+        });
         let own = self.dependencies.remove(&var).unwrap_or_default();
         terms.into_iter().map(Dependency::Term).chain(lost).chain(own).collect()
     }
@@ -97,7 +113,8 @@ impl<'p> Walk<'p> {
         let (term, around) = (self.element(value, &lanes), self.record.scope_terms(&scope));
         let resolved = self.record.terms.resolve(term);
         if self.record.terms.traits(resolved).may_be_undefined {
-            let used = self.record.maybe("gridproof does not follow whether this result reaches an index".into(), Time::LAST);
+            let used =
+                self.record.maybe("gridproof does not follow whether this result reaches an index".into(), Time::LAST);
             let evaluated = self.record.terms.intern(Node::Binary(Binary::Eq, term, term));
             let scope = [scope, vec![Frame::Guard(used), Frame::Guard(evaluated)]].concat();
             let origin = statement.and_then(|statement| self.program.origin(statement)).cloned();

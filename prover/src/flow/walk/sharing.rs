@@ -24,7 +24,8 @@ pub fn written_by(program: &Program, statement: &Statement) -> Vec<(RefId, bool)
         Action::Opaque { refs, .. } => refs.iter().map(|&id| (id, false)).collect(),
         Action::Steal { answer, .. } => vec![(answer.of, false)],
         Action::Pipeline(pipeline) => {
-            let arrays = pipeline.operands.iter().filter(|blocked| may_store(program, blocked)).flat_map(|blocked| &blocked.of);
+            let arrays =
+                pipeline.operands.iter().filter(|blocked| may_store(program, blocked)).flat_map(|blocked| &blocked.of);
             let blocks = pipeline.operands.iter().map(|blocked| blocked.block);
             arrays.map(|view| view.of).chain(blocks).map(|id| (id, false)).collect()
         }
@@ -54,7 +55,8 @@ impl Sharing {
             }
         }
         // Format 1 does not say which input an output is aliased to, and a program need not.
-        let is_anonymous = |blocked: &crate::spec::program::Blocked| blocked.operand.aliased && program[blocked.block].alias.is_none();
+        let is_anonymous =
+            |blocked: &crate::spec::program::Blocked| blocked.operand.aliased && program[blocked.block].alias.is_none();
         let named = |id: RefId| program.refs.iter().any(|other| other.alias == Some(id));
         for output in program.operands.iter().filter(|blocked| is_anonymous(blocked) && !named(blocked.block)) {
             let inputs = program.operands.iter().filter(|input| input.operand.dtype == output.operand.dtype);

@@ -26,10 +26,16 @@ pub struct Turn {
 #[derive(Clone)]
 pub enum How {
     /// `gathered` are the axes of the result that its arrays make.
-    Index { picks: Vec<Pick>, gathered: std::ops::Range<usize> },
+    Index {
+        picks: Vec<Pick>,
+        gathered: std::ops::Range<usize>,
+    },
     Reshape,
     Transpose(Vec<usize>),
-    Recast { dtype: Option<Dtype>, label: String },
+    Recast {
+        dtype: Option<Dtype>,
+        label: String,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,7 +105,9 @@ impl Walk<'_> {
                 coordinates.collect()
             }
             How::Reshape => Some(self.record.terms.reshape(&index, &turn.after, &turn.before)),
-            How::Transpose(order) => (0..order.len()).map(|axis| Some(index[order.iter().position(|&it| it == axis)?])).collect(),
+            How::Transpose(order) => {
+                (0..order.len()).map(|axis| Some(index[order.iter().position(|&it| it == axis)?])).collect()
+            }
             How::Recast { .. } => None,
         })
     }
@@ -118,7 +126,11 @@ impl Walk<'_> {
                             Pick::Plain(Item::Slice { start, size, stride: stride @ 1.. }) => {
                                 let offset = terms.sub(at, start);
                                 let lane = terms.with(Binary::FloorDiv, offset, stride as i32);
-                                let between = if stride == 1 { ZERO } else { terms.with(Binary::FloorMod, offset, stride as i32) };
+                                let between = if stride == 1 {
+                                    ZERO
+                                } else {
+                                    terms.with(Binary::FloorMod, offset, stride as i32)
+                                };
                                 inside.extend([terms.eq(between, ZERO), terms.below(lane, size)]);
                                 kept.push(lane);
                             }
