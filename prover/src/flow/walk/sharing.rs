@@ -10,6 +10,8 @@ pub struct Sharing {
     /// For each ref, how many statements write it.
     pub stores: Vec<usize>,
     volatile: Vec<bool>,
+    /// How many statements that run their bodies in no order are around the `scope` of each ref.
+    born_within: Vec<usize>,
 }
 
 /// The refs that a statement itself may write, each with whether that is a plain store.
@@ -41,9 +43,9 @@ pub fn may_store(program: &Program, blocked: &crate::spec::program::Blocked) -> 
 
 impl Sharing {
     pub fn of(program: &Program) -> Self {
-        let mut sharing = Sharing { stores: vec![0; program.refs.len()], volatile: vec![false; program.refs.len()] };
-        let launch = &program.launch;
-        let threads = launch.launch.num_threads.is_some_and(|count| launch.graph.constant(count) != Some(1));
+        let (launch, count) = (&program.launch, program.refs.len());
+        let threads = usize::from(launch.launch.num_threads.is_some_and(|count| launch.graph.constant(count) != Some(1)));
+        let mut sharing = Sharing { stores: vec![0; count], volatile: vec![false; count], born_within: vec![0; count] };
         sharing.scan(program, &program.body, threads);
 
         let alone = launch.target == Target::Tpu && launch.grid.iter().all(|axis| !axis.parallel);
@@ -65,20 +67,26 @@ impl Sharing {
         sharing
     }
 
-    fn scan(&mut self, program: &Program, block: &[Statement], unordered: bool) {
+    fn scan(&mut self, program: &Program, block: &[Statement], within: usize) {
         for statement in block {
             for (id, plain) in written_by(program, statement) {
+                let has_one_user = program[id].owner == Owner::Thread || program.launch.target == Target::Tpu;
+                let is_in_order = within == 0 || (has_one_user && self.born_within[id.0] == within);
                 self.stores[id.0] += 1;
-                self.volatile[id.0] |= unordered || !plain;
+                self.volatile[id.0] |= !is_in_order || !plain;
             }
-            let unordered = unordered
-                || match &statement.action {
-                    Action::Fork { count, .. } => program.graph.constant(*count) != Some(1),
-                    Action::For(For { independent, .. }) => *independent,
-                    Action::Pipeline(pipeline) => pipeline.parallel.contains(&true),
-                    _ => false,
-                };
-            statement.blocks().into_iter().for_each(|inner| crate::deep(|| self.scan(program, inner, unordered)));
+            let is_unordered = match &statement.action {
+                Action::Fork { count, .. } => program.graph.constant(*count) != Some(1),
+                Action::For(For { independent, .. }) => *independent,
+                Action::Pipeline(pipeline) => pipeline.parallel.contains(&true),
+                Action::Scope { refs, .. } => {
+                    refs.iter().for_each(|id| self.born_within[id.0] = within);
+                    false
+                }
+                _ => false,
+            };
+            let within = within + usize::from(is_unordered);
+            statement.blocks().into_iter().for_each(|inner| crate::deep(|| self.scan(program, inner, within)));
         }
     }
 
