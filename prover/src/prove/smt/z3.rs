@@ -71,6 +71,10 @@ pub fn with_shared_solver<T: Send + Sync>(work: impl FnOnce() -> T + Send + Sync
             SPARE.take();
         }
     }
+    // A second context would be handed the first one's solver, and would end the sharing for both.
+    if SHARING.get() {
+        return work();
+    }
     z3::with_z3_config(&Config::new(), || {
         let _restore = Restore;
         SHARING.set(true);
