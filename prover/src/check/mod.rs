@@ -12,8 +12,8 @@ mod visits;
 
 pub use admit::{admit, smallest_instance};
 pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
-pub use execution::{Checked, Executed, refute};
-pub use program::{check_input, check_program, flatten};
+pub use execution::{Checked, Executed, refute, refute_on};
+pub use program::{check_flattened, check_input, check_program, flatten};
 use rayon::prelude::*;
 pub use remedies::{Advice, Condition, Failing, Fix, Repair};
 pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Check, Effort, Kernel, Options, Verdict, admit, check, decide};
+use super::{Check, Checked, Effort, Kernel, Options, Verdict, admit, check, decide, refute};
 use crate::flow::{self, Flattened};
 use crate::prove::{Method, smt};
 use crate::rules;
@@ -39,9 +39,14 @@ pub fn flatten(program: &Program, settings: &[Setting], options: &Options) -> Re
 }
 
 pub fn check_program(program: Program, settings: &[Setting], options: &Options) -> Result<Vec<Kernel>> {
-    let kernels = flatten(&program, settings, options)?.into_par_iter().map(|flattened| {
-        let source = flattened.spec.source.clone();
-        let mut kernel = check(flattened.spec, options).map_err(|error| flow::without_place(error, &source))?;
+    check_flattened(&program, &flatten(&program, settings, options)?, options)
+}
+
+/// One kernel for each of the specs that `program` flattened to.
+pub fn check_flattened(program: &Program, flattened: &[Flattened], options: &Options) -> Result<Vec<Kernel>> {
+    let kernels = flattened.par_iter().map(|flattened| {
+        let spec = &flattened.spec;
+        let mut kernel = check(spec.clone(), options).map_err(|error| flow::without_place(error, &spec.source))?;
         if let Some(doubt) = &flattened.doubt {
             kernel
                 .checks
@@ -51,7 +56,10 @@ pub fn check_program(program: Program, settings: &[Setting], options: &Options) 
         }
         Ok(kernel)
     });
-    kernels.collect()
+    let mut kernels: Vec<Kernel> = kernels.collect::<Result<_>>()?;
+    let checked = kernels.iter_mut().zip(flattened).map(|(kernel, flat)| Checked::new(flat, &mut kernel.checks));
+    refute(program, &mut checked.collect::<Vec<_>>(), options);
+    Ok(kernels)
 }
 
 fn rests_on_integers(check: &Check) -> bool {

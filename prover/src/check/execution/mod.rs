@@ -22,6 +22,7 @@ use self::blame::{Blame, Position};
 use self::instances::Instances;
 use super::decide::guarded;
 use super::{Check, Effort, Options, Reason, Verdict};
+use crate::flow::Flattened;
 use crate::reference::Budget;
 use crate::reference::execute::{self, Run, Violation};
 use crate::spec::program::{RefId, StatementId};
@@ -46,6 +47,13 @@ pub struct Checked<'a> {
     pub checks: &'a mut [Check],
 }
 
+impl<'a> Checked<'a> {
+    pub fn new(flattened: &'a Flattened, checks: &'a mut [Check]) -> Self {
+        let Flattened { spec, pipeline, sites, operands, .. } = flattened;
+        Checked { spec, pipeline: *pipeline, sites, operands, checks }
+    }
+}
+
 /// A violation, with the instance that shows it.
 struct Found {
     instance: Instance,
@@ -56,6 +64,15 @@ struct Found {
 
 /// Replaces the verdicts that a run of `program` refutes or contradicts.
 pub fn refute(program: &Program, kernels: &mut [Checked], options: &Options) {
+    refute_among(program, program.launch.only_instance().as_ref(), kernels, options);
+}
+
+/// The same, with one instance of the caller's choice.
+pub fn refute_on(program: &Program, instance: &Instance, kernels: &mut [Checked], options: &Options) {
+    refute_among(program, Some(instance), kernels, options);
+}
+
+fn refute_among(program: &Program, only: Option<&Instance>, kernels: &mut [Checked], options: &Options) {
     let open: Vec<Position> = blame::checks(kernels).filter(|(_, check)| is_open(check)).map(|(at, _)| at).collect();
     let may_run = program.launch.remarks.may_not_run.is_none() && program.conditions.iter().all(|it| it.test.is_some());
     if open.is_empty() || !may_run {
@@ -65,7 +82,7 @@ pub fn refute(program: &Program, kernels: &mut [Checked], options: &Options) {
         let work = if options.effort == Effort::Full { WORK } else { WORK / 8 };
         let budget = Budget { left: work, cancel: &options.cancel };
         let mut search = Search { program, kernels, budget, shares: 1, found: BTreeMap::new() };
-        search.explore(&open, options);
+        search.explore(only, &open, options);
         search.verdicts()
     });
     for ((kernel, check), verdict) in verdicts.unwrap_or_else(|reason| vec![(open[0], Verdict::Unknown(reason))]) {
@@ -90,12 +107,12 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn explore(&mut self, open: &[Position], options: &Options) {
+    fn explore(&mut self, only: Option<&Instance>, open: &[Position], options: &Options) {
         let launch = &self.program.launch;
         let blame = Blame::new(self.kernels);
-        if let Some(only) = launch.only_instance() {
-            if instances::admits(launch, &only, &mut self.budget) {
-                self.try_instance(&only, &blame);
+        if let Some(only) = only {
+            if instances::admits(launch, only, &mut self.budget) {
+                self.try_instance(only, &blame);
             }
             return;
         }
