@@ -36,7 +36,7 @@ fn errors_name_the_place_and_the_cause() {
         with_top("grid = ['8 // 0']"),
         with_top("grid = ['2**100']"),
         with_top("allow = ['revist']"),
-        with_top("format = 2\nfuture = true"),
+        with_top("format = 3\nfuture = true"),
         with_top("cluster = [2]"),
         with_top("grid = [4]\ndimension_semantics = []"),
         with_top("[params]\nA = 'B'\nB = 'A'"),

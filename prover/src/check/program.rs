@@ -47,13 +47,10 @@ pub fn check_flattened(program: &Program, flattened: &[Flattened], options: &Opt
     let kernels = flattened.par_iter().map(|flattened| {
         let spec = &flattened.spec;
         let mut kernel = check(spec.clone(), options).map_err(|error| flow::without_place(error, &spec.source))?;
-        if let Some(doubt) = &flattened.doubt {
-            kernel
-                .checks
-                .iter_mut()
-                .filter(|check| rests_on_integers(check))
-                .for_each(|check| check.verdict = Verdict::Unknown(doubt.into()));
+        for check in kernel.checks.iter_mut().filter(|check| rests_on_integers(check)) {
+            flattened.doubt.iter().for_each(|doubt| check.verdict = Verdict::Unknown(doubt.into()));
         }
+        kernel.induction.clone_from(&flattened.induction);
         Ok(kernel)
     });
     let mut kernels: Vec<Kernel> = kernels.collect::<Result<_>>()?;

@@ -11,6 +11,8 @@ pub struct Kernel {
     pub checks: Vec<Check>,
     /// Unknown checks that earlier releases did not make, and that the caller does not require. They change no verdict.
     pub undecided: Vec<Check>,
+    /// For a program: the claims that its facts about state rest on, each as an access that is proved in bounds.
+    pub induction: Option<Spec>,
     /// Empty until `advice::advise` fills it in.
     pub advice: Advice,
 }
@@ -150,7 +152,7 @@ impl Verdict {
 
 impl Kernel {
     pub fn new(spec: Spec, checks: Vec<Check>) -> Self {
-        Kernel { spec, checks, undecided: vec![], advice: Advice::default() }
+        Kernel { spec, checks, undecided: vec![], induction: None, advice: Advice::default() }
     }
 
     /// The worst verdict of any check. One that is waived passes, as one that is proved does.

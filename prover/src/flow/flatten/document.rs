@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::flow::record::{Note, Use};
 use crate::spec::program::RefId;
-use crate::spec::{Keys, NoteKind, Origin};
+use crate::spec::{Keys, NoteKind, Origin, RuleId};
 
 const SITES: [&str; 4] = ["accesses", "copies", "barriers", "values"];
 
@@ -49,7 +49,7 @@ impl Document {
         })
     }
 
-    pub fn note(&mut self, note: &Note, allow: &[crate::spec::RuleId]) {
+    pub fn note(&mut self, note: &Note, allow: &[RuleId]) {
         let (section, said) =
             if note.kind == NoteKind::Rejected { ("rejected", "message") } else { ("unchecked", "reason") };
         let keys = json!({

@@ -20,7 +20,7 @@ use self::names::Names;
 use self::placement::Inexpressible;
 use super::questions::Questions;
 use super::record::{Note, Record};
-use super::terms::{FALSE, Leaf, Node, TRUE, Term};
+use super::terms::{FALSE, Leaf, Node, TRUE, Term, Var};
 use super::{Flattened, Prover};
 use crate::spec::{self, Error, Keys, Program, Result, RuleId, Setting, Source, Spec};
 
@@ -36,6 +36,8 @@ pub struct Context<'p> {
     /// Why the kernel may not be launched, even where the assumptions hold.
     doubt: Option<String>,
     is_narrow: bool,
+    /// In a pipeline's spec, the variables from outside. Each is a parameter or a table there.
+    captured: Vec<Var>,
 }
 
 impl<'p> Context<'p> {
@@ -47,7 +49,7 @@ impl<'p> Context<'p> {
             names.everywhere.insert(var, name);
         }
         let (declarations, doubt) = (Declarations::of(program), launch.remarks.may_not_run.clone());
-        Context { program, settings, record, names, declarations, doubt, is_narrow: true }
+        Context { program, settings, record, names, declarations, doubt, is_narrow: true, captured: vec![] }
     }
 
     /// Assumes each test around the launch. One that is not followed, or never holds, leaves a doubt.
@@ -162,12 +164,9 @@ impl<'p> Context<'p> {
 
     fn shape(&mut self, shape: &[Term]) -> std::result::Result<Vec<Value>, Inexpressible> {
         let shape = self.record.terms.resolve_all(shape.iter().copied());
-        // Only a pipeline's spec can have a variable in a size, since there it is a parameter.
-        let is_an_axis =
-            |var| self.record.axes.iter().any(|axis| axis.0 == var) && !self.names.everywhere[&var].contains("outer_");
-        let sizes = shape
-            .iter()
-            .map(|&size| self.size(size).filter(|_| !self.record.terms.variables([size]).into_iter().any(is_an_axis)));
+        let is_a_size =
+            |&size: &Term| self.record.terms.variables([size]).iter().all(|var| self.captured.contains(var));
+        let sizes = shape.iter().map(|size| self.size(*size).filter(|_| is_a_size(size)));
         sizes.collect::<Option<_>>().ok_or("its shape is known only as the kernel runs".into())
     }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Context;
 use super::document::{Document, keys_of, source};
-use crate::flow::record::{Item, Mapped};
+use crate::flow::record::{Item, Mapped, Site};
 use crate::flow::terms::{Node, Var, ZERO};
 use crate::spec::program::RefId;
 use crate::spec::{Keys, MemorySpace, RuleId, Target};
@@ -35,7 +35,7 @@ impl Context<'_> {
     /// Whether programs that share a block of it surely collide.
     fn is_stored_whole(&self, id: RefId) -> bool {
         let mut stores = self.record.sites.iter().filter(|site| site.writes == Some(id)).peekable();
-        let is_whole = |site: &crate::flow::record::Site| {
+        let is_whole = |site: &Site| {
             site.name == self.program[id].label
                 && site.chain.len() == 1
                 && site.scope.is_empty()

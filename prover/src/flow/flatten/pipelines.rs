@@ -37,6 +37,7 @@ impl Context<'_> {
                 );
                 let spec = self.placed_pipeline(pipeline, &place, questions);
                 (self.names, self.declarations, self.doubt, self.record.notes) = outer;
+                self.captured.clear();
                 spec
             }
             Err(why) => {
@@ -151,6 +152,7 @@ impl Context<'_> {
                 }
             };
             self.names.everywhere.insert(var, text);
+            self.captured.push(var);
         }
         let kept = facts.iter().filter_map(|&fact| self.size_text(fact)).collect_vec();
         let tests = self.record.scope_terms(&pipeline.scope).into_iter().chain(axes.iter().map(|axis| axis.1));

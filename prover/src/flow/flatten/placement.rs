@@ -71,10 +71,9 @@ impl Placement {
                 let bounds = [start, stop].map(|end| record.terms.resolve(end));
                 self.declare_all(record, &bounds)?;
                 // A spec evaluates bounds before `when`, and the kernel evaluates them only under its guards.
-                let (terms, is_risky) = (&mut record.terms, |terms: &crate::flow::terms::Terms| {
-                    bounds.iter().any(|&end| terms.traits(end).may_fault)
-                });
-                let reached = if is_risky(terms) { terms.all(self.conditions.iter().copied()) } else { TRUE };
+                let terms = &mut record.terms;
+                let is_risky = bounds.iter().any(|&end| terms.traits(end).may_fault);
+                let reached = if is_risky { terms.all(self.conditions.iter().copied()) } else { TRUE };
                 self.push(var, Some(bounds.map(|end| terms.choose(reached, end, ZERO))))
             }
             _ => Err("it uses the counter of a loop that it is not in".into()),

@@ -8,9 +8,9 @@ use super::Context;
 use super::document::{Document, keys_of, source};
 use super::placement::{Inexpressible, Placement};
 use crate::flow::record::{Frame, Item, Note, Section, Site};
-use crate::flow::terms::{Node, Printer, TRUE, Term, Terms, Time, Var, ZERO};
+use crate::flow::terms::{Leaf, Node, Printer, TRUE, Term, Terms, Time, Var, ZERO};
 use crate::spec::program::RefId;
-use crate::spec::{Keys, NoteKind, RuleId};
+use crate::spec::{Keys, NoteKind, Origin, RuleId};
 
 impl Context<'_> {
     /// The stores to the `compared` refs are checked for races.
@@ -59,7 +59,7 @@ impl Context<'_> {
         }
     }
 
-    pub(super) fn unchecked(&mut self, name: &str, rule: RuleId, text: String, origin: Option<&crate::spec::Origin>) {
+    pub(super) fn unchecked(&mut self, name: &str, rule: RuleId, text: String, origin: Option<&Origin>) {
         self.record.notes.push(Note {
             name: name.to_owned(),
             rule,
@@ -156,7 +156,7 @@ impl Context<'_> {
         let (names, mut lets): (FxHashMap<Var, String>, _) = (names.collect(), 0..);
         let shared = std::cell::RefCell::new(&mut self.names);
         let mut name = |leaf| match leaf {
-            crate::flow::terms::Leaf::Var(var) if names.contains_key(&var) => names[&var].clone(),
+            Leaf::Var(var) if names.contains_key(&var) => names[&var].clone(),
             _ => shared.borrow().of(leaf),
         };
         let printer =

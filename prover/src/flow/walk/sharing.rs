@@ -44,7 +44,8 @@ pub fn may_store(program: &Program, blocked: &crate::spec::program::Blocked) -> 
 impl Sharing {
     pub fn of(program: &Program) -> Self {
         let (launch, count) = (&program.launch, program.refs.len());
-        let threads = usize::from(launch.launch.num_threads.is_some_and(|count| launch.graph.constant(count) != Some(1)));
+        let threads =
+            usize::from(launch.launch.num_threads.is_some_and(|count| launch.graph.constant(count) != Some(1)));
         let mut sharing = Sharing { stores: vec![0; count], volatile: vec![false; count], born_within: vec![0; count] };
         sharing.scan(program, &program.body, threads);
 

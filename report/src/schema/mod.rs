@@ -1,5 +1,7 @@
 //! A JSON Schema for specs, with which an editor completes and explains their keys.
 
+mod program;
+
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
@@ -56,7 +58,15 @@ fn lets() -> Key {
     ("let", one_or_more(plain("string")), "Named sub-expressions, in order, as in \"row = i // 4\".")
 }
 
+fn semantics() -> Value {
+    choice(&["parallel", "arbitrary", "sequential", "core_parallel", "subcore_parallel"])
+}
+
 fn operand(more: impl IntoIterator<Item = Key>) -> Value {
+    list(table(&["shape"], operand_keys().into_iter().chain(more).chain(program::of_an_operand())))
+}
+
+fn operand_keys() -> Vec<Key> {
     let block = json!({ "type": ["integer", "string", "null"], "examples": ["None", "Element(8)", "BoundedSlice(8)"] });
     let own = [
         ("block_shape", list(block), "For each dimension: a size, \"None\", \"Element(n)\" or \"BoundedSlice(n)\"."),
@@ -67,7 +77,17 @@ fn operand(more: impl IntoIterator<Item = Key>) -> Value {
         ("lookahead", plain("boolean"), "As in pl.Buffered."),
         ("tiling", named("sizes"), "In a pipeline: the tile that a BoundedSlice is rounded up to."),
     ];
-    list(table(&["shape"], array().into_iter().chain(own).chain(more)))
+    array().into_iter().chain(own).collect()
+}
+
+fn output_keys() -> Vec<Key> {
+    let flag = || plain("boolean");
+    vec![
+        ("aliased", flag(), "It is in input_output_aliases, which waives revisit and coverage."),
+        ("revisit", choice(&["any", "immediate"]), "\"any\" is RevisitMode.ANY, which waives revisit."),
+        ("injective", flag(), "No two steps may share a block, even in a row."),
+        ("stores_checked", flag(), "The body's stores are listed with `writes`, and are judged for races instead."),
+    ]
 }
 
 fn site(more: impl IntoIterator<Item = Key>) -> Value {
@@ -94,12 +114,6 @@ fn lists() -> Vec<Key> {
         ("max", named("integer"), "No entry is greater."),
         ("values", json!({ "type": ["array", "integer", "string"] }), "A known table, nested or flat."),
         ("inexact", text(), "Why the real table may be narrower than stated."),
-    ];
-    let output = [
-        ("aliased", flag(), "It is in input_output_aliases, which waives revisit and coverage."),
-        ("revisit", choice(&["any", "immediate"]), "\"any\" is RevisitMode.ANY, which waives revisit."),
-        ("injective", flag(), "No two steps may share a block, even in a row."),
-        ("stores_checked", flag(), "The body's stores are listed with `writes`, and are judged for races instead."),
     ];
     let store =
         [("writes", text(), "The output that it stores to, on a GPU."), ("atomic", flag(), "The store is atomic.")];
@@ -129,7 +143,7 @@ fn lists() -> Vec<Key> {
     vec![
         ("tables", list(table(&["name"], tables)), "The int32 arrays that index maps read."),
         ("inputs", operand([]), "Inputs, with their BlockSpecs."),
-        ("outputs", operand(output), "Outputs, with their BlockSpecs."),
+        ("outputs", operand(output_keys()), "Outputs, with their BlockSpecs."),
         ("accesses", site(store.clone().into_iter().chain([accumulator])), "Loads and stores in the body."),
         ("copies", site(store.into_iter().chain(copy)), "DMAs and TMA copies."),
         ("barriers", site(barrier), "Operations on a Mosaic GPU barrier array."),
@@ -144,14 +158,13 @@ pub fn text() -> String {
     let (integer, text) = (|| named("integer"), || plain("string"));
     let range =
         table(&["min", "max"], [("min", integer(), "The least value."), ("max", integer(), "The greatest value.")]);
-    let semantics = choice(&["parallel", "arbitrary", "sequential", "core_parallel", "subcore_parallel"]);
     let activities = Activity::WORDS.iter().map(|(word, _)| *word).collect_vec();
     let own = [
         ("target", choice(&["tpu", "mosaic_gpu", "triton"]), "The default is tpu."),
         ("jax", text(), "The JAX release, as in \"0.11.2\". \"0.11\" means the newest of that line."),
         ("grid", named("sizes"), "Its last axis runs fastest."),
         ("grid_names", list(text()), "Names for the grid's axes, for accesses, copies and barriers."),
-        ("dimension_semantics", list(semantics), "One for each grid axis."),
+        ("dimension_semantics", list(semantics()), "One for each grid axis."),
         ("pipeline", plain("boolean"), "The grid is that of a pltpu.emit_pipeline."),
         ("vmapped", integer(), "On Triton: how many of the grid's first axes vmap added."),
         ("may_not_run", text(), "Why the kernel may never be launched. A fault at run time is then unknown."),
@@ -173,12 +186,13 @@ pub fn text() -> String {
             json!({ "type": "object", "additionalProperties": { "anyOf": [integer(), range] } }),
             "Values, or inclusive ranges.",
         ),
-        ("format", json!({ "const": gridproof::spec::limits::FORMAT as i64 }), "The version of the spec format."),
+        ("format", json!({ "enum": [1, 2] }), "1 for a spec, which is the default, and 2 for a program."),
         ("$schema", text(), "Where an editor finds this schema."),
     ];
     let source = [("file", text(), "Its path."), ("line", plain("integer"), "From 1."), ("text", text(), "That line.")];
     let mut schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": "gridproof spec" });
-    let kernel = table(&[], label().into_iter().chain(own).chain(lists()));
+    let kernel = table(&[], label().into_iter().chain(own).chain(lists()).chain(program::of_the_file()));
+    schema["allOf"] = json!([program::kept_apart()]);
     kernel.as_object().into_iter().flatten().for_each(|(key, value)| schema[key] = value.clone());
     schema["definitions"] = json!({
         "integer": { "type": ["integer", "string"] },
