@@ -1,11 +1,14 @@
 import tomllib
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
-def test_every_seeded_fault_still_fits_the_prover():
-    faults = tomllib.loads((ROOT / "fuzz/seeded_faults.toml").read_text())["faults"]
+@pytest.mark.parametrize(("listing", "least"), [("seeded_faults", 20), ("seeded_python_faults", 10)])
+def test_every_seeded_fault_still_fits_the_code(listing, least):
+    faults = tomllib.loads((ROOT / f"fuzz/{listing}.toml").read_text())["faults"]
     places = {f["name"]: (ROOT / f["file"]).read_text().count(f["replace"]) for f in faults}
-    assert len(places) >= 20
+    assert len(places) >= least
     assert places == dict.fromkeys(places, 1)
