@@ -13,6 +13,7 @@ use gridproof::spec::Subject;
 /// A script for each refuted check. `stem` starts each file's name.
 pub fn replays<'a>(kernel: &'a Kernel, stem: &str) -> impl Iterator<Item = File> + 'a {
     named(kernel, stem)
+        .filter(|(check, _)| !is_a_note(check) || check.verdict.executed().is_some())
         .filter_map(|(check, name)| Some(File { name: name + ".py", text: replay::script(kernel, check)? }))
 }
 
@@ -22,7 +23,8 @@ pub fn obligations<'a>(kernel: &'a Kernel, stem: &str, options: &Options) -> imp
     // Unless the assumptions can be met and the sizes are valid, `unsat` would prove nothing.
     let decided = kernel.checks.iter().all(|check| check.verdict.status() != Status::Unknown);
     let meaningful = decided || matches!(check::admit(spec, options), Ok(None));
-    let wanted = named(kernel, stem).filter(move |(check, _)| meaningful && check.verdict.status() != Status::Waived);
+    let wanted = named(kernel, stem)
+        .filter(move |(check, _)| meaningful && !is_a_note(check) && check.verdict.status() != Status::Waived);
     wanted.map(move |(check, name)| {
         let about = format!("{} of `{}` in {}", check.rule.id, spec.label(check.subject).name, spec.name);
         let header = format!(
@@ -34,13 +36,17 @@ pub fn obligations<'a>(kernel: &'a Kernel, stem: &str, options: &Options) -> imp
     })
 }
 
-/// Each check, with a name that no other has. What extraction only noted has nothing to write out.
+/// What extraction only noted has no obligation, and nothing to replay unless a run refuted it.
+fn is_a_note(check: &Check) -> bool {
+    matches!(check.subject, Subject::Note(_))
+}
+
+/// Each check, with a name that no other has.
 fn named<'a>(kernel: &'a Kernel, stem: &str) -> impl Iterator<Item = (&'a Check, String)> + use<'a> {
     let subjects = kernel.spec.subjects().collect_vec();
     let names = stems(subjects.iter().map(|&subject| kernel.spec.label(subject).name.as_str()));
-    let (stem, checks) =
-        (stem.to_owned(), kernel.checks.iter().filter(|check| !matches!(check.subject, Subject::Note(_))));
-    checks.filter_map(move |check| {
+    let stem = stem.to_owned();
+    kernel.checks.iter().filter_map(move |check| {
         Some((check, format!("{stem}.{}.{}", names[subjects.binary_search(&check.subject).ok()?], check.rule.id)))
     })
 }

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::{Checked, is_open};
 use crate::check::{Check, Status};
 use crate::reference::execute::{Cause, Violation};
-use crate::spec::program::{RefId, StatementId};
-use crate::spec::{RuleId, Subject};
+use crate::spec::program::{Action, Blocked, RefId, StatementId};
+use crate::spec::{Label, Program, RuleId, Subject};
 
 /// A kernel, and one of its checks.
 pub type Position = (usize, usize);
@@ -27,8 +27,13 @@ pub struct Blame<'a> {
 }
 
 impl<'a> Blame<'a> {
-    pub fn new(kernels: &'a [Checked<'a>]) -> Self {
+    pub fn new(program: &Program, kernels: &'a [Checked<'a>]) -> Self {
         let mut blame = Blame { kernels, by_statement: FxHashMap::default(), unproved: FxHashMap::default() };
+        let pipelines = program.statements().filter_map(|statement| match &statement.action {
+            Action::Pipeline(pipeline) => Some((statement.id, &pipeline.operands[..])),
+            _ => None,
+        });
+        let pipelines: FxHashMap<StatementId, &[Blocked]> = pipelines.collect();
         for (at, check) in checks(kernels) {
             let (flattened, rule) = (&kernels[at.0], check.rule.id);
             let of_site = |n: usize| flattened.sites[n].iter().map(|&(statement, of)| (Some(statement), of));
@@ -39,7 +44,13 @@ impl<'a> Blame<'a> {
                 }
                 Subject::Site(n) => of_site(n).collect(),
                 Subject::Operand(n) => vec![(flattened.pipeline, Some(flattened.operands[n]))],
-                Subject::Grid | Subject::Note(_) => vec![],
+                Subject::Note(n) => {
+                    let operands = flattened.pipeline.and_then(|id| pipelines.get(&id).copied()).unwrap_or_default();
+                    let noted =
+                        operands.iter().filter(|it| is_about(&flattened.spec.notes[n].label, &it.operand.label));
+                    noted.map(|blocked| (flattened.pipeline, Some(blocked.block))).collect()
+                }
+                Subject::Grid => vec![],
             };
             for (statement, of) in parts {
                 blame.by_statement.entry((rule, statement)).or_default().push((of, at));
@@ -76,7 +87,7 @@ impl<'a> Blame<'a> {
         for group in groups {
             if group.iter().any(|&at| matches!(status(at), Status::Refuted | Status::Waived)) {
                 return None;
-            } else if let Some(at) = group.into_iter().find(|&at| is_open(self.check(at))) {
+            } else if let Some(at) = group.into_iter().find(|&at| is_open(&self.kernels[at.0], self.check(at))) {
                 return Some(at);
             }
         }
@@ -88,4 +99,11 @@ impl<'a> Blame<'a> {
     fn check(&self, (kernel, check): Position) -> &Check {
         &self.kernels[kernel].checks[check]
     }
+}
+
+/// A note has its operand's line, and its name with perhaps a suffix that makes it unique.
+fn is_about(note: &Label, operand: &Label) -> bool {
+    let suffix = note.name.strip_prefix(&operand.name);
+    note.origin == operand.origin
+        && suffix.is_some_and(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
 }

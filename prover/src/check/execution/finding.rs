@@ -6,7 +6,7 @@ use crate::prove::Method;
 use crate::reference::Fault;
 use crate::reference::execute::{Cause, Moment};
 use crate::spec::program::Action;
-use crate::spec::{Instance, Origin, Point, Program, RuleId, Spec, Subject};
+use crate::spec::{Axis, Instance, Origin, Point, Program, RuleId, Spec, Subject};
 
 /// What a counterexample from a run has in place of points that the kernel's spec could replay.
 #[derive(Clone, Debug)]
@@ -29,7 +29,14 @@ impl Executed {
     }
 }
 
-pub(super) fn counterexample(program: &Program, flattened: &Checked, subject: Subject, found: Found) -> Counterexample {
+/// `kernel` is the launch's flattened spec.
+pub(super) fn counterexample(
+    program: &Program,
+    kernel: &Spec,
+    flattened: &Checked,
+    subject: Subject,
+    found: Found,
+) -> Counterexample {
     let (spec, Found { instance, violation, exact }) = (flattened.spec, found);
     let (label, moment) = (spec.label(subject), &violation.moment);
     let span = match subject {
@@ -37,17 +44,21 @@ pub(super) fn counterexample(program: &Program, flattened: &Checked, subject: Su
         Subject::Operand(n) => spec.operands[n].map_span,
         Subject::Grid | Subject::Note(_) => label.span,
     };
+    // A pipeline's grid may start with the launch's axes that share it out among cores.
+    let of_the_launch = |axis: &Axis| kernel.grid.iter().position(|it| it.name.is_some() && it.name == axis.name);
+    let in_the_pipeline = |own: Vec<i128>| {
+        let cores = spec.grid.iter().take(spec.grid.len().saturating_sub(own.len())).filter_map(of_the_launch);
+        Point { step: cores.filter_map(|axis| moment.step.get(axis).copied()).chain(own).collect(), ..Point::default() }
+    };
     let point = |moment: &Moment| match flattened.pipeline {
         Some(_) => {
             let own = moment.loops.iter().filter(|counter| Some(counter.statement) == flattened.pipeline);
-            Point { step: own.map(|counter| counter.value).collect(), ..Point::default() }
+            in_the_pipeline(own.map(|counter| counter.value).collect())
         }
         None => Point { step: moment.step.clone(), cluster: moment.cluster.clone(), ..Point::default() },
     };
     let (points, block) = match &violation.cause {
-        Cause::Revisit { steps, block, .. } => {
-            (steps.iter().map(|step| Point { step: step.clone(), ..Point::default() }).collect(), Some(block))
-        }
+        Cause::Revisit { steps, block, .. } => (steps.clone().map(in_the_pipeline).into(), Some(block)),
         Cause::Race { earlier, element, .. } => (vec![point(earlier), point(moment)], Some(element)),
         Cause::Block { block, .. } => (vec![point(moment)], Some(block)),
         _ => (vec![point(moment)], None),

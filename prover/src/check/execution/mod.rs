@@ -26,7 +26,7 @@ use crate::flow::Flattened;
 use crate::reference::Budget;
 use crate::reference::execute::{self, Run, Violation};
 use crate::spec::program::{RefId, StatementId};
-use crate::spec::{Instance, Program, Spec, Subject};
+use crate::spec::{Instance, Program, RuleId, Spec, Subject};
 
 /// In the executor's units. It comes to about a tenth of a second.
 const WORK: u64 = 3 << 20;
@@ -73,7 +73,8 @@ pub fn refute_on(program: &Program, instance: &Instance, kernels: &mut [Checked]
 }
 
 fn refute_among(program: &Program, only: Option<&Instance>, kernels: &mut [Checked], options: &Options) {
-    let open: Vec<Position> = blame::checks(kernels).filter(|(_, check)| is_open(check)).map(|(at, _)| at).collect();
+    let open = blame::checks(kernels).filter(|&(at, check)| is_open(&kernels[at.0], check));
+    let open: Vec<Position> = open.map(|(at, _)| at).collect();
     let may_run = program.launch.remarks.may_not_run.is_none() && program.conditions.iter().all(|it| it.test.is_some());
     if open.is_empty() || !may_run {
         return;
@@ -91,10 +92,12 @@ fn refute_among(program: &Program, only: Option<&Instance>, kernels: &mut [Check
 }
 
 /// Whether a run might refute it.
-fn is_open(check: &Check) -> bool {
+fn is_open(kernel: &Checked, check: &Check) -> bool {
+    // A pipeline's operand becomes a note if its index map reads state.
+    let is_a_map = kernel.pipeline.is_some() && matches!(check.rule.id, RuleId::BlockBounds | RuleId::Revisit);
     matches!(&check.verdict, Verdict::Unknown(reason) if !reason.internal)
         && execute::RULES.contains(&check.rule.id)
-        && !matches!(check.subject, Subject::Note(_))
+        && (is_a_map || !matches!(check.subject, Subject::Note(_)))
 }
 
 struct Search<'a> {
@@ -109,7 +112,7 @@ struct Search<'a> {
 impl Search<'_> {
     fn explore(&mut self, only: Option<&Instance>, open: &[Position], options: &Options) {
         let launch = &self.program.launch;
-        let blame = Blame::new(self.kernels);
+        let blame = Blame::new(self.program, self.kernels);
         if let Some(only) = only {
             if instances::admits(launch, only, &mut self.budget) {
                 self.try_instance(only, &blame);
@@ -175,7 +178,8 @@ impl Search<'_> {
     fn verdicts(self) -> Vec<(Position, Verdict)> {
         let verdicts = self.found.into_iter().map(|((kernel, check), found)| {
             let (flattened, own) = (&self.kernels[kernel], &self.kernels[kernel].checks[check]);
-            let counterexample = finding::counterexample(self.program, flattened, own.subject, found);
+            let counterexample =
+                finding::counterexample(self.program, self.kernels[0].spec, flattened, own.subject, found);
             let verdict = match own.verdict {
                 Verdict::Proved(_) => Verdict::Unknown(Reason::internal(&format!(
                     "this was proved, but in a run of the program {}",
