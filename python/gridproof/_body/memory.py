@@ -55,7 +55,7 @@ def _indexed(view: View, place: Code) -> Code:
 
 def _loaded(body: Transcriber, eqn: Any, view: View, local: Local, aval: Any, mask: Value) -> Value:
     """The lanes that `mask` leaves out have no defined value."""
-    if body.sizes.shape(aval.shape) != view.shape:
+    if body.sizes.shape(aval.shape) != view.shape or (aval.dtype == np.int64 and not view.keeps_elements):
         return body.out.unknown(
             eqn, aval, f"gridproof does not follow what `{view.ref.hint}` holds{source.at(eqn)}", [local]
         )

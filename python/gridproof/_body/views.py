@@ -124,6 +124,10 @@ class View:
         return Change(shape, "recast", [Shape(shape), dtype, *[quoted("bitcast")] * ("Bitcast" in kind)])
 
     @property
+    def keeps_elements(self) -> bool:
+        return self.remote is None and all(isinstance(s, Pick) or s.function != "recast" for s in self.steps)
+
+    @property
     def gathers(self) -> bool:
         return any(isinstance(step, Pick) and step.gather for step in self.steps)
 
