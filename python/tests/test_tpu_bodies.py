@@ -163,11 +163,14 @@ def written_in_a_new_ref(t, x):
     clear(x, jax.ref.freeze(ref))
 
 
-@pytest.mark.parametrize(
-    "body", [written_later, written_in_a_loop, overwritten_by_a_copy, written_through_a_bitcast, written_in_a_new_ref]
-)
+@pytest.mark.parametrize("body", [written_later, written_in_a_loop, overwritten_by_a_copy, written_through_a_bitcast])
 def test_a_table_that_the_body_writes_is_not_taken_as_fixed(body):
     assert outcome(kernel_of(body, 4), TABLE) == UNDECIDED
+
+
+def test_a_new_ref_holds_what_was_last_stored():
+    assert outcome(kernel_of(written_in_a_new_ref, 4), TABLE) == "refuted: ref-bounds"
+    assert outcome(kernel_of(written_in_a_new_ref, 10), TABLE) == "proved"
 
 
 def test_a_table_that_is_also_an_output_is_not_taken_as_fixed():

@@ -58,7 +58,7 @@ def test_integers_that_are_only_data_are_not_listed():
 
     fn = pl.pallas_call(kernel, f32(*TILE), in_specs=[SMEM, pl.BlockSpec()])
     found = program(fn, np.array([3], np.int32), np.ones((4, *TILE), np.int8))
-    assert [table["name"] for table in found["tables"]] == list(found["concrete"]) and len(found["tables"]) == 1
+    assert [table["name"] for table in found["tables"]] == ["row"] and list(found["concrete"].values()) == ["[3]"]
 
 
 @pytest.mark.parametrize("name", ["wide", "scope", "range", "step_1", "x_1", "k_1", "zeros", "i0"])
