@@ -173,7 +173,9 @@ impl Walk<'_> {
         let reason = format!("gridproof knows only bounds for a value that {} carries", own.place);
         let (counter, terms) = (self.record.loops[by.0].counter, &mut self.record.terms);
         let done = own.iteration.map_or(ZERO, |iteration| iteration.count(terms));
-        let (after, is_later) = (terms.offset(done, 1), terms.not(is_first));
+        // The grid counts no iterations, so its facts must be proved with the very count that they are used with.
+        let after = terms.offset(done, own.iteration.is_some().into());
+        let is_later = terms.not(is_first);
         let is_last = if counter.is_some() { terms.eq(after, ending.trips) } else { TRUE };
         let set_at = counter.and_then(|counter| {
             let ([start, _], terms) = (self.record.range(counter)?, &mut self.record.terms);
