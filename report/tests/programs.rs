@@ -53,6 +53,7 @@ const EDGES: &[(&str, i32, i32)] = &[
     ("k = 0\nfor i in range(8):\n    k = max(k, t[i])\nread(x[k + #])", 0, 1),
     ("k = 0\nfor i in range(#):\n    if t[i] > 1:\n        read(x[k])\n        k = k + 1", 4, 5),
     ("k = 0\nwhile k < #:\n    read(x[k])\n    k = k + 3", 6, 7),
+    ("unused = t[step + #]\nread(x[0])", 5, 6),
     ("cell[0] = #\nk = cell[0]\nread(x[k])", 3, 4),
     ("cell[0] = 0\nfor i in range(#):\n    k = cell[0]\n    read(x[k])\n    cell[0] = k + 1", 4, 5),
     ("if step == 0:\n    cell[1] = 0\nk = cell[1]\nread(x[k + #])\ncell[1] = 1 - k", 2, 3),

@@ -28,9 +28,25 @@ pub fn bounds(record: &mut Record) -> Vec<(usize, Vec<Term>)> {
         Node::Binary(op, _, divisor) if op.divides() => Some(divisor),
         _ => None,
     });
-    let (divisors, extents) = (states_in(record, divisors.collect()), extents_indexed(record));
-    let guesses = states.into_iter().map(|state| (state, guess(record, state, &divisors, extents.get(&state))));
-    guesses.collect()
+    let (divisors, indexed) = (states_in(record, divisors.collect()), extents_indexed(record));
+    let flows = states.iter().map(|&state| flowing_into(record, state)).collect_vec();
+    // A limit on a value is worth trying on all that it is made from.
+    let mut extents = indexed.clone();
+    for (flow, limits) in flows.iter().filter_map(|flow| Some((flow, indexed.get(&flow[0])?))) {
+        flow.iter().skip(1).for_each(|&source| extents.entry(source).or_default().extend(limits.iter().take(2)));
+    }
+    flows.iter().map(|flow| (flow[0], guess(record, flow, &divisors, extents.get(&flow[0])))).collect()
+}
+
+/// The state itself, and then those that it is made from.
+fn flowing_into(record: &mut Record, state: usize) -> IndexSet<usize> {
+    let mut flow = IndexSet::from([state]);
+    for at in 0..MOST_STATES {
+        let Some(&next) = flow.get_index(at) else { break };
+        let value = record.terms.resolve(record.states[next].value);
+        flow.extend(states_in(record, vec![value]));
+    }
+    flow
 }
 
 fn worth_bounding(record: &Record, site: &Site) -> Vec<Term> {
@@ -78,15 +94,16 @@ fn extents_indexed(record: &mut Record) -> FxHashMap<usize, Vec<Term>> {
     found
 }
 
-fn guess(record: &mut Record, state: usize, divisors: &IndexSet<usize>, extents: Option<&Vec<Term>>) -> Vec<Term> {
-    let (mut flow, mut values) = (IndexSet::from([state]), Vec::new());
-    while let Some(&next) = flow.get_index(values.len()).filter(|_| values.len() < MOST_STATES) {
-        values.push(record.terms.resolve(record.states[next].value));
-        flow.extend(states_in(record, vec![values[values.len() - 1]]));
-    }
+fn guess(
+    record: &mut Record,
+    flow: &IndexSet<usize>,
+    divisors: &IndexSet<usize>,
+    extents: Option<&Vec<Term>>,
+) -> Vec<Term> {
+    let (state, values) = (flow[0], record.terms.resolve_all(flow.iter().map(|&each| record.states[each].value)));
     let guards = flow.iter().flat_map(|&each| record.scope_terms(&record.states[each].scope)).collect_vec();
     let guards = record.terms.resolve_all(guards);
-    let (terms, moves) = (&record.terms, |term| !states_in(record, vec![term]).is_disjoint(&flow));
+    let (terms, moves) = (&record.terms, |term| !states_in(record, vec![term]).is_disjoint(flow));
 
     let mut limits = [ONE].into_iter().chain(extents.into_iter().flatten().copied()).collect_vec();
     for part in terms.parts(values.iter().copied()) {
@@ -118,7 +135,7 @@ fn guess(record: &mut Record, state: usize, divisors: &IndexSet<usize>, extents:
     let initial = terms.resolve_all(record.states[state].initial).into_iter().map(|it| terms.total(it)).collect_vec();
     let (value, done) = (terms.var(record.value), terms.var(record.iterations));
     let least =
-        [ZERO, terms.int(-1)].into_iter().chain((!divisors.is_disjoint(&flow)).then_some(ONE)).chain(initial.clone());
+        [ZERO, terms.int(-1)].into_iter().chain((!divisors.is_disjoint(flow)).then_some(ONE)).chain(initial.clone());
     let mut facts = least.map(|least| terms.le(least, value)).collect_vec();
     for limit in limits {
         let limit = terms.total(limit);

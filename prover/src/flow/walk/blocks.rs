@@ -6,9 +6,9 @@ use super::Walk;
 use super::accesses::Touch;
 use super::sharing::{may_store, written_by};
 use super::views::{How, Pick, Turn};
-use crate::flow::record::{self, Frame, Item, Mapped, Site};
-use crate::flow::terms::{Node, ONE, TRUE, Term, ZERO};
-use crate::spec::graph::{Expr, Op};
+use crate::flow::record::{self, Item, Mapped};
+use crate::flow::terms::{ONE, TRUE, Term, ZERO};
+use crate::spec::graph::Expr;
 use crate::spec::program::{Blocked, Owner, Pipeline, RefId, Statement};
 use crate::spec::{Block, Result, Target};
 
@@ -66,7 +66,10 @@ impl<'p> Walk<'p> {
         let varying =
             terms.variables(results.iter().copied()).into_iter().filter(|&var| terms[var].time.tick >= first_varying);
         let unfollowed = varying.filter_map(|var| terms.unknown(var)).map(|unknown| unknown.reason.clone()).next();
-        self.check_reads(blocked, if unfollowed.is_none() { &results } else { &[] }, done);
+        let (label, roots) = (&blocked.operand.label, [blocked.operand.map(), blocked.operand.unused.clone()].concat());
+        let (place, checked) =
+            (format!(" in the map of {}", label.name), if unfollowed.is_none() { &results[..] } else { &[] });
+        self.check_reads(roots, checked, (&place, label.origin.clone()), done);
         Mapped { blocked, shape, results: unfollowed.map_or(Ok(items), Err) }
     }
 
@@ -79,71 +82,6 @@ impl<'p> Walk<'p> {
                 self.holds_now(id)
             };
         self.load(contents, place)
-    }
-
-    /// Gives a site to each read that the map makes, but for those that checking `results` will check.
-    fn check_reads(&mut self, blocked: &Blocked, results: &[Term], done: &mut FxHashMap<Expr, Term>) {
-        let (program, terms) = (self.program, &self.record.terms);
-        let parts = terms.parts(results.iter().copied());
-        let is_eager = parts.iter().all(|&part| !matches!(terms[part], Node::Select { lazy: true, .. }));
-        let implied: FxHashSet<Term> = parts.into_iter().filter(|_| is_eager).collect();
-        let roots = blocked.operand.map().into_iter().chain(blocked.operand.unused.iter().copied());
-        let (mut pending, mut seen): (Vec<(Expr, Vec<Frame>)>, _) =
-            (roots.rev().map(|root| (root, vec![])).collect(), FxHashSet::default());
-        while let Some((expr, guards)) = pending.pop() {
-            let uses = program.graph[expr].uses;
-            if !(uses.traced || uses.tables) || !seen.insert((expr, guards.clone())) {
-                continue;
-            } else if seen.len() > 1 << 16 {
-                let reason = "the index map has too many paths to follow its reads".to_owned();
-                return self.note(
-                    &blocked.operand.label.name,
-                    crate::spec::RuleId::RefBounds,
-                    reason,
-                    crate::spec::NoteKind::Unchecked,
-                );
-            }
-            let (name, shape, index, of) = match &program.graph[expr].op {
-                &Op::Select { test, then, otherwise, lazy: true } => {
-                    let chosen = self.convert(test, done);
-                    let arms = [(otherwise, self.record.terms.not(chosen)), (then, self.record.terms.truth(chosen))];
-                    pending.extend(arms.map(|(arm, guard)| (arm, [&guards[..], &[Frame::Guard(guard)]].concat())));
-                    pending.push((test, guards));
-                    continue;
-                }
-                Op::Read(id, index) => {
-                    (&program.launch.tables[id.0].name, &program.launch.tables[id.0].shape, index, None)
-                }
-                Op::Local(local, index) if program.locals[local.0].of_ref.is_some() => {
-                    let id = program.locals[local.0].of_ref.unwrap_or(blocked.block);
-                    (&program[id].label, &program[id].shape, index, Some(id))
-                }
-                op => {
-                    pending.extend(op.operands().into_iter().rev().map(|operand| (operand, guards.clone())));
-                    continue;
-                }
-            };
-            pending.extend(index.iter().rev().map(|&at| (at, guards.clone())));
-            let (value, shape) = (self.convert(expr, done), self.terms(shape));
-            let index: Vec<Term> = index.iter().map(|&at| self.convert(at, done)).collect();
-            let is_the_same_read = match self.record.terms[value].clone() {
-                Node::Read(table, own) => *own == *index && self.terms(&program.launch.tables[table.0].shape) == shape,
-                _ => false,
-            };
-            if !(index.is_empty() || is_the_same_read && implied.contains(&value)) {
-                let (name, scope) = (
-                    format!("{name} in the map of {}", blocked.operand.label.name),
-                    [self.scope.clone(), guards].concat(),
-                );
-                self.record.sites.push(Site {
-                    shape,
-                    chain: vec![index.into_iter().map(Item::At).collect()],
-                    origin: blocked.operand.label.origin.clone(),
-                    uses: self.statement.iter().map(|statement| (statement.id, of)).collect(),
-                    ..Site::bare(&name, scope)
-                });
-            }
-        }
     }
 
     fn window(&mut self, mapped: &Mapped) -> Option<Turn> {

@@ -29,7 +29,14 @@ impl<'p> Walk<'p> {
 
     pub(super) fn value(&mut self, value: program::Value) -> Value {
         match value {
-            program::Value::Scalar(expr) => Value::Scalar(self.term(expr)),
+            program::Value::Scalar(expr) => {
+                let done = &mut Done::default();
+                // A read outside a table is a fault whether or not its value is ever used.
+                if self.program.graph[expr].uses.tables {
+                    self.check_reads(vec![expr], &[], ("", self.origin()), done);
+                }
+                Value::Scalar(self.convert(expr, done))
+            }
             program::Value::Array(local) => self.locals[local.0].expect("the reader checks that it is assigned"),
         }
     }

@@ -13,6 +13,7 @@ mod loops;
 mod memory;
 mod operations;
 mod reach;
+mod reads;
 mod sharing;
 mod steals;
 mod trips;
