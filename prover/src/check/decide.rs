@@ -29,13 +29,19 @@ const LONGEST_WALK: u64 = 1 << 32;
 const MOST_SHARES: u64 = 13;
 
 pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
-    let task = Task { spec, rule, subject, options };
+    let task = Task { spec, rule, subject, options, earliest: true };
     match options.engine {
         Engine::Auto => task.automatically(),
         Engine::Smt(encoding) => task.solve(encoding, |_, _| false),
         Engine::Reference => task.enumerate(),
         Engine::Shortcuts => task.shortcut().unwrap_or_else(|| Verdict::Unknown("no shortcut applies".into())),
     }
+}
+
+/// For a caller with no use for a counterexample, which can cost more to place and to settle than to find.
+pub(super) fn is_proved(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> bool {
+    let task = Task { spec, rule, subject, options, earliest: false };
+    !options.cancel.requested() && matches!(guarded(|| task.automatically()), Ok(Verdict::Proved(_)))
 }
 
 pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
@@ -110,6 +116,7 @@ struct Task<'a> {
     rule: &'a Rule,
     subject: Subject,
     options: &'a Options,
+    earliest: bool,
 }
 
 impl Task<'_> {
@@ -136,7 +143,7 @@ impl Task<'_> {
         }
         match self.solve(None, |symbolic, premise| shortcuts::prove(symbolic, premise).is_some()) {
             verdict if verdict.is_internal_error() => verdict,
-            Verdict::Refuted(found) if !found.earliest => {
+            Verdict::Refuted(found) if self.earliest && !found.earliest => {
                 self.walk(&found.instance, long_walk).unwrap_or(Verdict::Refuted(found))
             }
             unknown @ Verdict::Unknown(_) => {
@@ -163,7 +170,7 @@ impl Task<'_> {
     fn solve(&self, encoding: Option<Encoding>, shortcut: smt::Shortcut) -> Verdict {
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
-        let mut strategy = smt::Strategy { encoding, ..self.options.solver() };
+        let mut strategy = smt::Strategy { encoding, earliest: self.earliest, ..self.options.solver() };
         if matches!(self.subject, Subject::Site(_)) {
             // A body tends to repeat one hard expression at many sites, so they share the budget.
             strategy.budget /= (self.spec.sites.len() as u64).min(if strategy.tidy { MOST_SHARES } else { 1 });

@@ -93,7 +93,7 @@ impl Options {
         let tidy = self.effort == Effort::Full;
         let query_divisor = if self.effort == Effort::Minimal { 10 } else { 1 };
         let budget = if tidy { 40_000_000 } else { 2_000_000 / u64::from(query_divisor) };
-        smt::Strategy { encoding: None, budget, query_divisor, tidy, cancel: &self.cancel }
+        smt::Strategy { encoding: None, budget, query_divisor, earliest: true, tidy, cancel: &self.cancel }
     }
 }
 

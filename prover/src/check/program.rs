@@ -13,7 +13,7 @@ struct Quickly(Options);
 impl flow::Prover for Quickly {
     fn in_bounds(&self, spec: &Spec) -> Vec<bool> {
         let rule = rules::get(RuleId::RefBounds);
-        let is_proved = |site| matches!(decide(spec, rule, Subject::Site(site), &self.0), Verdict::Proved(_));
+        let is_proved = |site| decide::is_proved(spec, rule, Subject::Site(site), &self.0);
         // Making a solver costs more than most of these questions do.
         smt::with_shared_solver(|| (0..spec.sites.len()).map(is_proved).collect())
     }

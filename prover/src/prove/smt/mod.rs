@@ -28,6 +28,8 @@ pub struct Strategy<'a> {
     pub budget: u64,
     /// Each single query gets its usual limit divided by this.
     pub query_divisor: u32,
+    /// Whether to look for the earliest failing step. If not, any will do.
+    pub earliest: bool,
     /// Whether to make more than the failing step small.
     pub tidy: bool,
     pub cancel: &'a Cancel,

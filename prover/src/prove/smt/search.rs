@@ -93,7 +93,7 @@ fn least(
     portfolio.assert(t.all(pins));
 
     let method = portfolio.method();
-    let mut earliest = true;
+    let mut earliest = strategy.earliest;
     for &term in &query.order {
         earliest = earliest && portfolio.minimise(t, term, &mut model, strategy).is_ok();
     }
