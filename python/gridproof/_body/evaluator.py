@@ -33,7 +33,7 @@ class Position:
     cluster_names: dict[Hashable, str] = field(default_factory=dict)
     #: The axes of the device mesh.
     devices: list[Hashable] = field(default_factory=list)
-    #: The axis of a block's threads.
+    #: The axis of the innermost threads or warps that run this at once.
     threads: Hashable | None = None
 
     def answer(self, eqn: Any) -> list[Value] | None:

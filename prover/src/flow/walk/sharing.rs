@@ -44,7 +44,7 @@ impl Sharing {
         let mut sharing = Sharing { stores: vec![0; program.refs.len()], volatile: vec![false; program.refs.len()] };
         let launch = &program.launch;
         let threads = launch.launch.num_threads.is_some_and(|count| launch.graph.constant(count) != Some(1));
-        sharing.scan(program, &program.body, threads);
+        sharing.scan(program, &program.body, usize::from(threads), &mut vec![0; program.refs.len()]);
 
         let alone = launch.target == Target::Tpu && launch.grid.iter().all(|axis| !axis.parallel);
         for (at, each) in program.refs.iter().enumerate() {
@@ -65,20 +65,26 @@ impl Sharing {
         sharing
     }
 
-    fn scan(&mut self, program: &Program, block: &[Statement], unordered: bool) {
+    /// `forks` counts the enclosing blocks whose runs overlap. A thread's own ref is new in each run of those around
+    /// its scope, so `private_from` has their number, and only a further one can make its stores race.
+    fn scan(&mut self, program: &Program, block: &[Statement], forks: usize, private_from: &mut [usize]) {
         for statement in block {
             for (id, plain) in written_by(program, statement) {
                 self.stores[id.0] += 1;
-                self.volatile[id.0] |= unordered || !plain;
+                self.volatile[id.0] |= forks > private_from[id.0] || !plain;
             }
-            let unordered = unordered
-                || match &statement.action {
-                    Action::Fork { count, .. } => program.graph.constant(*count) != Some(1),
-                    Action::For(For { independent, .. }) => *independent,
-                    Action::Pipeline(pipeline) => pipeline.parallel.contains(&true),
-                    _ => false,
-                };
-            statement.blocks().into_iter().for_each(|inner| crate::deep(|| self.scan(program, inner, unordered)));
+            if let Action::Scope { refs, .. } = &statement.action {
+                refs.iter().filter(|&&id| program[id].owner == Owner::Thread).for_each(|id| private_from[id.0] = forks);
+            }
+            let overlaps = match &statement.action {
+                Action::Fork { count, .. } => program.graph.constant(*count) != Some(1),
+                Action::For(For { independent, .. }) => *independent,
+                Action::Pipeline(pipeline) => pipeline.parallel.contains(&true),
+                _ => false,
+            };
+            for inner in statement.blocks() {
+                crate::deep(|| self.scan(program, inner, forks + usize::from(overlaps), private_from));
+            }
         }
     }
 
