@@ -78,7 +78,7 @@ def compare(launch, position, mapping, indices):
     parallel = [each == "parallel" for each in spec.get("dimension_semantics", ["parallel"] * len(launch.grid))]
     broken = brute_force(mapping, indices, launch.steps[:, parallel])
     operand = (spec.get("inputs", []) + spec["outputs"])[position]
-    alone = {key: value for key, value in spec.items() if key not in ("inputs", "outputs", "accesses", "copies")}
+    alone = {key: value for key, value in spec.items() if key not in ("inputs", "outputs", "body", "pipelines")}
     alone["inputs" if position < launch.mapping.num_inputs else "outputs"] = [operand]
     verdicts = {check["rule"]: check["verdict"] for check in launches.check(alone) if check["rule"] in broken}
     assert "block-bounds" in verdicts

@@ -61,7 +61,7 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
     let mut own = ProgramReader {
         reader,
         numbers: LineNumbers::new(source),
-        handwritten: launch.label.origin.is_none(),
+        handwritten: launch.label.origin.is_none() && lines.is_empty(),
         locals: vec![],
         shapes: vec![],
         depths: vec![],
