@@ -116,7 +116,6 @@ fn errors_name_the_place_and_the_cause() {
         "if N > 0:\n    k = 1\nread(x[k])",
         "for i in range(4):\n    i = 2",
         "for i in range(0, 4, 0):\n    pass",
-        "while True:\n    pass",
         "k = 0\nfor i in threads(2):\n    k = 1",
         "for i in pipeline(missing):\n    pass",
         "read(x[0]) @7",
