@@ -119,7 +119,10 @@ impl Terms {
             });
         match *node {
             Node::Bool(_) | Node::Not(_) | Node::Binary(Lt | Le | Eq | Ne, ..) => traits.boolean = true,
-            Node::Var(var) => (traits.has_variables, traits.boolean) = (true, self[var].boolean),
+            Node::Var(var) => {
+                (traits.has_variables, traits.boolean) = (true, self[var].boolean);
+                traits.depth = self.definition(var).map_or(0, |definition| self.traits(definition).depth);
+            }
             Node::Read(_, ref indices) => traits.may_fault |= !indices.is_empty(),
             Node::Traced(a) => traits.boolean = self.is_boolean(a),
             Node::Binary(And | Or | Xor | Min | Max, a, b) | Node::Select { then: a, otherwise: b, .. } => {

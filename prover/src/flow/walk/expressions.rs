@@ -13,6 +13,12 @@ use crate::spec::program::{self, Program};
 
 /// Past this depth a value becomes an unknown, so that no site has to spell out the whole program.
 const DEEPEST: u32 = 1500;
+/// A program that has shown itself to be costly gets this depth from then on, which keeps its cost in step with its length.
+const DEEPEST_IF_COSTLY: u32 = 24;
+/// It is costly once its sites together go this far past an ordinary depth, or it has taken this much work.
+const ORDINARY_DEPTH: u32 = 64;
+const MOST_EXTRA_DEPTH: u64 = 150_000;
+const MOST_CHEAP_WORK: u64 = 8_000_000;
 
 /// The terms of one expression's nodes, with the variables as they are now.
 type Done = FxHashMap<Expr, Term>;
@@ -62,9 +68,17 @@ impl<'p> Walk<'p> {
         self.record.sites.push(Site { origin: self.origin(), uses, ..Site::bare(name, scope) });
     }
 
+    fn deepest(&mut self) -> u32 {
+        let (terms, (counted, extra)) = (&self.record.terms, &mut self.extra_depth);
+        let indices = self.record.sites.iter().skip(*counted).flat_map(Site::index_terms);
+        *extra += indices.map(|term| u64::from(terms.traits(term).depth.saturating_sub(ORDINARY_DEPTH))).sum::<u64>();
+        *counted = self.record.sites.len();
+        if *extra > MOST_EXTRA_DEPTH || terms.work.get() > MOST_CHEAP_WORK { DEEPEST_IF_COSTLY } else { DEEPEST }
+    }
+
     pub(super) fn assign(&mut self, local: LocalId, mut value: Value) {
         if let Value::Scalar(term) = value
-            && self.record.terms.traits(term).depth > DEEPEST
+            && self.record.terms.traits(term).depth > self.deepest()
         {
             let reason = format!("a value{} is computed in too many steps to follow", self.place());
             let (time, lost) = (self.now(), vec![self.lost(value)]);

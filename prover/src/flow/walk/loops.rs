@@ -133,7 +133,7 @@ impl<'p> Walk<'p> {
         self.end_loop(open.id, ending);
         for (local, carry) in open.variables {
             match carry {
-                Some(at) => self.locals[local.0] = Some(Value::Scalar(self.carrying[open.id.0].results[at])),
+                Some(at) => self.assign(local, Value::Scalar(self.carrying[open.id.0].results[at])),
                 None => self.forget_array(local, open.id),
             }
         }

@@ -67,6 +67,8 @@ pub struct Walk<'p> {
     /// While a pipeline's maps are read, the refs that its body writes.
     changing_under_maps: FxHashSet<RefId>,
     steals: Vec<steals::Steal>,
+    /// How many sites have been counted, and how far their indices go past an ordinary depth.
+    extra_depth: (usize, u64),
     most_work: u64,
 }
 
@@ -115,6 +117,7 @@ pub fn read(program: &Program) -> Result<Record<'_>> {
         narrow: FxHashMap::default(),
         changing_under_maps: FxHashSet::default(),
         steals: vec![],
+        extra_depth: (0, 0),
         most_work: WORK_FOR_ANY_PROGRAM + WORK_FOR_EACH_NODE * program.graph.size() as u64,
     };
     walk.launch()?;
