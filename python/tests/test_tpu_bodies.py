@@ -165,7 +165,8 @@ def written_in_a_new_ref(t, x):
 
 @pytest.mark.parametrize("body", [written_later, written_in_a_loop, overwritten_by_a_copy, written_through_a_bitcast])
 def test_a_table_that_the_body_writes_is_not_taken_as_fixed(body):
-    assert outcome(kernel_of(body, 4), TABLE) == UNDECIDED
+    is_followed = body in (written_later, written_in_a_loop)
+    assert outcome(kernel_of(body, 4), TABLE) == (OUTSIDE if is_followed else UNDECIDED)
 
 
 def test_a_new_ref_holds_what_was_last_stored():

@@ -13,14 +13,15 @@ const LONGEST_LINE: usize = 200;
 
 /// What `patch -p0` takes.
 pub fn patch(spec: &Spec, fix: &Fix) -> String {
-    let path = printable(&spec.source.path);
+    // Under its own name, a program would be patched with lines that it does not have.
+    let path = printable(&spec.source.path) + if spec.source.derived { ".flattened" } else { "" };
     TextDiff::from_lines(&spec.source.text, &fix.text).unified_diff().header(&path, &path).to_string()
 }
 
 /// The fix and the condition, each followed by an empty line.
 pub fn text(kernel: &Kernel, style: Style) -> String {
     let (spec, advice, mut text) = (&kernel.spec, &kernel.advice, String::new());
-    let extracted = spec.label.origin.is_some();
+    let extracted = spec.is_extracted();
     if let Some(fix) = &advice.fix {
         let proved = if extracted { "the extracted spec is proved" } else { "the spec is proved" };
         text += &format!("{}: {proved} after this change\n", style.paint(2, "fix"));
@@ -39,7 +40,8 @@ pub fn text(kernel: &Kernel, style: Style) -> String {
             count => format!("{count} more checks ({rules}) are"),
         };
         let list = condition.statements.iter().map(|each| serde_json::Value::from(each.as_str())).join(", ");
-        let place = if extracted { "pass it to `gridproof.check`" } else { "add it to `assume`" };
+        let is_python = spec.label.origin.as_ref().map_or(extracted, |origin| origin.file != spec.source.path);
+        let place = if is_python { "pass it to `gridproof.check`" } else { "add it to `assume`" };
         let heading = style.paint(2, "safe when");
         text += &format!("{heading}: {proved} proved with this condition; if it always holds, {place}\n");
         text += &format!("  assume = [{}]\n\n", printable(&list));

@@ -79,7 +79,7 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
         });
         result["locations"][0]["logicalLocations"] = json!([{ "name": spec.name, "kind": "function" }]);
         // An extracted spec is in no file that an editor could change.
-        if let Some(fix) = advice.fix.as_ref().filter(|_| spec.label.origin.is_none()) {
+        if let Some(fix) = advice.fix.as_ref().filter(|_| !spec.is_extracted()) {
             result["fixes"] = json!([edits(spec, fix)]);
         }
         Some(fragment(&result))

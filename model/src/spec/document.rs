@@ -33,7 +33,7 @@ pub struct Entry {
 }
 
 pub fn is_json(source: &Source) -> bool {
-    source.path.to_lowercase().ends_with(".json") || source.text.trim_start().starts_with('{')
+    (!source.derived && source.path.to_lowercase().ends_with(".json")) || source.text.trim_start().starts_with('{')
 }
 
 pub fn parse(source: &Source) -> Result<Value> {

@@ -34,13 +34,15 @@ impl From<Range<usize>> for Span {
 pub struct Source {
     pub path: String,
     pub text: String,
+    /// It was made from the file at `path`, and is not that file's own text.
+    pub derived: bool,
 }
 
 impl Source {
     pub fn new(path: impl Into<String>, text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}');
         let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() };
-        Self { path: path.into(), text }
+        Self { path: path.into(), text, derived: false }
     }
 
     pub fn open(path: &Path) -> Result<Self> {

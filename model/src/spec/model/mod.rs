@@ -219,6 +219,11 @@ impl Evaluated {
 }
 
 impl Spec {
+    /// Whether its text is in no file that the user could edit.
+    pub fn is_extracted(&self) -> bool {
+        self.source.derived || self.label.origin.is_some()
+    }
+
     pub fn label(&self, subject: Subject) -> &Label {
         match subject {
             Subject::Grid => &self.label,

@@ -146,9 +146,7 @@ impl<'p> Context<'p> {
     fn read(&mut self, mut keys: Keys, reported: bool) -> Result<Spec> {
         self.declarations.complete(&mut keys, reported);
         let text = spec::to_toml(&keys_of(keys.into()));
-        // The name ends as a TOML file's does, whichever way the program was written.
-        let path = std::path::Path::new(&self.program.launch.source.path).with_extension("toml");
-        let source = Arc::new(Source::new(path.to_string_lossy(), &text));
+        let source = Arc::new(Source { derived: true, ..Source::new(&self.program.launch.source.path, &text) });
         spec::read(source.clone(), self.settings).map_err(|error| without_place(error, &source))
     }
 
