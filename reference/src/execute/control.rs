@@ -110,7 +110,7 @@ impl<'p> Machine<'p> {
     }
 
     fn promise(&mut self, expr: Expr, divisor: i128) -> Going {
-        match self.integer(expr)?.known {
+        match self.decisive(expr)? {
             Some(value) if value % divisor != 0 => {
                 self.report(RuleId::MultipleOf, None, Cause::Promise { expr, by: self.statement, value, divisor });
             }
