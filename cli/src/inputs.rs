@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, Command};
 use gridproof::rules::{self, Rule};
-use gridproof::spec::{self, Error, Input, RuleId, Setting, Source, Spec};
+use gridproof::spec::{self, Error, Input, RuleId, Setting, Source};
 use gridproof_report::{Style, json, sarif, text};
 use walkdir::{DirEntry, WalkDir};
 
@@ -92,15 +92,6 @@ pub fn with_input<T>(
     let source = Arc::new(Source::open(path).map_err(|error| Refused::unread(path, error))?);
     let done = spec::read_any(source.clone(), settings).and_then(work);
     done.map_err(|error| Box::new(Refused { path: source.path.clone(), source: Some(source), error }))
-}
-
-/// The same for a file that must have format 1.
-pub fn with_spec<T>(
-    path: &Path,
-    settings: &[Setting],
-    work: impl FnOnce(Spec) -> spec::Result<T>,
-) -> Result<T, Box<Refused>> {
-    with_input(path, settings, |input| work(input.into_spec()?))
 }
 
 /// Reads a rule's id from the command line, and lists the ids for a shell to complete.

@@ -126,3 +126,33 @@ fn a_search_reports_no_fault_that_rests_on_an_inexact_value() {
         assert_eq!(gridproof(&format!("fuzz corpus/specs/{name}.toml --runs 30")).code, 3, "{name}");
     }
 }
+
+#[test]
+fn a_campaign_of_programs_is_kept_apart_from_one_of_specs() {
+    let folder = tempfile::tempdir().unwrap();
+    // Were this the progress of programs too, it would be refused as damaged.
+    fs::write(folder.path().join("seed-0-runs-40-shard-1-of-2.progress"), "{").unwrap();
+    let [programs, specs] = [("--programs", 1), ("", 2)].map(|(flag, shard)| {
+        let report = json(&format!("fuzz --runs 40 --shard {shard}/2 --out {} {flag}", folder.path().display()));
+        assert_eq!([&report["runs"], &report["disagreements"]], [20, 0]);
+        assert_eq!(report.get("programs"), (shard == 1).then_some(&json!(true)));
+        let path = folder.path().join(format!("{shard}.json"));
+        fs::write(&path, report.to_string()).unwrap();
+        path.display().to_string()
+    });
+    let merged = gridproof(&format!("fuzz --merge {programs} {specs}"));
+    assert_eq!(merged.code, 2);
+    assert!(merged.stderr.contains("only one of them ran with --programs"), "{}", merged.stderr);
+    assert_eq!(gridproof("fuzz --programs --only revisit").code, 2);
+}
+
+#[test]
+fn a_program_is_searched_and_replayed() {
+    let path = "corpus/specs/program_ring_one_short.toml";
+    let searched = gridproof(&format!("fuzz {path} --runs 50"));
+    assert_eq!(searched.code, 1, "{}{}", searched.stdout, searched.stderr);
+    assert!(searched.stdout.contains("goes outside axis 0"), "{}", searched.stdout);
+    assert_eq!(gridproof(&format!("fuzz {path} --runs 50 --set N=2")).code, 3);
+    let replayed = json(&format!("fuzz --replay {path}"));
+    assert_eq!([&replayed["disagreements"], &replayed["rules"]["all"]["refuted"]], [0, 1]);
+}

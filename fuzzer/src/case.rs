@@ -1,10 +1,10 @@
-//! One spec under test, and how it is saved.
+//! One spec or program under test, and how it is saved.
 
 use std::sync::Arc;
 
 use gridproof::check::{self, Effort, Options};
 use gridproof::rules::{self, Rule};
-use gridproof::spec::{self, Source, Spec};
+use gridproof::spec::{self, Input, Source, Spec};
 use gridproof_report::printable;
 
 #[derive(Clone)]
@@ -71,6 +71,10 @@ impl Case {
 
     pub fn spec(&self) -> spec::Result<Spec> {
         load("case.toml", &self.text)
+    }
+
+    pub fn input(&self) -> spec::Result<Input> {
+        spec::read_any(Arc::new(Source::new("case.toml", &self.text)), &[])
     }
 
     pub fn options(&self) -> Options {

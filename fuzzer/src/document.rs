@@ -1,6 +1,6 @@
 //! A spec as plain keys, for rewriting it.
 
-use gridproof::spec::syntax::{Ast, Kind, Parser, Text};
+use gridproof::spec::syntax::{Ast, Kind, Line, Parser, Text};
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
@@ -16,6 +16,15 @@ pub fn keys(toml: &str) -> Option<Keys> {
 
 pub fn parse(expression: &str) -> Option<Ast> {
     Parser::run(&Text::bare(expression), |parser| parser.expression()).ok()
+}
+
+/// A line of a body, as its indentation and the rest.
+pub fn indented(line: &str) -> (&str, &str) {
+    line.split_at(line.len() - line.trim_start().len())
+}
+
+pub fn parse_line(code: &str) -> Option<Line> {
+    Parser::run(&Text::bare(code), |parser| parser.line()).ok()
 }
 
 /// Parses every expression, lets `change` edit it, and prints it again.
@@ -48,7 +57,31 @@ fn rewrite_text(key: &str, text: &str, change: &mut dyn FnMut(&mut Ast)) -> Opti
             .map(|it| format!("{} in {}", it.name.text, changed(it.value)))
             .ok()?,
         "index" => Parser::run(&bare, |p| p.indexers()).ok()?.into_iter().map(changed).join(""),
+        "body" => {
+            let lines = text.lines().map(indented).map(|(indent, code)| {
+                format!("{indent}{}\n", rewrite_line(code, &mut changed).unwrap_or_else(|| code.to_owned()))
+            });
+            lines.collect()
+        }
         _ => changed(parse(text)?).to_string(),
+    })
+}
+
+fn rewrite_line(code: &str, changed: &mut dyn FnMut(Ast) -> Ast) -> Option<String> {
+    Some(match parse_line(code)? {
+        Line::Assign { targets, values } => {
+            let [targets, values] = [targets, values].map(|side| side.into_iter().map(&mut *changed).join(", "));
+            format!("{targets} = {values}")
+        }
+        Line::Call(call) => changed(call).to_string(),
+        Line::If(test) => format!("if {}:", changed(test)),
+        Line::Elif(test) => format!("elif {}:", changed(test)),
+        Line::Break(test) => format!("if {}: break", changed(test)),
+        Line::While(test) => format!("while {}:", changed(test)),
+        Line::For { counters, over } => {
+            format!("for {} in {}:", counters.iter().map(|name| &name.text).join(", "), changed(over))
+        }
+        Line::Blank | Line::Pass | Line::Else | Line::Scope(_) => return None,
     })
 }
 

@@ -1,4 +1,4 @@
-//! The evidence for the prover: generated specs, the oracles that judge its answers, and campaigns of both.
+//! The evidence for the prover: generated specs and programs, the oracles that judge its answers, and campaigns of both.
 //!
 //! `docs/fuzzing.md` says how to run it, and `docs/trust.md` what it has shown.
 
@@ -10,6 +10,7 @@ pub mod generate;
 pub mod hunt;
 mod inexact;
 pub mod oracle;
+pub mod programs;
 mod round_trip;
 mod sample;
 pub mod shrink;

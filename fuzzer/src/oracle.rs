@@ -6,13 +6,13 @@ use gridproof::check::{self, Counterexample, Engine, Options, Planned, Status, V
 use gridproof::prove::smt::Encoding;
 use gridproof::reference::{self, Budget, World};
 use gridproof::spec::syntax::{Kind, Name};
-use gridproof::spec::{self, ErrorKind, Instance, Spec};
+use gridproof::spec::{self, ErrorKind, Input, Instance, RuleId, Spec};
 use itertools::Itertools;
 use serde_json::Value;
 
 use crate::case::Planted;
 use crate::sample::Sampler;
-use crate::{Case, Dice, document, inexact, round_trip, seeded_bytes};
+use crate::{Case, Dice, document, inexact, programs, round_trip, seeded_bytes};
 
 /// In the reference engine's units.
 const ENUMERATION: u64 = 1 << 15;
@@ -29,22 +29,34 @@ pub struct Disagreement {
 /// The product's verdict on the case's focus, or `None` if the spec is rightly refused.
 pub type Examined = Result<Option<Status>, Disagreement>;
 
-fn disagree<T>(kind: &'static str, message: impl Into<String>) -> Result<T, Disagreement> {
+pub(crate) fn disagree<T>(kind: &'static str, message: impl Into<String>) -> Result<T, Disagreement> {
     Err(Disagreement { kind, message: message.into() })
 }
 
 pub fn examine(case: &Case) -> Examined {
+    examine_by_rule(case).map(|(_, status)| status)
+}
+
+/// The same, with the rule that a campaign counts it under.
+pub fn examine_by_rule(case: &Case) -> Result<(Option<RuleId>, Option<Status>), Disagreement> {
     catch_unwind(AssertUnwindSafe(|| examine_unguarded(case)))
         .unwrap_or_else(|_| disagree("panic", "gridproof panicked"))
 }
 
-fn examine_unguarded(case: &Case) -> Examined {
-    let spec = match case.spec() {
-        Ok(spec) => spec,
+fn examine_unguarded(case: &Case) -> Result<(Option<RuleId>, Option<Status>), Disagreement> {
+    match case.input() {
+        Ok(Input::Spec(spec)) => Ok((case.focus.map(|rule| rule.id), examine_spec(case, *spec)?)),
+        Ok(Input::Program(program)) => {
+            let options = Options { strict: false, only: vec![], ..case.options() };
+            programs::oracle::examine(&program, &options).map(Option::unzip)
+        }
         // Constants at the edges of int32 are drawn on purpose, and sometimes meet.
-        Err(error) if error.kind == ErrorKind::ConstantOverflow => return Ok(None),
-        Err(error) => return disagree("invalid", format!("the spec does not parse: {}", error.message)),
-    };
+        Err(error) if error.kind == ErrorKind::ConstantOverflow => Ok((None, None)),
+        Err(error) => disagree("invalid", format!("the spec does not parse: {}", error.message)),
+    }
+}
+
+fn examine_spec(case: &Case, spec: Spec) -> Examined {
     round_trip::check(&spec).or_else(|message| disagree("round-trip", message))?;
     let options = case.options();
     match check::admit(&spec, &options) {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use gridproof::check;
-use gridproof::spec::{self, Source, Spec};
+use gridproof::spec::{self, Input, Source, Spec};
 use gridproof_report::{Style, text};
 
 use crate::{case, document};
@@ -28,10 +27,10 @@ pub fn check(spec: &Spec) -> Result<(), String> {
     Ok(())
 }
 
-/// Reads any bytes as a spec, and renders the error if they are none. A panic is the failure.
-pub fn survives_bytes(bytes: &[u8]) -> Option<Spec> {
+/// Reads any bytes as a spec or a program, and renders the error if they are none. A panic is the failure.
+pub fn survives_bytes(bytes: &[u8]) -> Option<Input> {
     let source = Arc::new(Source::decode("bytes.toml", bytes).ok()?);
-    check::load(source.clone(), &[])
+    spec::read_any(source.clone(), &[])
         .inspect_err(|error| _ = text::input_error("bytes.toml", Some(&source), error, Style::Plain))
         .ok()
 }

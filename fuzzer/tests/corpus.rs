@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gridproof::prove::smt::with_shared_solver;
-use gridproof_fuzzer::{Case, generate, oracle, survives_bytes};
+use gridproof_fuzzer::{Case, generate, oracle, programs, survives_bytes};
 use rayon::prelude::*;
 
 fn entries(folder: &str) -> Vec<(PathBuf, Vec<u8>)> {
@@ -35,6 +35,7 @@ fn saved_specs_agree() {
 #[test]
 fn the_generator_seeds_agree() {
     all_agree("corpus/engines_agree", |bytes| generate::case(bytes, &[]));
+    all_agree("corpus/programs_agree", programs::case);
 }
 
 #[test]
@@ -47,6 +48,6 @@ fn the_parser_survives_its_seeds_and_their_prefixes() {
 
 #[test]
 fn the_corpus_is_small() {
-    let folders = ["corpus/specs", "corpus/engines_agree", "corpus/parser_survives"];
+    let folders = ["corpus/specs", "corpus/engines_agree", "corpus/programs_agree", "corpus/parser_survives"];
     assert!(folders.into_iter().flat_map(entries).map(|(_, bytes)| bytes.len()).sum::<usize>() < 2_000_000);
 }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use gridproof::check::{Options, Status};
 use gridproof::rules::Rule;
-use gridproof::spec::{Setting, Source};
+use gridproof::spec::{Input, Setting, Source};
 use gridproof_fuzzer::campaign::{self, Finding, Plan, Report, Resources, Shard, Tally};
 use gridproof_fuzzer::hunt::{Hunt, hunt};
-use gridproof_fuzzer::{Case, oracle};
+use gridproof_fuzzer::{Case, oracle, programs};
 use gridproof_report::{json, text};
 
 use crate::inputs::{self, Refused};
@@ -36,6 +36,9 @@ pub struct Args {
     /// Only this rule
     #[arg(long, value_name = "RULE", value_parser = inputs::rule, value_delimiter = ',')]
     only: Vec<&'static Rule>,
+    /// Generate only programs (format 2), and hold the prover against the executor
+    #[arg(long, conflicts_with_all = ["specs", "only"])]
+    programs: bool,
     /// Replace a parameter of each SPEC
     #[arg(long = "set", value_name = "NAME=VALUE", requires = "specs")]
     settings: Vec<Setting>,
@@ -59,6 +62,9 @@ pub struct Args {
     /// Print the generated specs, one JSON string a line, for the comparison with JAX
     #[arg(long, hide = true)]
     print: bool,
+    /// Print programs that Pallas can express, with the executor's accesses, one JSON object a line
+    #[arg(long, hide = true, requires = "programs")]
+    print_runs: bool,
     #[arg(long, hide = true, default_value = "60", value_parser = seconds)]
     patience: Duration,
 }
@@ -85,11 +91,15 @@ pub fn run(args: Args, program: &[OsString]) -> Result<Exit, String> {
         runs,
         shard: args.shard,
         only: args.only.iter().map(|rule| rule.id.name().into()).collect(),
+        programs: args.programs,
         folder: args.out.clone(),
     };
-    if args.print {
-        let lines = (0..runs.unwrap_or(DEFAULT_RUNS))
-            .map(|number| format!("{}\n", serde_json::Value::from(plan.case(number).to_file(&[]))));
+    if args.print || args.print_runs {
+        let printed = |number| match args.print_runs {
+            true => programs::trace::nth(args.seed, number),
+            false => plan.case(number).to_file(&[]).into(),
+        };
+        let lines = (0..runs.unwrap_or(DEFAULT_RUNS)).map(|number| format!("{}\n", printed(number)));
         return terminal::say(&lines.collect::<String>()).map(|()| Exit::Clean);
     }
     let cancel = terminal::cancel_on_interrupt();
@@ -143,7 +153,11 @@ fn replay(paths: &[PathBuf], shard: Shard) -> Result<Report, Box<Refused>> {
     let (began, mut tally) = (Instant::now(), Tally::default());
     for (number, file) in (0..).zip(inputs::expand(paths)) {
         let file = file?;
-        let (case, path) = (inputs::with_spec(&file, &[], |spec| Case::saved_as(&spec))?, file.display().to_string());
+        let case = inputs::with_input(&file, &[], |input| match input {
+            Input::Spec(spec) => Case::saved_as(&spec),
+            Input::Program(program) => Case::saved_as(&program.launch),
+        })?;
+        let path = file.display().to_string();
         match oracle::examine(&case) {
             Ok(status) => tally.count(case.focus.map_or(Tally::ALL_RULES, |rule| rule.id.name()), status),
             Err(disagreement) => tally.record(Finding {
@@ -154,7 +168,14 @@ fn replay(paths: &[PathBuf], shard: Shard) -> Result<Report, Box<Refused>> {
             }),
         }
     }
-    Ok(Report { schema: Report::SCHEMA, seed: 0, shards: vec![shard], seconds: began.elapsed().as_secs_f64(), tally })
+    Ok(Report {
+        schema: Report::SCHEMA,
+        seed: 0,
+        programs: false,
+        shards: vec![shard],
+        seconds: began.elapsed().as_secs_f64(),
+        tally,
+    })
 }
 
 fn search_specs(args: &Args) -> Result<Exit, String> {
@@ -166,12 +187,19 @@ fn search_specs(args: &Args) -> Result<Exit, String> {
         runs: args.runs.unwrap_or(if time.is_some() { u64::MAX } else { DEFAULT_TRIES }),
         time,
     };
-    let (mut kernels, mut runs, mut exit) = (Vec::new(), 0, Exit::Unknown);
+    let (mut kernels, mut params, mut runs, mut exit) = (Vec::new(), Vec::new(), 0, Exit::Unknown);
     for file in files {
-        match file.and_then(|file| inputs::with_spec(&file, &args.settings, |spec| hunt(spec, settings, &options))) {
-            Ok((kernel, tried)) => {
-                (runs, exit) = (runs + tried, exit.max(kernel.status().into()));
-                kernels.push(kernel);
+        let search = |input: Input| {
+            params.extend(input.param_names());
+            match input {
+                Input::Spec(spec) => hunt(*spec, settings, &options).map(|(kernel, tried)| (vec![kernel], tried)),
+                Input::Program(program) => programs::hunt::hunt(&program, &args.settings, settings, &options),
+            }
+        };
+        match file.and_then(|file| inputs::with_input(&file, &args.settings, search)) {
+            Ok((searched, tried)) => {
+                (runs, exit) = (runs + tried, searched.iter().map(|it| it.status().into()).fold(exit, Exit::max));
+                kernels.extend(searched);
             }
             Err(refused) => {
                 terminal::complain(&refused.text());
@@ -182,10 +210,7 @@ fn search_specs(args: &Args) -> Result<Exit, String> {
     if options.cancel.requested() {
         return Ok(Exit::Interrupted);
     } else if exit != Exit::BadInput {
-        inputs::all_settings_used(
-            &args.settings,
-            &kernels.iter().flat_map(|kernel| &kernel.spec.params).map(|param| param.name.as_str()).collect::<Vec<_>>(),
-        )?;
+        inputs::all_settings_used(&args.settings, &params.iter().map(String::as_str).collect::<Vec<_>>())?;
     }
     let count = |status| {
         kernels.iter().flat_map(|kernel| &kernel.checks).filter(|check| check.verdict.status() == status).count()

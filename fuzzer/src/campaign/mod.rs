@@ -19,10 +19,12 @@ use serde::{Deserialize, Serialize};
 pub use supervisor::run;
 pub use tally::{Finding, Report, Tally};
 
-use crate::{Case, generate};
+use crate::{Case, generate, programs, seeded_bytes};
 
 /// Cases that a worker takes at a time, and runs with one solver.
 const CHUNK: u64 = 128;
+/// In a campaign about all rules, about one case in this many is a program.
+const PROGRAM_EVERY: u8 = 8;
 /// Case numbers stay below this, far from overflow.
 pub const MOST_RUNS: u64 = 1 << 60;
 
@@ -35,6 +37,8 @@ pub struct Plan {
     pub shard: Shard,
     /// The ids of the rules to draw cases for. Empty means all.
     pub only: Vec<String>,
+    /// Every case is a program.
+    pub programs: bool,
     pub folder: PathBuf,
 }
 
@@ -85,6 +89,11 @@ impl Plan {
     }
 
     pub fn case(&self, number: u64) -> Case {
+        // Drawn apart from the case's own bytes, and not from its number, so that each shard gets its share.
+        let drawn = || self.only.is_empty() && seeded_bytes(!self.seed, number, 1)[0].is_multiple_of(PROGRAM_EVERY);
+        if self.programs || drawn() {
+            return programs::nth(self.seed, number);
+        }
         generate::nth(self.seed, number, &self.only.iter().filter_map(|id| rules::find(id)).collect::<Vec<_>>())
     }
 }

@@ -98,7 +98,7 @@ fn campaign_name(plan: &Plan) -> String {
     } else {
         format!("-only-{:08x}", crc32fast::hash(plan.only.join(",").as_bytes()))
     };
-    format!("seed-{}{only}", plan.seed)
+    format!("seed-{}{only}{}", plan.seed, if plan.programs { "-programs" } else { "" })
 }
 
 fn progress_path(plan: &Plan) -> PathBuf {

@@ -67,7 +67,14 @@ pub fn run(
         State::discard(plan)
     }
     state.tally.absorb(partial);
-    Ok(Report { schema: Report::SCHEMA, seed: plan.seed, shards: vec![plan.shard], seconds, tally: state.tally })
+    Ok(Report {
+        schema: Report::SCHEMA,
+        seed: plan.seed,
+        programs: plan.programs,
+        shards: vec![plan.shard],
+        seconds,
+        tally: state.tally,
+    })
 }
 
 impl Campaign<'_> {

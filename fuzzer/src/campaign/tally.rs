@@ -43,6 +43,9 @@ pub struct Finding {
 pub struct Report {
     pub schema: u32,
     pub seed: u64,
+    /// Every case was a program.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub programs: bool,
     pub shards: Vec<Shard>,
     pub seconds: f64,
     #[serde(flatten)]
@@ -105,6 +108,9 @@ impl Report {
         {
             return Err("it is from another campaign: the seed or the number of shards differs".into());
         }
+        if self.programs != other.programs {
+            return Err("it is from another campaign: only one of them ran with --programs".into());
+        }
         if let Some(Shard { index, count }) = other.shards.iter().find(|shard| self.shards.contains(shard)) {
             return Err(format!("shard {index}/{count} is already in the report"));
         }
@@ -130,9 +136,10 @@ impl Report {
             }
             _ => String::new(),
         };
+        let cases = if self.programs { "programs" } else { "specs" };
         let rate = *runs as f64 / self.seconds.max(1e-3);
         text + &format!(
-            "\nseed {}{part}: {runs} specs in {:.1} s ({rate:.0} a second), {disagreements} disagreements, {unknown} unknown, {refused} refused as input\n",
+            "\nseed {}{part}: {runs} {cases} in {:.1} s ({rate:.0} a second), {disagreements} disagreements, {unknown} unknown, {refused} refused as input\n",
             self.seed, self.seconds
         )
     }

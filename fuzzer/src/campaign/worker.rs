@@ -46,9 +46,9 @@ fn send(message: &Message) -> std::io::Result<()> {
 
 fn run(plan: &Plan, number: u64) -> Result<Message, String> {
     let case = plan.case(number);
-    let Disagreement { kind, mut message } = match oracle::examine(&case) {
-        Ok(status) => {
-            return Ok(Message::Agreed { rule: case.focus.map_or("", |rule| rule.id.name()).to_owned(), status });
+    let Disagreement { kind, mut message } = match oracle::examine_by_rule(&case) {
+        Ok((rule, status)) => {
+            return Ok(Message::Agreed { rule: rule.map_or("", |rule| rule.name()).to_owned(), status });
         }
         Err(disagreement) => disagreement,
     };

@@ -1,0 +1,46 @@
+//! Small valid programs, drawn from bytes.
+//!
+//! A program is first drafted with no regard for safety, with [`probes`] of its values. The executor then shows which
+//! values each probe meets, and [`fit`] gives it an array that just holds them, or that is one short. So a proof needs
+//! the exact range of a value, and a belief that is wrong by one becomes a wrong verdict.
+
+mod carries;
+mod control;
+mod draft;
+mod expression;
+mod fit;
+mod memory;
+mod probes;
+
+use self::draft::Draft;
+use crate::{Case, Dice, seeded_bytes};
+
+const BYTES: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Whole,
+    /// What `python/tests/oracle/bodies.py` can build: scalars on a TPU, all of them followed and defined.
+    Pallas,
+}
+
+/// Program number `index` of a campaign.
+pub fn nth(seed: u64, index: u64) -> Case {
+    case(&seeded_bytes(seed, index, BYTES))
+}
+
+pub fn case(bytes: &[u8]) -> Case {
+    Case { text: text(bytes, Dialect::Whole), focus: None, planted: None, bit_vectors: false }
+}
+
+pub fn for_pallas(seed: u64, index: u64) -> String {
+    text(&seeded_bytes(seed, index, BYTES), Dialect::Pallas)
+}
+
+fn text(bytes: &[u8], dialect: Dialect) -> String {
+    let dice = &mut Dice::new(bytes);
+    let faulty = dice.below(5) >= 3;
+    let mut draft = Draft::new(dice, dialect);
+    draft.body();
+    fit::fitted(&mut draft, faulty)
+}
