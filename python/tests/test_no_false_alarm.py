@@ -15,7 +15,7 @@ import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
 from gridproof import Ints, _devices
 from gridproof._jax import pretend
-from helpers import TILE, copy_block, f32, outcome
+from helpers import TILE, copy_block, f32, outcome, scratch_option
 
 (N,) = jax.export.symbolic_shape("n")
 OUTSIDE = np.array([9], np.int32)
@@ -164,7 +164,7 @@ def test_a_sparse_core_gathers(first, expected):
             pltpu.sync_copy(rows, out)
 
         mesh = plsc.VectorSubcoreMesh(core_axis_name="c", subcore_axis_name="s", num_cores=1, num_subcores=1)
-        return pl.kernel(kernel, out_type=f32(*TILE), mesh=mesh, scratch_types=[pltpu.VMEM(TILE, jnp.float32)])(x)
+        return pl.kernel(kernel, f32(*TILE), mesh=mesh, **scratch_option(pl.kernel, [pltpu.VMEM(TILE, jnp.float32)]))(x)
 
     assert outcome(fn, f32(16, 128), device="TPU v6e") == expected
 

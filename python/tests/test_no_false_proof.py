@@ -14,7 +14,7 @@ from jax.experimental.pallas import tpu as pltpu
 import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
 from gridproof import Ints
-from helpers import f32, outcome
+from helpers import f32, gpu_kernel, outcome
 
 (N,) = jax.export.symbolic_shape("n")
 
@@ -37,7 +37,6 @@ def test_no_generated_name_hides_an_axis_or_a_table(name):
 
 @pytest.mark.parametrize("thread", ["wg", "x", "x2"])
 def test_no_generated_name_hides_a_thread(thread):
-    from jax.experimental.pallas import mosaic_gpu as plgpu
 
     def kernel(o_ref):
         even = (lax.axis_index("g") * 128 + 64) % 2
@@ -45,7 +44,7 @@ def test_no_generated_name_hides_a_thread(thread):
         o_ref[lax.axis_index(thread) * 4 + even * even + also * also, :] = jnp.ones(128)
 
     options = {"grid": (1,), "grid_names": ("g",), "num_threads": 2, "thread_name": thread}
-    assert "ref-bounds" in outcome(lambda: plgpu.kernel(kernel, out_type=f32(4, 128), **options)(), device="H100")
+    assert "ref-bounds" in outcome(lambda: gpu_kernel(kernel, f32(4, 128), **options)(), device="H100")
 
 
 def test_a_ref_may_have_the_name_of_a_grid_size():

@@ -163,9 +163,17 @@ def written_in_a_new_ref(t, x):
     clear(x, jax.ref.freeze(ref))
 
 
-@pytest.mark.parametrize("body", [written_later, written_in_a_loop, overwritten_by_a_copy, written_through_a_bitcast])
-def test_a_table_that_the_body_writes_is_not_taken_as_fixed(body):
-    assert outcome(kernel_of(body, 4), TABLE) == UNDECIDED
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (written_later, OUTSIDE),
+        (written_in_a_loop, OUTSIDE),
+        (overwritten_by_a_copy, UNDECIDED),
+        (written_through_a_bitcast, UNDECIDED),
+    ],
+)
+def test_a_table_that_the_body_writes_is_not_taken_as_fixed(body, expected):
+    assert outcome(kernel_of(body, 4), TABLE) == expected
 
 
 def test_a_new_ref_holds_what_was_last_stored():

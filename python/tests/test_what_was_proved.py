@@ -15,7 +15,7 @@ import gridproof
 from four_rows import launch, write_row
 from gridproof import Ints
 from gridproof._host.walk import Walk
-from helpers import checks, copy_block, f32, look_up
+from helpers import checks, copy_block, f32, gpu_kernel, look_up
 
 
 def kernel_of(report):
@@ -63,7 +63,7 @@ def gpu_pipeline(x):
     def kernel(x, out):
         plgpu.emit_pipeline(copy_block, grid=(4,), in_specs=[spec], out_specs=[spec])(x, out)
 
-    return plgpu.kernel(kernel, out_type=f32(256, 128))(x)
+    return gpu_kernel(kernel, f32(256, 128))(x)
 
 
 def test_an_undecided_check_counts_only_if_it_is_required():

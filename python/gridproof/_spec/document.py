@@ -130,7 +130,7 @@ class Document:
         return {"assume": list(assume), "params": params, "tables": listed}
 
     def _rendered(self, assumption: Assumption, named: Mapping[str, Table]) -> str:
-        return assumption.rendered(named, self._exact_leaf, lambda table: self.shape(table.shape), self.naming.shared)
+        return assumption.rendered(named, self._exact_leaf, lambda table: self.shape(table.shape), self.naming.counter)
 
     def _table_keys(self, table: Table) -> Keys:
         keys: Keys = {"name": self.naming[table], "shape": self.shape(table.shape)}

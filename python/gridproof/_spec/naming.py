@@ -41,10 +41,17 @@ class Naming:
                 return name
 
     def shared(self, hint: str, number: int = 0) -> str:
-        """For the arguments of lambdas and the counters of assumptions, which each may use again."""
+        """For the arguments and parts of lambdas, which each may use again."""
         if (hint, number) not in self._shared:
             self._shared[hint, number] = self.numbered(hint)
         return self._shared[hint, number]
+
+    def counter(self, hint: str) -> str:
+        """For a counter of an assumption. It keeps the user's name for it, unless that would hide a table."""
+        if (hint, -1) not in self._shared:
+            self._shared[hint, -1] = fresh(identifier(hint), self._taken)
+            self._taken.add(self._shared[hint, -1])
+        return self._shared[hint, -1]
 
     def name_refs(self, refs: Iterable[Ref], visible: Iterable[Table | Variable]) -> None:
         """A ref may hide a table of its name, but nothing that is `visible`, since the body uses that."""
