@@ -177,7 +177,11 @@ impl<'a> Draft<'a> {
             new += &edit.text;
             done = edit.span.end as usize;
         }
-        check::load(Arc::new(Source { path: old.path.clone(), text: new + &old.text[done..] }), settings).ok()
+        check::load(
+            Arc::new(Source { path: old.path.clone(), text: new + &old.text[done..], derived: old.derived }),
+            settings,
+        )
+        .ok()
     }
 }
 

@@ -2,15 +2,15 @@
 
 use itertools::Itertools;
 
-use crate::spec::program::{Action, Memory, Statement, WriteMode};
+use crate::spec::program::{Action, Contents, Statement, WriteMode};
 use crate::spec::{Activity, Program, Target};
 
 /// The words of the key `does`.
 pub fn of(program: &Program) -> Vec<&'static str> {
     let mut found = program.statements().flat_map(|statement| of_statement(program, statement)).collect_vec();
     let is_an_operand = |at: usize| program.operands.iter().any(|blocked| blocked.block.0 == at);
-    let has_scratch =
-        program.refs.iter().enumerate().any(|(at, each)| each.memory != Memory::Global && !is_an_operand(at));
+    let mut blank = program.refs.iter().positions(|each| matches!(each.contents, Contents::Garbage) && !each.output);
+    let has_scratch = blank.any(|at| !is_an_operand(at));
     let is_a_mesh = program.operands.is_empty() && program.launch.grid.iter().any(|axis| axis.parallel);
     let has_threads = is_a_mesh || program.launch.launch.num_threads.is_some() || !program.launch.cluster.is_empty();
     found.extend(
