@@ -56,6 +56,8 @@ pub fn of(program: &Program, options: &Options) -> spec::Result<Vec<Claim>> {
                 Subject::Site(_) if rule == RuleId::ParallelRace => {
                     Some(flat.spec.writers(subject, rule).into_iter().flat_map(of_site).collect())
                 }
+                // A read in one of the launch's index maps belongs to no statement.
+                Subject::Site(n) if flat.sites[n].is_empty() => Some(vec![(None, None)]),
                 Subject::Site(n) => Some(of_site(n).collect()),
                 Subject::Operand(n) => Some(vec![(flat.pipeline, Some(flat.operands[n]))]),
                 Subject::Grid => Some(vec![(flat.pipeline, None)]),
