@@ -96,6 +96,8 @@ pub struct Site {
     pub name: String,
     pub shape: Vec<Term>,
     pub dtype: Option<Dtype>,
+    /// The changes of shape before its chain: each one's order of axes, if it is a transpose, and its result.
+    pub route: Vec<(Vec<usize>, Vec<Term>)>,
     pub chain: Vec<Vec<Item>>,
     pub scope: Scope,
     pub origin: Option<Origin>,
@@ -122,6 +124,8 @@ pub struct Note {
 pub struct Mapped<'p> {
     pub blocked: &'p Blocked,
     pub shape: Vec<Term>,
+    /// In a pipeline, the indices of the view that it takes blocks of.
+    pub view: Vec<Term>,
     pub results: Result<Vec<Item>, String>,
 }
 
@@ -189,6 +193,7 @@ impl Site {
             name: name.to_owned(),
             shape: vec![],
             dtype: None,
+            route: vec![],
             chain: vec![],
             scope,
             origin: None,

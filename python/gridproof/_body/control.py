@@ -62,7 +62,10 @@ def _warp_map(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 def _multiple_of(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     if isinstance(value := args[0], Array) and not value.shape:
         for divisor in eqn.params["values"]:
-            body.out.do(eqn, call("multiple_of", value.at(), int(divisor)))
+            # A uint32 is kept as its bits, which as an int32 have the same remainder only by a power of two.
+            differs = value.dtype == "uint32" and int(divisor).bit_count() > 1
+            promised = build.binary("urem", value.at(), int(divisor)) if differs else value.at()
+            body.out.do(eqn, call("multiple_of", promised, int(divisor)))
     else:
         reason = "on an array, the promise is about runs of consecutive elements, which gridproof does not follow"
         body.out.transcript.notes.append(Note("multiple_of", "multiple-of", reason, source.of_equation(eqn)))

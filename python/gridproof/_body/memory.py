@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gridproof._arrays.array import Array, is_followed
+from gridproof._arrays.elementwise import convert
 from gridproof._arrays.primitives import broadcast
 from gridproof._body.evaluator import Unreadable, Value
 from gridproof._body.transcriber import Handler, Transcriber
@@ -29,7 +30,7 @@ def load(
     """`aval` is the type of the result, and `flags` are keywords of `read`."""
     out, place, local = body.out, view.spelt(body), Local(f"{view.ref.hint}_value", view.shape)
     masked = None if mask is None else out.spelt(mask)
-    fill = None if mask is None or (other is None and not _has_other(eqn)) else out.spelt(other)
+    fill = None if mask is None else _fill(body, eqn, other, aval)
     plain = mask is None and not any(flags.values())
     code = _indexed(view, place) if plain else call("read", place, mask=masked, other=fill, **flags)
     out.do(
@@ -42,6 +43,15 @@ def load(
         flows=(view.ref, fill or ()),
     )
     return _loaded(body, eqn, view, local, aval, mask if fill is None else None)
+
+
+def _fill(body: Transcriber, eqn: Any, other: Value, aval: Any) -> Code | None:
+    """What a lane that is masked off gets, in the type of the result. `None` leaves it unknown."""
+    if not is_followed(aval):
+        return body.out.spelt(other) if other is not None or _has_other(eqn) else None
+    if not isinstance(other, Array):
+        return None
+    return body.out.spelt(Array(other.shape, aval.dtype, lambda at: convert(other.at(at), other.dtype, aval.dtype)))
 
 
 def _has_other(eqn: Any) -> bool:

@@ -14,6 +14,7 @@ from gridproof._ints import Ints
 from gridproof._jax import compat
 from gridproof._jax.names import fresh, given_names, identifier
 from gridproof._terms import build
+from gridproof._terms.term import INT_MAX, INT_MIN
 
 
 def of_jaxpr(jaxpr: Any, leaves: Sequence[Any] | None, sizes: Sizes) -> tuple[list[HostValue], dict[str, HostValue]]:
@@ -50,8 +51,8 @@ def _argument(leaf: Any, aval: Any, label: str, sizes: Sizes, *, named: bool) ->
     if not isinstance(leaf, Ints):
         return unknown_table(shape, aval.dtype, name=name, unstated=True)
     low, high = (None if end is None else sizes.term(end) for end in (leaf.min, leaf.max))
-    if room := narrow_range(aval.dtype):
-        # A symbolic bound can lie beyond what the type holds.
+    if room := narrow_range(aval.dtype) or (aval.dtype == np.int32 and not shape and (INT_MIN, INT_MAX)):
+        # A symbolic bound can lie beyond what the type holds. Only a table of int32 is cut to fit anyway.
         low, high = low and build.binary("max", low, room[0]), high and build.binary("min", high, room[1])
     facts = {"min": low, "max": high, "sorted": leaf.sorted, "distinct": leaf.distinct}
     return unknown_table(shape, np.dtype(leaf.dtype), name=name, **facts)

@@ -50,7 +50,8 @@ class Walk(Follower):
         if not sampled:
             return rest
         # A recipe is for a loop's first iteration, so it says nothing of a launch that differs between them.
-        terms = [arg.at(lanes(len(arg.shape))) for arg in args if isinstance(arg, Array)]
+        values = [arg.value if isinstance(arg, Cell) else arg for arg in args]
+        terms = [value.at(lanes(len(value.shape))) for value in values if isinstance(value, Array)]
         varies = set(self._counters) & set(tables(*terms, *(each.term for each in rest if each.term)))
         return rest if not varies and can_all_hold(sampled) else self._conditions
 

@@ -134,6 +134,16 @@ pub struct Peer {
     pub core: Option<Expr>,
 }
 
+impl Item {
+    pub fn exprs(&self) -> Vec<Expr> {
+        match *self {
+            Item::At(at) => vec![at],
+            Item::Slice { start, size, .. } => vec![start, size],
+            Item::Whole | Item::Array(_) => vec![],
+        }
+    }
+}
+
 impl Peer {
     pub fn is_here(&self) -> bool {
         self.device.is_empty() && self.core.is_none()

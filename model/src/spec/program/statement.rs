@@ -1,6 +1,6 @@
 //! What a body does.
 
-use super::{Blocked, Function, Peer, RefId, View};
+use super::{Blocked, Function, Item, Peer, RefId, View};
 use crate::spec::Span;
 use crate::spec::graph::{Expr, LocalId};
 
@@ -293,6 +293,21 @@ impl Statement {
             | Action::Steal { answer: view, .. } => vec![view],
             _ => vec![],
         }
+    }
+
+    /// The scalars that it computes and that are no part of an index: counts, devices, and its own tests.
+    pub fn amounts(&self) -> Vec<Expr> {
+        let own: Vec<Expr> = match &self.action {
+            Action::Signal { amount, peer, .. } => peer.exprs().chain([*amount]).collect(),
+            Action::Wait { amount: Amount::Count(count), .. } => vec![*count],
+            Action::Wait { amount: Amount::BytesOf(view), .. } => view.items().flat_map(Item::exprs).collect(),
+            Action::WaitGroup { leaving: amount, .. } | Action::Check(amount) => vec![*amount],
+            Action::Copy(copy) => copy.peer.exprs().collect(),
+            Action::Product(product) => product.accumulate.into_iter().collect(),
+            Action::Pipeline(pipeline) => pipeline.offsets.clone(),
+            _ => vec![],
+        };
+        self.views().into_iter().flat_map(|view| &view.remote).flat_map(Peer::exprs).chain(own).collect()
     }
 }
 

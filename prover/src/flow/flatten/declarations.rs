@@ -75,8 +75,9 @@ impl Declarations {
 
     /// Completes a spec. One that is `reported` also gets the assumptions that earlier specs needed.
     pub fn complete(&mut self, keys: &mut Keys, reported: bool) {
-        let mut needed: Vec<bool> = self.all.iter().map(|each| reported && each.relied_on).collect();
-        let already = self.all.iter().filter(|each| reported && each.relied_on).flat_map(|each| &each.mentions);
+        let is_given = |each: &Declaration| (reported && each.relied_on) || self.fixed.contains(&each.name);
+        let mut needed: Vec<bool> = self.all.iter().map(is_given).collect();
+        let already = self.all.iter().filter(|each| is_given(each)).flat_map(|each| &each.mentions);
         let mut pending: Vec<&str> = names_in_keys(keys).chain(already.map(String::as_str)).collect();
         let mut seen = FxHashSet::default();
         while let Some(name) = pending.pop() {
@@ -89,7 +90,7 @@ impl Declarations {
         let (mut params, mut tables, mut assume) = (Keys::new(), Vec::new(), Vec::new());
         for (each, needed) in self.all.iter_mut().zip(needed) {
             match each.section {
-                Section::Params if needed || self.fixed.contains(&each.name) => {
+                Section::Params if needed => {
                     params.insert(each.name.clone(), each.written.clone());
                 }
                 Section::Tables if needed => tables.push(each.written.clone()),

@@ -162,8 +162,13 @@ impl<'p> Context<'p> {
 
     fn shape(&mut self, shape: &[Term]) -> std::result::Result<Vec<Value>, Inexpressible> {
         let shape = self.record.terms.resolve_all(shape.iter().copied());
-        let is_a_size =
-            |&size: &Term| self.record.terms.variables([size]).iter().all(|var| self.captured.contains(var));
+        let terms = &self.record.terms;
+        let is_a_size = |&size: &Term| {
+            terms.parts([size]).into_iter().all(|part| match terms[part] {
+                Node::Var(var) => self.captured.contains(&var) && terms.unknown(var).is_none(),
+                ref node => !matches!(node, Node::Read(..)),
+            })
+        };
         let sizes = shape.iter().map(|size| self.size(*size).filter(|_| is_a_size(size)));
         sizes.collect::<Option<_>>().ok_or("its shape is known only as the kernel runs".into())
     }

@@ -5,29 +5,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::flow::terms::{Leaf, Var};
 use crate::spec::Spec;
 
-/// The functions that terms are printed with.
-const FUNCTIONS: &[&str] = &[
-    "range",
-    "unknown",
-    "ds",
-    "min",
-    "max",
-    "abs",
-    "where",
-    "div",
-    "rem",
-    "udiv",
-    "urem",
-    "exact",
-    "traced",
-    "multiple_of",
-    "shift_right_logical",
-    "int8",
-    "int16",
-    "int32",
-    "uint8",
-    "uint16",
-    "uint32",
+/// The keywords, and the functions that terms are printed with.
+#[rustfmt::skip]
+const RESERVED: &[&str] = &[
+    "and", "else", "for", "if", "in", "is", "lambda", "not", "or", "None", "True", "False", "_",
+    "range", "unknown", "ds", "min", "max", "abs", "where", "div", "rem", "udiv", "urem", "exact", "traced",
+    "multiple_of", "shift_right_logical", "int8", "int16", "int32", "uint8", "uint16", "uint32",
 ];
 
 #[derive(Clone)]
@@ -43,7 +26,7 @@ impl<'p> Names<'p> {
     pub fn new(launch: &'p Spec) -> Self {
         let declared = launch.params.iter().map(|it| &it.name).chain(launch.tables.iter().map(|it| &it.name));
         let axes = launch.grid.iter().chain(&launch.cluster).flat_map(|axis| &axis.name);
-        let taken = declared.chain(axes).cloned().chain(FUNCTIONS.iter().map(|&name| name.into())).collect();
+        let taken = declared.chain(axes).cloned().chain(RESERVED.iter().map(|&name| name.into())).collect();
         Names { launch, taken, everywhere: FxHashMap::default(), local: FxHashMap::default() }
     }
 

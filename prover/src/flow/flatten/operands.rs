@@ -9,7 +9,7 @@ use super::document::{Document, keys_of, source};
 use crate::flow::record::{Item, Mapped, Site};
 use crate::flow::terms::{Node, Var, ZERO};
 use crate::spec::program::RefId;
-use crate::spec::{Keys, MemorySpace, RuleId, Target};
+use crate::spec::{Keys, RuleId, Target};
 
 /// The rules that say whether an output ends up with the right contents.
 pub const CONTENT_RULES: &[RuleId] =
@@ -22,7 +22,7 @@ impl Context<'_> {
         let axes = self.record.axes[..self.program.launch.grid.len()].iter().map(|axis| axis.0).collect_vec();
         for mapped in std::mem::take(&mut self.record.operands) {
             let (id, operand) = (mapped.blocked.block, &mapped.blocked.operand);
-            if operand.output && operand.memory_space != MemorySpace::Gmem && self.is_stored_whole(id) {
+            if operand.is_pipelined_output() && self.is_stored_whole(id) {
                 compared.remove(&id);
             }
             let keys = keys_of(json!({ "stores_checked": operand.output && compared.contains(&id) }));
@@ -41,7 +41,11 @@ impl Context<'_> {
                 && site.scope.is_empty()
                 && site.keys.is_empty()
         };
-        self.record.wait.is_none() && stores.peek().is_some() && stores.all(is_whole)
+        // Only there does each chain start with the block's window.
+        self.program.launch.target == Target::Triton
+            && self.record.wait.is_none()
+            && stores.peek().is_some()
+            && stores.all(is_whole)
     }
 
     pub(super) fn add_operand(

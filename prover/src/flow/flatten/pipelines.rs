@@ -71,7 +71,7 @@ impl Context<'_> {
 
         let mut document = Document::default();
         for mapped in &pipeline.operands {
-            let used = self.record.terms.resolve_all(mapped.terms().into_iter().chain(pipeline.grid.iter().copied()));
+            let used = self.record.terms.resolve_all([&mapped.terms()[..], &mapped.view, &pipeline.grid].concat());
             let varies = self.record.terms.variables(used).iter().any(|var| !axes.contains(var));
             let (label, waived) = (&mapped.blocked.operand.label, self.waived(mapped, varies));
             if mapped.blocked.operand.output && varies && is_shared && !waived.contains(&RuleId::ParallelRace) {
@@ -115,7 +115,11 @@ impl Context<'_> {
     fn core_axes(&mut self, pipeline: &Pipeline, place: &Placement) -> Vec<(Var, Term)> {
         let terms = &mut self.record.terms;
         let [offsets, grid] = [&pipeline.offsets, &pipeline.grid].map(|each| terms.resolve_all(each.iter().copied()));
-        let uneven = terms.variables(grid.into_iter().chain(place.bounds()).chain(place.conditions.iter().copied()));
+        // Cores that write different views do not share out one grid.
+        let outputs = pipeline.operands.iter().filter(|mapped| mapped.blocked.operand.output);
+        let views = terms.resolve_all(outputs.flat_map(|mapped| mapped.view.iter().copied()));
+        let uneven = terms
+            .variables(grid.into_iter().chain(views).chain(place.bounds()).chain(place.conditions.iter().copied()));
         let cores = terms.variables(offsets).into_iter();
         let cores =
             cores.map(|core| self.record.axes.iter().copied().find(|axis| axis.0 == core && !uneven.contains(&core)));

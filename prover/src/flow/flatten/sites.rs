@@ -83,11 +83,10 @@ impl Context<'_> {
     fn comparable(&mut self, sites: &[Site], compared: &FxHashSet<RefId>) -> FxHashSet<RefId> {
         let stores = sites
             .iter()
-            .filter_map(|site| Some((site.writes.filter(|id| compared.contains(id))?, (&site.name, &site.shape))));
+            .filter_map(|site| Some((site.writes.filter(|id| compared.contains(id))?, (&site.name, &site.route))));
         let (views, program) = (stores.unique().counts_by(|pair| pair.0), self.program);
         for id in self.record.shared.iter().copied().sorted().filter(|&id| program[id].kept).collect_vec() {
-            let (label, stores) = (&program[id].label, &self.record.stores);
-            let through_an_alias = program[id].alias.is_some_and(|alias| stores[alias.0] > 0 && stores[id.0] > 0);
+            let (label, through_an_alias) = (&program[id].label, self.is_stored_through_an_alias(id));
             let reasons = [
                 (views.get(&id) > Some(&1), "is stored to under more than one shape, which gridproof does not compare"),
                 (through_an_alias, "is also stored to through the input that it aliases"),
@@ -102,6 +101,21 @@ impl Context<'_> {
             }
         }
         views.into_iter().filter(|&(_, count)| count == 1).map(|pair| pair.0).collect()
+    }
+
+    fn is_stored_through_an_alias(&self, id: RefId) -> bool {
+        let (program, is_stored) = (self.program, |id: RefId| self.record.stores[id.0] > 0);
+        let chain = |id: RefId| std::iter::successors(Some(id), |&id| program[id].alias).take(program.refs.len());
+        let mut others = (0..program.refs.len()).map(RefId).filter(|&other| other != id && is_stored(other));
+        let is_named = program[id].alias.is_some() || program.refs.iter().any(|other| other.alias == Some(id));
+        let operands = || program.operands.iter();
+        // An output that does not say which input it is aliased to may be aliased to any.
+        let is_anonymous = !is_named && operands().any(|blocked| blocked.block == id && blocked.operand.aliased);
+        let is_the_same = |other: RefId| match is_anonymous {
+            true => operands().any(|blocked| blocked.block == other && !blocked.operand.output),
+            false => program[id].alias.is_some() && chain(other).any(|each| chain(id).contains(&each)),
+        };
+        is_stored(id) && others.any(is_the_same)
     }
 
     pub fn site_keys(&mut self, site: &Site) -> Result<Keys, Inexpressible> {

@@ -2,6 +2,7 @@
 
 use super::Walk;
 use super::arrays::Value;
+use super::blocks::Window;
 use super::views::{How, Pick, Seen, Turn};
 use crate::flow::record::{Frame, Item, Section, Site};
 use crate::flow::terms::{Term, Time};
@@ -88,8 +89,9 @@ impl Walk<'_> {
     /// The last is the one that describes the use. Any others check a view that was then reshaped.
     fn sites(&mut self, view: &Seen, how: &Touch) -> Option<Vec<Site>> {
         let (label, shared) = (&self.program[view.of].label, self.record.shared.contains(&view.of));
-        // Triton does not clip a block to its array, so an access must fit both.
-        let window = self.windows.get(&view.of).filter(|_| self.program.launch.target == Target::Triton);
+        // Triton does not clip a block to its array, so an access must fit both. And stores are compared in the array.
+        let is_placed = |window: &&Window| self.program.launch.target == Target::Triton || (shared && !window.is_whole);
+        let window = self.windows.get(&view.of).filter(is_placed);
         let turns: Vec<Turn> =
             window.and_then(|it| it.turn.clone()).into_iter().chain(view.turns.iter().cloned()).collect();
         let shape = turns.first().map_or(&view.shape, |turn| &turn.before).clone();
@@ -142,8 +144,11 @@ impl Walk<'_> {
             .iter()
             .filter_map(Turn::picks)
             .map(|picks| picks.iter().filter_map(plain).collect());
+        let changes = turns[..stretch.turns.start].iter().filter(|turn| turn.picks().is_none());
+        let order = |turn: &Turn| if let How::Transpose(order) = &turn.how { order.clone() } else { vec![] };
         Site {
             section,
+            route: changes.map(|turn| (order(turn), turn.after.clone())).collect(),
             shape: stretch.shape.clone(),
             dtype: stretch.dtype,
             chain: chain.collect(),

@@ -51,7 +51,7 @@ impl<'p> Walk<'p> {
     /// Unknowns from before the tick `first_varying` are the same at every step.
     fn map(&mut self, blocked: &'p Blocked, shape: Vec<Term>, first_varying: usize) -> Mapped<'p> {
         if let Some(reason) = &blocked.unchecked {
-            return Mapped { blocked, shape, results: Err(reason.clone()) };
+            return Mapped { blocked, shape, view: vec![], results: Err(reason.clone()) };
         }
         let done = &mut FxHashMap::default();
         let items = blocked.operand.dims.iter().map(|dim| match dim.block {
@@ -70,7 +70,7 @@ impl<'p> Walk<'p> {
         let (place, checked) =
             (format!(" in the map of {}", label.name), if unfollowed.is_none() { &results[..] } else { &[] });
         self.check_reads(roots, checked, (&place, label.origin.clone()), done);
-        Mapped { blocked, shape, results: unfollowed.map_or(Ok(items), Err) }
+        Mapped { blocked, shape, view: vec![], results: unfollowed.map_or(Ok(items), Err) }
     }
 
     pub(super) fn read_in_a_map(&mut self, id: RefId, place: &[Term]) -> Term {
@@ -142,7 +142,10 @@ impl<'p> Walk<'p> {
             let view = self.see(of);
             self.touch(&view, Touch { partly: true, stores: may_store(self.program, blocked), ..Touch::default() });
             self.stored.entry(blocked.block).or_default().push(super::reach::Dependency::Stores(of.of));
-            shapes.push(view.shape);
+            let picks = view.turns.iter().filter_map(Turn::picks).flatten();
+            let indices =
+                picks.flat_map(|pick| if let Pick::Plain(item) = pick { item.terms() } else { vec![] }).collect();
+            shapes.push((view.shape, indices));
         }
         let first_varying = self.now().tick;
         let changing = Statement::all(&pipeline.body).flat_map(|inner| written_by(self.program, inner));
@@ -156,7 +159,7 @@ impl<'p> Walk<'p> {
             .operands
             .iter()
             .zip(shapes)
-            .map(|(blocked, shape)| self.map(blocked, shape, first_varying))
+            .map(|(blocked, (shape, view))| Mapped { view, ..self.map(blocked, shape, first_varying) })
             .collect();
         self.changing_under_maps.clear();
         let (axes, parallel) = (loops.iter().map(|(open, _)| open.counter).collect(), pipeline.parallel.clone());

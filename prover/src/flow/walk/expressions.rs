@@ -50,9 +50,13 @@ impl<'p> Walk<'p> {
     /// A guard or a loop's bound. It is evaluated even if no site turns out to run under it.
     pub(super) fn control(&mut self, expr: Expr) -> Term {
         let term = self.term(expr);
-        if self.record.terms.traits(term).may_be_undefined || self.program.graph[expr].uses.tables {
-            let evaluated = self.record.terms.intern(Node::Binary(Binary::Eq, term, term));
+        let (traits, evaluated) =
+            (self.record.terms.traits(term), self.record.terms.intern(Node::Binary(Binary::Eq, term, term)));
+        if traits.may_be_undefined || self.program.graph[expr].uses.tables {
             self.bare_site("test", evaluated);
+        } else if traits.has_variables {
+            self.bare_site("test", evaluated);
+            self.open_tests.extend(self.record.sites.pop().map(|site| (term, site)));
         }
         term
     }
@@ -139,7 +143,10 @@ impl<'p> Walk<'p> {
             Op::Const(value) if graph[expr].boolean => terms.intern(Node::Bool(value != 0)),
             Op::Const(value) => terms.int(value as i32),
             Op::Param(id) => terms.intern(Node::Param(id)),
-            Op::Var(Var::Axis(n)) => terms.var(self.record.axes[n].0),
+            Op::Var(Var::Axis(n)) => {
+                let index = terms.var(self.record.axes[n].0);
+                self.mention(index)
+            }
             Op::Var(Var::Cluster(n)) => terms.var(self.record.axes[self.program.launch.grid.len() + n].0),
             Op::Var(Var::Loop(_)) => unreachable!("only an assumption has loops"),
             Op::Read(table, _) => self.entry(table, operands),
@@ -150,7 +157,10 @@ impl<'p> Walk<'p> {
             }
             Op::Local(local, _) => match (self.program.locals[local.0].of_ref, self.locals[local.0]) {
                 (Some(id), _) => self.read_in_a_map(id, &operands),
-                (None, value) => self.element(value.expect("the reader checks that it is assigned"), &operands),
+                (None, value) => {
+                    let element = self.element(value.expect("the reader checks that it is assigned"), &operands);
+                    self.mention(element)
+                }
             },
             Op::Unary(op, _) => terms.unary(op, operands[0]),
             // This is how `traced` is lowered.
@@ -159,6 +169,11 @@ impl<'p> Walk<'p> {
             Op::Select { lazy: true, .. } => terms.choose(operands[0], operands[1], operands[2]),
             Op::Select { .. } => terms.either_arm(operands[0], operands[1], operands[2]),
         }
+    }
+
+    fn mention(&mut self, term: Term) -> Term {
+        self.mentioned.push(term);
+        term
     }
 
     fn entry(&mut self, id: TableId, index: Vec<Term>) -> Term {

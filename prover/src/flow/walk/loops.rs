@@ -170,11 +170,16 @@ impl<'p> Walk<'p> {
         let (entered, distance) = (terms.lt(start, stop), terms.sub(stop, start));
         let last = terms.offset(distance, -1);
         let last = terms.with(Binary::UnsignedDiv, last, each.step);
-        let range = if each.step == 1 { [start, stop] } else { [ZERO, terms.offset(last, 1)] };
+        // Steps of 2 across all of int32 are one more than it can count from 0.
+        let ends = [(start, i32::MIN), (stop, i32::MAX)];
+        let may_span_all = each.step == 2 && ends.iter().all(|&(end, most)| terms.value(end).is_none_or(|n| n == most));
+        let first = -i32::from(may_span_all);
+        let range = if each.step == 1 { [start, stop] } else { [terms.int(first), terms.offset(last, first + 1)] };
         let (mut open, mut ending) = self.open_range(each.counter, range, &each.body, &each.carries);
         if each.step != 1 {
             let terms = &mut self.record.terms;
             let count = terms.var(open.counter);
+            let count = terms.offset(count, -first);
             let offset = terms.with(Binary::Mul, count, each.step);
             self.locals[each.counter.0] = Some(Value::Scalar(terms.add(start, offset)));
             (self.record.loops[open.id.0].guard, ending.entered) = (entered, entered);
@@ -202,7 +207,7 @@ impl<'p> Walk<'p> {
         carried.sort_unstable();
         carried.dedup();
 
-        let first_site = self.record.sites.len();
+        let before = [self.record.sites.len(), self.mentioned.len()];
         let mut open = self.open_loop("step", None, &[head, body], &carried);
         let recorded = (self.record.sites.len(), self.record.notes.len());
         self.block(if only_looks { head } else { &[] })?;
@@ -214,7 +219,7 @@ impl<'p> Walk<'p> {
         let continues = self.condition(test);
         self.end_body(&mut open);
 
-        let (most, own_indices) = self.take_over_work(open.id, holds, first_site);
+        let (most, own_indices) = self.take_over_work(open.id, holds, before);
         let trips = self.count_trips(&open, entered, holds, most);
         let (id, counter) = (open.id, open.counter);
         self.close_loop(open, Ending { entered, continues, trips });

@@ -26,7 +26,7 @@ use self::carries::Carrying;
 use self::memory::{Contents, ContentsId};
 use self::reach::Dependency;
 use self::sharing::Sharing;
-use super::record::{Claim, Frame, Note, Record, Scope};
+use super::record::{Claim, Frame, Note, Record, Scope, Site};
 use super::terms::{Kind, LoopId, Term, Terms, Time, Unknown, Var};
 use crate::deep;
 use crate::spec::graph::LocalId;
@@ -69,6 +69,10 @@ pub struct Walk<'p> {
     steals: Vec<steals::Steal>,
     /// How many sites have been counted, and how far their indices go past an ordinary depth.
     extra_depth: (usize, u64),
+    /// Guards and bounds whose variables may yet turn out to be undefined, each with the site that would show it.
+    open_tests: Vec<(Term, Site)>,
+    /// The value of each variable and axis that an expression has used, in order.
+    mentioned: Vec<Term>,
     most_work: u64,
 }
 
@@ -117,6 +121,8 @@ pub fn read(program: &Program) -> Result<Record<'_>> {
         narrow: FxHashMap::default(),
         changing_under_maps: FxHashSet::default(),
         steals: vec![],
+        open_tests: vec![],
+        mentioned: vec![],
         extra_depth: (0, 0),
         most_work: WORK_FOR_ANY_PROGRAM + WORK_FOR_EACH_NODE * program.graph.size() as u64,
     };
@@ -156,6 +162,11 @@ impl<'p> Walk<'p> {
     }
 
     fn run(&mut self, statement: &'p Statement) -> Result<()> {
+        for amount in statement.amounts() {
+            if self.program.graph[amount].uses.tables || self.program.graph[amount].uses.partial {
+                self.control(amount);
+            }
+        }
         match &statement.action {
             Action::Assign(pairs) => {
                 let values: Vec<Value> = pairs.iter().map(|&(_, value)| self.value(value)).collect();
@@ -241,7 +252,7 @@ impl<'p> Walk<'p> {
     /// A variable's name, without the number that makes it distinct.
     fn hint(&self, local: LocalId) -> &'p str {
         let name = self.program.locals[local.0].name.as_str();
-        let stem = name.rsplit_once('_').filter(|(_, number)| number.parse::<usize>().is_ok());
+        let stem = name.rsplit_once('_').filter(|(stem, number)| !stem.is_empty() && number.parse::<usize>().is_ok());
         stem.map_or(name, |(stem, _)| stem)
     }
 

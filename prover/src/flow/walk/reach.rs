@@ -52,6 +52,11 @@ impl<'p> Walk<'p> {
 
     pub(super) fn follow_dependencies(&mut self) {
         let mut roots = self.record.roots();
+        for (test, site) in std::mem::take(&mut self.open_tests) {
+            let resolved = self.record.terms.resolve(test);
+            roots.push(test);
+            self.record.sites.extend(self.record.terms.traits(resolved).may_be_undefined.then_some(site));
+        }
         let (mut visited, mut pending, mut seen) = (FxHashSet::default(), Vec::new(), FxHashSet::default());
         while !roots.is_empty() || !pending.is_empty() {
             self.settle_cells();

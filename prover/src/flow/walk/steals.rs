@@ -42,7 +42,8 @@ impl Walk<'_> {
     }
 
     /// Returns a limit on the iterations of any loop, and the carries that are now read as the block's own indices.
-    pub(super) fn take_over_work(&mut self, id: LoopId, holds: Term, first_site: usize) -> (Term, Vec<Var>) {
+    /// `before` counts the sites and the mentions that came before the loop.
+    pub(super) fn take_over_work(&mut self, id: LoopId, holds: Term, before: [usize; 2]) -> (Term, Vec<Var>) {
         let (carries, terms) = (self.carrying[id.0].carries.clone(), &mut self.record.terms);
         let holds = terms.resolve(holds);
         let going_on = carries.iter().find(|carry| {
@@ -60,7 +61,8 @@ impl Walk<'_> {
             steal.step.iter().all(|pair| indices.iter().any(|carry| terms.resolve(carry.initial) == pair.0));
 
         let mut used: Vec<Term> =
-            self.record.sites[first_site..].iter().flat_map(|site| self.record.site_terms(site)).collect();
+            self.record.sites[before[0]..].iter().flat_map(|site| self.record.site_terms(site)).collect();
+        used.extend(&self.mentioned[before[1]..]);
         let inner = self.carrying[id.0 + 1..].iter().flat_map(|inner| &inner.carries);
         used.extend(inner.chain(&others).flat_map(|carry| [carry.initial, carry.update]));
         let (began, terms) = (self.record.loops[id.0].began, &mut self.record.terms);
