@@ -223,3 +223,46 @@ def test_slices_overlap_if_they_do_in_the_interpreter():
             column = np.asarray(bounded(24, 2, window, input_output_aliases={0: 0})(jnp.zeros((24, 128))))[:, 0]
         overwritten = (column[first : first + 8] != 1).any()
         assert outcome(fn, f32(24, 128), device="TPU v6e") == ("refuted: window-overlap" if overwritten else "proved")
+
+
+def test_a_promise_about_a_uint32_is_about_its_value():
+    def body(t, out):
+        fill(out, (pl.multiple_of(t[0].astype(jnp.uint32) * 3 + jnp.uint32(2**31 + 1), 3) % 4).astype(jnp.int32))
+
+    assert outcome(lambda t: launch(body, t), Ints((1,), 0, 3)) == "proved"
+
+
+def test_the_bound_of_a_scalar_may_lie_beyond_int32():
+    assert outcome(lambda a, _: launch(write_row, a.reshape(1) % 4), Ints((), 0, 4 * N), f32(N)) == "proved"
+
+
+def test_a_counter_in_a_ref_is_a_counter():
+    def first_row(t, x, out):
+        pltpu.sync_copy(x.at[t[0]], out)
+
+    def step(i, carried):
+        flag, result = carried
+        row, rows = jax.new_ref(i.reshape(1)), jnp.zeros((1, *TILE))
+        return -1.0, lax.cond(
+            flag > 0, lambda: pl.kernel(first_row, f32(*TILE), mesh=core_mesh())(row, rows), lambda: result
+        )
+
+    def fn(flag):
+        return lax.fori_loop(0, 4, step, (flag, jnp.zeros(TILE)))[1]
+
+    assert outcome(fn, f32(), device="TPU v6e") == "unknown: ref-bounds"
+
+
+@pytest.mark.parametrize(
+    ("at", "expected"), [(lambda: pl.program_id(0), "proved"), (lambda: 0, "refuted: parallel-race")]
+)
+def test_a_triton_kernel_may_store_to_a_ref_that_it_closes_over(at, expected):
+    def fn(x):
+        ref = jax.new_ref(jnp.zeros(8))
+
+        def kernel(x, out):
+            ref[at()] = out[pl.program_id(0)] = x[0]
+
+        return pl.pallas_call(kernel, f32(8), grid=(8,), compiler_params=pltriton.CompilerParams())(x), ref[...]
+
+    assert outcome(fn, f32(8)) == expected

@@ -10,6 +10,7 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import triton as pltriton
 
 import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
@@ -221,3 +222,27 @@ def test_an_assumption_that_only_an_invariant_needs_is_listed():
     report = gridproof.check(lambda t: launch(body, t), Ints((4,)), assume=["0 <= t < 4"])
     assert report and "assuming: 0 <= t < 4" in str(report)
     assert json.loads(report.to_json())["kernels"][0]["assumptions"] == ["0 <= t < 4"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "other", "expected"),
+    [("int8", 200, "refuted: ref-bounds"), ("uint8", -1, "proved"), ("int32", 300.0, "unknown: ref-bounds")],
+)
+def test_a_masked_lane_gets_its_value_in_the_type_of_the_ref(dtype, other, expected):
+    def kernel(ids, x, out):
+        out[...] = x[pltriton.load(ids.at[:], mask=jnp.arange(8) < 4, other=other).astype(jnp.int32)]
+
+    fn = pl.pallas_call(kernel, f32(8), compiler_params=pltriton.CompilerParams())
+    assert outcome(fn, Ints((8,), 0, 15, dtype=dtype), f32(256)) == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"), [(lambda: 0, "refuted: parallel-race"), (lambda: pl.program_id(0), "proved")]
+)
+def test_stores_to_an_output_in_global_memory_are_compared(row, expected):
+    def kernel(out):
+        out[row()] = jnp.zeros(128, jnp.float32)
+
+    spec = pl.BlockSpec(memory_space=plgpu.GMEM)
+    fn = pl.pallas_call(kernel, f32(4, 128), grid=(2,), out_specs=spec, compiler_params=plgpu.CompilerParams())
+    assert outcome(fn) == expected

@@ -6,7 +6,7 @@ mod common;
 use std::sync::Arc;
 
 use common::outcome;
-use gridproof::check::{self, Kernel, Options};
+use gridproof::check::{self, Kernel, Options, Status};
 use gridproof::spec::{self, Source};
 use gridproof_report::{Style, export, text};
 use itertools::Itertools;
@@ -88,6 +88,18 @@ fn what_is_not_followed_neither_proves_nor_refutes() {
     let wide = |limit| outcome(&checked(&format!("k = (N & 3) if N < {limit} else wide\nread(x[k])")));
     assert_eq!(wide(1000001), "proved");
     assert!(wide(1000000).contains("unknown ref-bounds"));
+}
+
+#[test]
+fn no_faulty_program_is_proved_and_no_correct_one_refuted() {
+    for (folder, wrong) in [("faulty", Status::Proved), ("correct", Status::Refuted)] {
+        let files = common::repository().join("report/tests/programs").join(folder).read_dir().unwrap();
+        for path in files.map(|entry| entry.unwrap().path()) {
+            let kernels = try_check(&Source::open(&path).unwrap().text).unwrap();
+            assert_ne!(kernels.iter().map(Kernel::status).max(), Some(wrong), "{}", path.display());
+            assert!(!kernels.iter().any(Kernel::has_internal_error), "{}", path.display());
+        }
+    }
 }
 
 #[test]

@@ -93,6 +93,11 @@ def apply(name: str, args: Sequence[Term], source: Any, target: Any, params: dic
     return _cast(binary(op, *args), target)
 
 
+def promised(term: Term, dtype: Any, divisor: int) -> Term:
+    """An int32 that `divisor` divides exactly if it divides the value. A uint32's bits will do for a power of two."""
+    return binary("urem", term, divisor) if dtype == np.uint32 and divisor.bit_count() > 1 else term
+
+
 def small(term: Term, limit: int = INT_MAX // 2) -> Term:
     return build.between(-limit, term, limit)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gridproof._arrays.array import Array, is_followed
+from gridproof._arrays.elementwise import promised
 from gridproof._body import scopes
 from gridproof._body.evaluator import Unreadable, Value, scalar
 from gridproof._body.transcriber import Handler, Transcriber
@@ -62,10 +63,7 @@ def _warp_map(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 def _multiple_of(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     if isinstance(value := args[0], Array) and not value.shape:
         for divisor in eqn.params["values"]:
-            # A uint32 is kept as its bits, which as an int32 have the same remainder only by a power of two.
-            differs = value.dtype == "uint32" and int(divisor).bit_count() > 1
-            promised = build.binary("urem", value.at(), int(divisor)) if differs else value.at()
-            body.out.do(eqn, call("multiple_of", promised, int(divisor)))
+            body.out.do(eqn, call("multiple_of", promised(value.at(), value.dtype, int(divisor)), int(divisor)))
     else:
         reason = "on an array, the promise is about runs of consecutive elements, which gridproof does not follow"
         body.out.transcript.notes.append(Note("multiple_of", "multiple-of", reason, source.of_equation(eqn)))

@@ -8,6 +8,7 @@ from typing import Any
 
 from gridproof._arrays import primitives
 from gridproof._arrays.array import Array, Index, is_followed, typed
+from gridproof._arrays.elementwise import promised
 from gridproof._body.evaluator import QUERIES, Evaluator, Unreadable, Value, scalar, touches_refs
 from gridproof._body.views import Pick, View
 from gridproof._code.transcript import Interval, Operand
@@ -101,7 +102,8 @@ class _MapReader(Evaluator):
             return [self._load(View(given[0], given[1], self.sizes), eqn.outvars[0].aval)]
         if name == "multiple_of":
             for divisor in eqn.params["values"]:
-                self._evaluate(build.binary("multiple_of", scalar(args[0]), divisor))
+                value = promised(scalar(args[0]), eqn.invars[0].aval.dtype, int(divisor))
+                self._evaluate(build.binary("multiple_of", value, divisor))
             return args
         if name in ("cond", "scan"):
             return self._cond(eqn, args) if name == "cond" else self._scan(eqn, args)

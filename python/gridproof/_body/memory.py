@@ -49,7 +49,8 @@ def _fill(body: Transcriber, eqn: Any, other: Value, aval: Any) -> Code | None:
     """What a lane that is masked off gets, in the type of the result. `None` leaves it unknown."""
     if not is_followed(aval):
         return body.out.spelt(other) if other is not None or _has_other(eqn) else None
-    if not isinstance(other, Array):
+    # Triton widens it as if it had no sign, and the interpreter does not.
+    if not isinstance(other, Array) or (other.dtype.kind == "i" and other.dtype.itemsize < aval.dtype.itemsize):
         return None
     return body.out.spelt(Array(other.shape, aval.dtype, lambda at: convert(other.at(at), other.dtype, aval.dtype)))
 

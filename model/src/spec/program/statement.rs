@@ -295,19 +295,27 @@ impl Statement {
         }
     }
 
-    /// The scalars that it computes and that are no part of an index: counts, devices, and its own tests.
+    /// The scalars that it computes and that are no part of an index: counts, devices, masks and its own tests.
     pub fn amounts(&self) -> Vec<Expr> {
         let own: Vec<Expr> = match &self.action {
             Action::Signal { amount, peer, .. } => peer.exprs().chain([*amount]).collect(),
             Action::Wait { amount: Amount::Count(count), .. } => vec![*count],
             Action::Wait { amount: Amount::BytesOf(view), .. } => view.items().flat_map(Item::exprs).collect(),
             Action::WaitGroup { leaving: amount, .. } | Action::Check(amount) => vec![*amount],
+            Action::Read(read) => read.mask.and_then(Value::scalar).into_iter().collect(),
+            Action::Write(write) => write.mask.and_then(Value::scalar).into_iter().collect(),
             Action::Copy(copy) => copy.peer.exprs().collect(),
             Action::Product(product) => product.accumulate.into_iter().collect(),
             Action::Pipeline(pipeline) => pipeline.offsets.clone(),
             _ => vec![],
         };
         self.views().into_iter().flat_map(|view| &view.remote).flat_map(Peer::exprs).chain(own).collect()
+    }
+}
+
+impl Value {
+    pub fn scalar(self) -> Option<Expr> {
+        if let Value::Scalar(expr) = self { Some(expr) } else { None }
     }
 }
 

@@ -122,7 +122,10 @@ fn read_spec(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> Result
             |s| &s.label,
         )?);
     }
-    Reader::stores_name_outputs(&operands, &sites)?;
+    // This catches misspellings, and a program can store to refs that are no operands.
+    if !source.derived {
+        Reader::stores_name_outputs(&operands, &sites)?;
+    }
     reader.same_shape_for_each_array(&sites)?;
     if operands.is_empty() && sites.is_empty() && launch.notes.is_empty() {
         return Err(Error::whole_file("nothing to check")

@@ -36,10 +36,7 @@ impl Context<'_> {
     fn is_stored_whole(&self, id: RefId) -> bool {
         let mut stores = self.record.sites.iter().filter(|site| site.writes == Some(id)).peekable();
         let is_whole = |site: &Site| {
-            site.name == self.program[id].label
-                && site.chain.len() == 1
-                && site.scope.is_empty()
-                && site.keys.is_empty()
+            site.route.is_empty() && site.chain.len() == 1 && site.scope.is_empty() && site.keys.is_empty()
         };
         // Only there does each chain start with the block's window.
         self.program.launch.target == Target::Triton

@@ -81,9 +81,9 @@ impl Context<'_> {
 
     /// Stores are compared index by index, so all those to one array must see it under one shape.
     fn comparable(&mut self, sites: &[Site], compared: &FxHashSet<RefId>) -> FxHashSet<RefId> {
-        let stores = sites
-            .iter()
-            .filter_map(|site| Some((site.writes.filter(|id| compared.contains(id))?, (&site.name, &site.route))));
+        let stores = sites.iter().filter_map(|site| {
+            Some((site.writes.filter(|id| compared.contains(id))?, (&site.name, &site.route, site.dtype)))
+        });
         let (views, program) = (stores.unique().counts_by(|pair| pair.0), self.program);
         for id in self.record.shared.iter().copied().sorted().filter(|&id| program[id].kept).collect_vec() {
             let (label, through_an_alias) = (&program[id].label, self.is_stored_through_an_alias(id));

@@ -37,11 +37,16 @@ impl<'p> Walk<'p> {
         match value {
             program::Value::Scalar(expr) => {
                 let done = &mut Done::default();
-                // A read outside a table is a fault whether or not its value is ever used.
+                // A read outside a table, or a broken promise, is a fault whether or not the value is ever used.
                 if self.program.graph[expr].uses.tables {
                     self.check_reads(vec![expr], &[], ("", self.origin()), done);
                 }
-                Value::Scalar(self.convert(expr, done))
+                let term = self.convert(expr, done);
+                if self.program.graph[expr].uses.promise {
+                    let evaluated = self.record.terms.intern(Node::Binary(Binary::Eq, term, term));
+                    self.bare_site("multiple_of", evaluated);
+                }
+                Value::Scalar(term)
             }
             program::Value::Array(local) => self.locals[local.0].expect("the reader checks that it is assigned"),
         }

@@ -76,6 +76,11 @@ impl Sharing {
                 self.stores[id.0] += 1;
                 self.volatile[id.0] |= !is_in_order || !plain;
             }
+            // Threads that start after a thread's ref was born each have a copy of their own.
+            for id in statement.views().into_iter().map(|view| view.of).filter(|_| program.launch.target != Target::Tpu)
+            {
+                self.volatile[id.0] |= program[id].owner == Owner::Thread && self.born_within[id.0] < within;
+            }
             let is_unordered = match &statement.action {
                 Action::Fork { count, .. } => program.graph.constant(*count) != Some(1),
                 Action::For(For { independent, .. }) => *independent,
