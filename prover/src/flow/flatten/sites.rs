@@ -8,7 +8,7 @@ use super::Context;
 use super::document::{Document, keys_of, source};
 use super::placement::{Inexpressible, Placement};
 use crate::flow::record::{Frame, Item, Note, Section, Site};
-use crate::flow::terms::{Leaf, Node, Printer, TRUE, Term, Terms, Time, Var, ZERO};
+use crate::flow::terms::{Kind, Leaf, Node, Printer, TRUE, Term, Terms, Time, Var, ZERO};
 use crate::spec::program::RefId;
 use crate::spec::{Keys, NoteKind, Origin, RuleId};
 
@@ -30,6 +30,10 @@ impl Context<'_> {
                 site.origin.as_ref().map_or(site.name.clone(), |origin| format!("{}:{}", site.name, origin.line));
             let writes = site.writes.filter(|id| comparable.contains(id));
             site.scope.extend(may_be_ordered.filter(|_| writes.is_some()).map(Frame::Guard));
+            if site.keys.contains_key("partitioned_axis") && self.has_an_unknown_of_each_block(site.index_terms()) {
+                let reason = "its index has a value that is not followed, and that may differ between the blocks";
+                self.unchecked(&name, RuleId::PartitionShares, reason.into(), site.origin.as_ref());
+            }
             let (section, bounds) = match site.section {
                 Section::Accesses => ("accesses", RuleId::RefBounds),
                 Section::Copies => ("copies", RuleId::RefBounds),
@@ -57,6 +61,24 @@ impl Context<'_> {
                 }
             }
         }
+    }
+
+    /// A spec gives an unknown one value in the whole cluster. That is right only for state that no block can tell apart.
+    fn has_an_unknown_of_each_block(&mut self, indices: Vec<Term>) -> bool {
+        let record = &mut self.record;
+        let states = record.stateful(indices.clone());
+        let values = states.iter().flat_map(|&(_, state)| {
+            let own = &record.states[state];
+            [record.scope_terms(&own.scope), vec![own.value]].concat()
+        });
+        let [indices, values] = [indices, values.collect()].map(|terms| record.terms.resolve_all(terms));
+        let is_lost = |var: Var| record.terms.unknown(var).is_some_and(|unknown| unknown.known.is_none());
+        // Whether a loop goes on follows from its test, which is among the values.
+        let tells = |var: Var| {
+            matches!(record.terms[var].kind, Kind::Cluster) || (is_lost(var) && record.terms[var].hint != "maybe")
+        };
+        record.terms.variables(indices).into_iter().any(is_lost)
+            || record.terms.variables(values).into_iter().any(tells)
     }
 
     pub(super) fn unchecked(&mut self, name: &str, rule: RuleId, text: String, origin: Option<&Origin>) {
