@@ -8,6 +8,7 @@ mod operands;
 mod pipelines;
 mod placement;
 mod sites;
+mod stores;
 
 use std::sync::Arc;
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Context;
 use super::document::{Document, keys_of, source};
-use crate::flow::record::{Item, Mapped, Site};
+use crate::flow::record::{Item, Mapped};
 use crate::flow::terms::{Node, Var, ZERO};
 use crate::spec::program::RefId;
 use crate::spec::{Keys, RuleId, Target};
@@ -30,19 +30,6 @@ impl Context<'_> {
             self.add_operand(document, &mapped, &axes, waived, keys);
         }
         compared
-    }
-
-    /// Whether programs that share a block of it surely collide.
-    fn is_stored_whole(&self, id: RefId) -> bool {
-        let mut stores = self.record.sites.iter().filter(|site| site.writes == Some(id)).peekable();
-        let is_whole = |site: &Site| {
-            site.route.is_empty() && site.chain.len() == 1 && site.scope.is_empty() && site.keys.is_empty()
-        };
-        // Only there does each chain start with the block's window.
-        self.program.launch.target == Target::Triton
-            && self.record.wait.is_none()
-            && stores.peek().is_some()
-            && stores.all(is_whole)
     }
 
     pub(super) fn add_operand(
