@@ -1,6 +1,7 @@
 //! Blocks, branches and loops. Every loop ends, since nothing else assigns what drives it.
 
 use gridproof::spec::Target;
+use serde_json::json;
 
 use super::Dialect;
 use super::carries::Update;
@@ -172,9 +173,15 @@ impl Draft<'_, '_> {
         let guard = self.dice.one_in(3).then(|| self.atom());
         // One copy may break the pattern.
         let (odd, probe) = (self.dice.int(0..=2 * times), self.new_probe(&[]));
+        // Only sites that came from one line are rolled up.
+        let mut line = String::new();
+        if self.dialect == Dialect::Whole {
+            self.push("lines", json!({ "file": "kernel.py", "line": 1 }));
+            line = " @0".into();
+        }
         for at in 0..times {
             let offset = at * stride + if at == odd { self.dice.pick(&[-30, 1, 30]) } else { 0 };
-            let access = probe.load(&format!("{base} + {offset}"));
+            let access = probe.load(&format!("{base} + {offset}")) + &line;
             match &guard {
                 Some(limit) => self.block(format!("if {at} < {limit}"), |own| own.line(access)),
                 None => self.line(access),
