@@ -132,11 +132,35 @@ def widened_product(_, t):
     return launch(write_row, jnp.where(wide < 0, 0, 9).astype(jnp.int32))
 
 
-@pytest.mark.parametrize("fn", [wide_grid, wide_test, wide_table, widened_product])
+def wide_product(_, t):
+    return launch(write_row, (t.astype(jnp.int64) * 2**30 // 2**30).astype(jnp.int32) + 2 & 7)
+
+
+@pytest.mark.parametrize("fn", [wide_grid, wide_test, wide_table, widened_product, wide_product])
 def test_64_bits_are_not_taken_for_32(fn):
     with jax.enable_x64():
         report = gridproof.check(fn, jax.ShapeDtypeStruct((), jnp.int64), Ints((1,), 0, 9), allow="arithmetic")
     assert report.verdict == "unknown"
+
+
+def test_unsigned_values_are_compared_as_unsigned():
+    def body(t, out):
+        pl.when(t[0].astype(jnp.uint32) < 4)(lambda: write_row(t, out))
+        pl.when(t[0].astype(jnp.uint32) > 9)(lambda: fill(out, t[0] + 4))
+
+    assert outcome(lambda t: launch(body, t), Ints((1,), -4, 3)) == "proved"
+    assert outcome(lambda t: launch(body, t), Ints((1,), -5, 3)) == "refuted: ref-bounds"
+
+
+@pytest.mark.parametrize(("most", "expected"), [(0, "proved"), (1, "refuted: ref-bounds")])
+def test_an_axis_may_have_the_name_of_a_table(most, expected):
+    def fn(i):
+        whole = pl.BlockSpec((4, 8, 128), lambda i, _: (0, 0, 0))
+        grid_spec = pltpu.PrefetchScalarGridSpec(1, (4,), [], whole)
+        kernel = pl.pallas_call(lambda t, out: fill(out, t[0] + pl.program_id(0)), f32(4, 8, 128), grid_spec=grid_spec)
+        return kernel(i)
+
+    assert outcome(fn, Ints((1,), 0, most)) == expected
 
 
 def test_a_product_is_made_in_its_output_type():
