@@ -16,7 +16,9 @@ fn main() {
         println!("cargo::rerun-if-env-changed={name}");
         env::var_os(name)
     };
-    let venv = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.venv/bin/python");
+    // Read when it runs, since a checkout that shares the target folder may have compiled this script.
+    let manifest = env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets CARGO_MANIFEST_DIR");
+    let venv = Path::new(&manifest).join("../.venv/bin/python");
     let found = variable("Z3_LIBRARY_PATH_OVERRIDE")
         .map(PathBuf::from)
         .or_else(|| in_wheel(&venv))
