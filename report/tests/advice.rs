@@ -148,3 +148,13 @@ fn the_report_shows_the_map_the_steps_the_fix_and_the_condition() {
     let kernel = advised(&output(head, "[32, 128]", "[8, 128]", "k, i: (i, 0)"), Some(3));
     insta::assert_snapshot!(text::kernel(&kernel, Style::Plain));
 }
+
+#[test]
+fn a_part_that_was_not_checked_gets_no_condition() {
+    let head = "grid = [4]\ntables = [{ name = 't', shape = [4], inexact = 'why' }]";
+    let sized = head.replace("[4]\n", "['t[0]']\n");
+    let note = "\n[[unchecked]]\nname = 'other'\nrule = 'block-bounds'\nreason = 'why'";
+    let kernel = advised(&(output(&sized, "[32, 128]", "[8, 128]", "i: (i, 0)") + note), None);
+    let condition = kernel.advice.condition.expect("the output can be proved");
+    assert!(!condition.complete && condition.checks.len() < kernel.checks.len());
+}

@@ -28,12 +28,13 @@ const ADMISSION: u64 = 1 << 22;
 pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<Condition> {
     kernel.spec.only_instance().is_none().then_some(())?;
     let open = kernel.checks.iter().positions(|check| check.verdict.status() > Status::Proved).collect_vec();
-    let among =
-        |wanted: &dyn Fn(&Check) -> bool| open.iter().copied().filter(|&at| wanted(&kernel.checks[at])).collect_vec();
+    // A note has nothing to evaluate, so no assumption can settle it.
+    let judged = open.iter().copied().filter(|&at| !matches!(kernel.checks[at].subject, Subject::Note(_)));
+    let among = |wanted: &dyn Fn(&Check) -> bool| judged.clone().filter(|&at| wanted(&kernel.checks[at])).collect_vec();
     let inexact =
         |check: &Check| check.verdict.status() == Status::Unknown && kernel.spec.doubt(check.subject).is_some();
     let choices = [
-        among(&|check| !matches!(check.subject, Subject::Note(_))),
+        among(&|_| true),
         // No simple statement says that a table reaches every block.
         among(&|check| inexact(check) && check.rule.id != RuleId::Coverage),
         among(&|check| {
