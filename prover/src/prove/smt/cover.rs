@@ -10,8 +10,8 @@
 
 use itertools::Itertools;
 
-use super::search::{self, OUT_OF_BUDGET};
-use super::{Shortcut, Strategy};
+use super::search::OUT_OF_BUDGET;
+use super::{Shortcut, Strategy, refine};
 use crate::logic::{ONE, Range, Substitution, TRUE, Term, Terms, Valuation};
 use crate::prove::obligation::Query;
 use crate::prove::parts::{self, Part};
@@ -47,7 +47,7 @@ pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, mut strategy: St
         let written = t.all(written);
         let missed = [in_array, t.not(written)];
         let query = Query { formula: t.all(missed), points: vec![], order: position.clone(), tidy: vec![] };
-        let (mut candidate, hole) = match search::find(t, &symbolic.facts, &query, &mut strategy) {
+        let (mut candidate, hole) = match refine::find(t, &symbolic.facts, &query, &mut strategy) {
             (Answer::Candidate(candidate), hole) => (candidate, hole),
             (Answer::Unknown(_), _) if goals.iter_mut().any(|goal| goal.count(symbolic, &mut strategy, shortcut)) => {
                 continue;
@@ -149,7 +149,7 @@ impl Goal {
             order: vec![],
             tidy: vec![],
         };
-        untidily(strategy, |strategy| search::find(t, &facts, &query, strategy).0)
+        untidily(strategy, |strategy| refine::find(t, &facts, &query, strategy).0)
     }
 
     /// Tries the counting argument, once. Returns whether it has just settled this part.
@@ -162,7 +162,7 @@ impl Goal {
             shortcut(symbolic, premise) || {
                 let query = premise.violation(&mut symbolic.terms).map(|query| Query { order: vec![], ..query });
                 let find = |strategy: &mut Strategy| {
-                    query.map(|query| search::find(&mut symbolic.terms, &symbolic.facts, &query, strategy).0)
+                    query.map(|query| refine::find(&mut symbolic.terms, &symbolic.facts, &query, strategy).0)
                 };
                 matches!(untidily(strategy, find), Some(Answer::Proved(_)))
             }

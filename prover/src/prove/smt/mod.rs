@@ -1,7 +1,7 @@
 //! Decides obligations with an SMT solver.
 //!
-//! `search` finds the least model of a formula under the spec's facts, `portfolio` tries the encodings
-//! within one budget, and only `z3` knows the solver.
+//! `refine` states the spec's facts where a formula needs them, `search` finds the least model, `portfolio` tries the
+//! encodings within one budget, and only `z3` knows the solver.
 
 mod complete;
 mod cover;
@@ -9,6 +9,7 @@ mod escape;
 mod later;
 mod lemmas;
 mod portfolio;
+mod refine;
 mod search;
 mod z3;
 
@@ -53,6 +54,6 @@ pub fn any_instance(symbolic: &mut Symbolic, strategy: Strategy) -> Answer {
 
 fn solve(symbolic: &mut Symbolic, query: &Query, mut strategy: Strategy) -> Answer {
     self::z3::with_context(strategy.cancel, || {
-        search::find(&mut symbolic.terms, &symbolic.facts, query, &mut strategy).0
+        refine::find(&mut symbolic.terms, &symbolic.facts, query, &mut strategy).0
     })
 }

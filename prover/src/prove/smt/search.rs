@@ -1,62 +1,27 @@
-//! Finds the least model of a query: smallest parameters, then earliest step, then smallest table entries.
+//! Finds the least model of a formula: smallest parameters, then earliest step, then smallest table entries.
 //!
 //! The step is made least over all tables, so it is also the earliest for the tables that are reported.
 
-use super::complete::{Completion, complete};
 use super::portfolio::{Model, Portfolio, Undecided};
 use super::{Strategy, lemmas};
 use crate::logic::{Node, Substitution, TRUE, Term, Terms};
+use crate::prove::Method;
 use crate::prove::facts::Facts;
 use crate::prove::obligation::Query;
-use crate::prove::{Answer, Candidate, Method};
 
-const MOST_ROUNDS: usize = 48;
 const TIDY_READS: usize = 8;
 
 pub const OUT_OF_BUDGET: &str = "the solver's budget ran out";
-const TOO_LARGE: &str = "an example would need a table, or a range in `all`, of more than 2**24 entries";
-const TABLES_TOO_HARD: &str = "the solver could not build whole tables that meet the assumptions";
 
-/// The answer and, with a candidate, the values of the query's `order`.
-pub fn find(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strategy) -> (Answer, Vec<i128>) {
-    let unknown = |reason: &str| (Answer::Unknown(reason.to_owned()), vec![]);
-    let (mut required, mut mentioned) = (vec![query.formula], Vec::new());
-    for _ in 0..MOST_ROUNDS {
-        let Some(lemmas) = lemmas::about(t, facts, &[&required[..], &mentioned].concat()) else { break };
-        let formula = t.all(required.iter().copied().chain([lemmas]));
-        let mut least = match least(t, facts, formula, query, strategy) {
-            Ok(Ok(least)) => least,
-            Ok(Err(method)) => return (Answer::Proved(method), vec![]),
-            Err(Undecided) => return unknown(OUT_OF_BUDGET),
-        };
-        let model = &mut least.model;
-        let params = model.values(t, &facts.params);
-        match complete(t, facts, params, &least.reads, model) {
-            Completion::TooLarge => return unknown(TOO_LARGE),
-            Completion::Needs { lemmas, mentions } => {
-                required.extend(lemmas);
-                mentioned.extend(mentions);
-            }
-            Completion::Whole(instance) => {
-                let points = query.points.iter().map(|domain| domain.point(t, model)).collect();
-                let candidate =
-                    Candidate { instance, points, block: None, earliest: least.earliest, method: least.method };
-                return (Answer::Candidate(Box::new(candidate)), model.values(t, &query.order));
-            }
-        }
-    }
-    unknown(TABLES_TOO_HARD)
-}
-
-struct Least {
-    model: Model,
-    reads: Vec<lemmas::Read>,
-    earliest: bool,
-    method: Method,
+pub struct Least {
+    pub model: Model,
+    pub reads: Vec<lemmas::Read>,
+    pub earliest: bool,
+    pub method: Method,
 }
 
 /// The least model, or the method that showed that there is none.
-fn least(
+pub fn least(
     t: &mut Terms,
     facts: &Facts,
     formula: Term,
