@@ -62,7 +62,7 @@ impl<'a> Sampler<'a> {
                     .try_fold(1i128, |count, &size| count.checked_mul(size.max(0)).filter(|&n| n <= MOST_ENTRIES))?;
                 let [min, max] = [(table.min, i32::MIN), (table.max, i32::MAX)]
                     .map(|(end, widest)| end.map_or(widest.into(), |end| eval.value(end)));
-                let keep = table.values.is_some() || (old.len() as i128 == count && dice.one_in(3));
+                let keep = !table.is_free() || (old.len() as i128 == count && dice.one_in(3));
                 Some(if keep {
                     old.clone()
                 } else {

@@ -1,9 +1,11 @@
 //! Evaluates expressions at one point of one instance.
 
-use super::ops;
+use std::sync::OnceLock;
+
+use super::{computed, ops};
 use gridproof_model::deep;
 use gridproof_model::spec::graph::{Arithmetic, Expr, Op, TableId, Var};
-use gridproof_model::spec::{Instance, Loop, Point, Spec, Subject};
+use gridproof_model::spec::{Computation, Instance, Loop, Point, Spec, Subject};
 
 /// A spec with every parameter and table chosen.
 pub struct World<'a> {
@@ -13,11 +15,14 @@ pub struct World<'a> {
     /// The size of each grid axis, or 0 where that is negative.
     pub grid: Vec<i128>,
     pub cluster: Vec<i128>,
+    /// Each computed table, once it has been read.
+    computed: Vec<OnceLock<Vec<i32>>>,
 }
 
 impl<'a> World<'a> {
     pub fn new(spec: &'a Spec, instance: &'a Instance) -> Self {
-        let mut world = World { spec, instance, table_shapes: vec![], grid: vec![], cluster: vec![] };
+        let computed = vec![OnceLock::new(); spec.tables.len()];
+        let mut world = World { spec, instance, table_shapes: vec![], grid: vec![], cluster: vec![], computed };
         let mut eval = Eval::new(&world);
         world.table_shapes = spec.tables.iter().map(|table| eval.values(&table.shape)).collect();
         let mut eval = Eval::new(&world);
@@ -26,10 +31,21 @@ impl<'a> World<'a> {
         World { grid, cluster, ..world }
     }
 
+    /// A table's entries, in row-major order.
+    #[inline]
+    pub fn values(&self, table: TableId) -> &[i32] {
+        match (self.instance.tables.get(table.0), &self.spec.tables[table.0].computed) {
+            // An instance with no tables is asked only about sizes.
+            (None, _) => &[],
+            (Some(values), None) => values,
+            (Some(_), Some(how)) => self.computed[table.0].get_or_init(|| computed::entries(self, table, how)),
+        }
+    }
+
     /// An index outside the table reads the nearest entry. Rule `ref-bounds` reports it.
     #[inline]
     pub fn entry(&self, table: TableId, indices: impl Iterator<Item = i128>) -> i32 {
-        let values = self.instance.tables.get(table.0).map_or(&[][..], |values| values);
+        let values = self.values(table);
         if values.is_empty() {
             return 0;
         }
@@ -143,7 +159,13 @@ impl<'a> Eval<'a> {
             Op::Var(Var::Axis(n)) => self.point.step[n],
             Op::Var(Var::Cluster(n)) => self.point.cluster[n],
             Op::Var(Var::Loop(n)) => self.point.loops[n],
-            Op::Read(table, ref indices) => world.entry(table, indices.iter().map(|&index| self.value(index))).into(),
+            Op::Read(table, ref indices) => match world.spec.tables[table.0].computed {
+                Some(Computation::Totals(of)) => {
+                    let count = usize::try_from(self.value(indices[0]).max(0) + 1).unwrap_or(usize::MAX);
+                    world.values(of).iter().take(count).map(|&entry| i128::from(entry)).sum()
+                }
+                _ => world.entry(table, indices.iter().map(|&index| self.value(index))).into(),
+            },
             Op::Unary(op, a) => ops::unary(op, self.value(a)),
             Op::Binary(op, a, b) => match (node.arithmetic, self.value(a), self.value(b)) {
                 (Arithmetic::Int32, a, b) => ops::int32(op, a as i32, b as i32).into(),

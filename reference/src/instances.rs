@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::eval::{advance, product};
 use super::{Budget, Eval, Unfinished, World};
-use gridproof_model::spec::{Expr, Fact, Instance, Loop, Span, Spec, Stretch, Table};
+use gridproof_model::spec::{Computation, Expr, Fact, Instance, Loop, Span, Spec, Stretch, Table, limits};
 
 /// What it costs to set up an instance, and to evaluate one assumption, in a budget's units.
 const INSTANCE_COST: u64 = 256;
@@ -22,6 +22,12 @@ pub fn admits(world: &World, budget: &mut Budget) -> Result<Result<(), Span>, Un
         }
     }
     for ((table, values), shape) in spec.tables.iter().zip_eq(&instance.tables).zip(&world.table_shapes) {
+        if let Some(how) = &table.computed {
+            let count = if matches!(how, Computation::Totals(_)) { 0 } else { entries(shape) };
+            let nodes = spec.graph.cone(how.expr()).len() as u64;
+            budget.spend(if count > limits::COMPUTED_ENTRIES { u64::MAX } else { count as u64 * (1 + nodes / 4) })?;
+            continue;
+        }
         let (min, max) = value_range(&mut eval, table);
         let as_known = table.values.as_ref().is_none_or(|known| Arc::ptr_eq(known, values) || known == values);
         if !as_known
@@ -71,7 +77,7 @@ fn for_all(eval: &mut Eval, loops: &[Loop], body: Expr, budget: &mut Budget) -> 
 }
 
 fn slice<'a>(eval: &mut Eval<'a>, stretch: &Stretch) -> &'a [i32] {
-    let values = &eval.world.instance.tables[stretch.table.0];
+    let values = eval.world.values(stretch.table);
     let length = values.len() as i128;
     let mut bound = |bound: Option<Expr>, default| {
         bound.map_or(default, |e| super::view::clip_bound(eval.value(e), length)) as usize
@@ -115,7 +121,7 @@ fn each_table<T>(
     let (mut layout, mut counts) = (Vec::new(), Vec::new());
     for (table, shape) in spec.tables.iter().zip(&bare.table_shapes) {
         let (min, max) = value_range(&mut eval, table);
-        let length = if table.values.is_some() { 0 } else { entries(shape) };
+        let length = if table.is_free() { entries(shape) } else { 0 };
         budget.spend(u64::try_from(length.saturating_mul(64)).map_err(|_| Unfinished)?)?;
         layout.push((min, counts.len()..counts.len() + length as usize));
         counts.extend(std::iter::repeat_n(max - min + 1, length as usize));
@@ -127,10 +133,7 @@ fn each_table<T>(
     loop {
         budget.spend(INSTANCE_COST + 4 * digits.len() as u64)?;
         let tables = spec.tables.iter().zip(&layout).map(|(table, (min, place))| {
-            table
-                .values
-                .clone()
-                .unwrap_or_else(|| digits[place.clone()].iter().map(|digit| (min + digit) as i32).collect())
+            table.given().unwrap_or_else(|| digits[place.clone()].iter().map(|digit| (min + digit) as i32).collect())
         });
         instance.tables = tables.collect();
         let world = World::new(spec, &instance);

@@ -6,6 +6,7 @@
 
 pub mod blocks;
 mod by_rule;
+mod computed;
 mod eval;
 pub mod execute;
 mod instances;

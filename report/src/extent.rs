@@ -14,7 +14,7 @@ pub fn ranges(spec: &Spec) -> Vec<String> {
             false => format!("{} <= {} <= {}", param.min, param.name, param.max),
         }
     });
-    let tables = spec.tables.iter().filter(|table| table.values.is_none()).map(|table| {
+    let tables = spec.tables.iter().filter(|table| table.is_free()).map(|table| {
         let [min, max] = [table.min, table.max].map(|end| end.map(|end| written(spec.graph[end].span)));
         let (min, max) = (min.map(|min| min + " <= "), max.map(|max| format!(" <= {max}")));
         format!("{}{}[...]{}", min.unwrap_or_default(), table.name, max.unwrap_or_default())

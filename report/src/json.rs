@@ -250,6 +250,7 @@ pub fn location<'a>(kernel: &'a check::Kernel, check: &'a check::Check) -> Optio
 fn counterexample<'a>(spec: &'a Spec, subject: Subject, found: &'a check::Counterexample) -> Counterexample<'a> {
     let (fault, (spec, instance)) = (&found.fault, found.inputs(spec));
     let tables = spec.tables.iter().zip(&instance.tables).zip(World::new(spec, instance).table_shapes);
+    let tables = tables.filter(|((table, _), _)| table.computed.is_none());
     Counterexample {
         steps: fault.points.iter().map(|point| &point.step[..]).collect(),
         block: fault.block.as_deref(),

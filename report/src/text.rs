@@ -108,7 +108,7 @@ pub fn instance(spec: &Spec, instance: &Instance) -> Vec<String> {
     let ranged = spec.params.iter().zip(&instance.params).filter(|(param, _)| param.min < param.max);
     let params = ranged.map(|(param, value)| format!("{} = {value}", param.name)).join(", ");
     let shapes = World::new(spec, instance).table_shapes;
-    let unknown = spec.tables.iter().zip(&instance.tables).zip(shapes).filter(|((table, _), _)| table.values.is_none());
+    let unknown = spec.tables.iter().zip(&instance.tables).zip(shapes).filter(|((table, _), _)| table.is_free());
     let tables = unknown.map(|((table, values), shape)| {
         let flattened = if shape.len() > 1 {
             format!(" (shape {}, flattened)", gridproof::reference::tuple(shape))

@@ -11,3 +11,6 @@ pub const EXACT_BITS: i32 = 90;
 /// The newest spec format that this release reads.
 pub const FORMAT: i128 = 2;
 pub const CLUSTER_BITS: u32 = 62;
+pub const COMPUTED_ENTRIES: i128 = 1 << 20;
+/// `sum()` over a constant stretch of at most this many entries is written out.
+pub const WRITTEN_SUMMANDS: i128 = 256;

@@ -65,7 +65,8 @@ fn is_possible(spec: &Spec, options: &Options) -> Result<Option<Reason>> {
         matches!((min, max), (Some(min), Some(max)) if min.max(i32::MIN.into()) <= max.min(i32::MAX.into()))
     });
     // A constant table is sorted.
-    let always_met = |each: &Assumption| matches!(&each.fact, Fact::Sorted(stretch) if spec.tables[stretch.table.0].values.is_none());
+    let always_met =
+        |each: &Assumption| matches!(&each.fact, Fact::Sorted(stretch) if spec.tables[stretch.table.0].is_free());
     if spec.assumptions.iter().all(always_met) && plain_bounds {
         return Ok(None);
     }

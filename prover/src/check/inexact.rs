@@ -8,6 +8,7 @@ use super::decide::decide_as_written;
 use super::{Counterexample, Options, Reason, Verdict};
 use crate::prove::{Answer, Symbolic, smt};
 use crate::rules::Rule;
+use crate::spec::graph::TableId;
 use crate::spec::{RuleId, Spec, Subject};
 
 const ROUNDS: usize = 4;
@@ -28,8 +29,11 @@ pub fn settle(
     };
     let Some(doubt) = doubt else { return Verdict::Refuted(found) };
     let strategy = smt::Strategy { tidy: false, ..options.solver() };
-    // Two stores may meet at another element for each choice, which no single query can rule out.
-    for _ in 0..if stores.is_empty() { ROUNDS } else { 0 } {
+    // Two stores may meet at another element for each choice, which no single query can rule out. And a table that is
+    // computed from an inexact one is known too little for that to be proved.
+    let is_loose = |table: TableId| spec.tables[table.0].computed.is_some() && spec.is_inexact(table);
+    let is_hopeless = !stores.is_empty() || spec.tables_in(spec.exprs(subject)).any(is_loose);
+    for _ in 0..if is_hopeless { 0 } else { ROUNDS } {
         let pinned = spec.pinned_where_exact(&found.instance);
         let mut symbolic = Symbolic::new(&pinned);
         let obligation = (rule.obligation)(&mut symbolic, subject);

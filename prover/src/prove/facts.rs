@@ -5,10 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Symbolic;
+use super::computed::{self, Computed};
 use super::symbolic::Counter;
 use crate::logic::{Linear, Node, ONE, Range, TRUE, Term, Terms, ZERO};
 use crate::spec::graph::TableId;
-use crate::spec::{self, Assumption, Fact, Instance};
+use crate::spec::{self, Assumption, Computation, Fact, Instance};
 
 #[derive(Clone, Default)]
 pub struct Facts {
@@ -30,6 +31,7 @@ pub struct Table {
     pub occupied: Term,
     pub range: Range,
     pub known: Option<Arc<[i32]>>,
+    pub computed: Option<Computed>,
 }
 
 /// `body` holds for all values of `counters`.
@@ -88,12 +90,14 @@ impl Facts {
     pub fn of_instance(&self, t: &mut Terms, instance: &Instance) -> Facts {
         let params: Vec<Term> = instance.params.iter().map(|&value| t.int(value)).collect();
         let mut fixed = self.params.iter().copied().zip(params.iter().copied()).collect();
-        let tables = self.tables.iter().zip(&instance.tables).map(|(table, values)| Table {
+        let values = computed::all_values(t, self, &instance.params, instance.tables.clone());
+        let tables = self.tables.iter().zip(values).map(|(table, values)| Table {
             shape: t.substitute_all(&table.shape, &mut fixed),
             min: t.substitute(table.min, &mut fixed),
             max: t.substitute(table.max, &mut fixed),
             occupied: t.substitute(table.occupied, &mut fixed),
-            known: Some(values.clone()),
+            known: Some(values),
+            computed: None,
             ..*table
         });
         Facts { tables: tables.collect(), params, ..Facts::default() }
@@ -103,10 +107,31 @@ impl Facts {
 impl Symbolic<'_> {
     pub(super) fn gather_facts(&mut self, assumptions: &[Assumption]) {
         let spec = self.spec;
+        let is_derived = |table: TableId| !matches!(spec.tables[table.0].computed, None | Some(Computation::Totals(_)));
+        let (plain, rest): (Vec<&Assumption>, Vec<&Assumption>) =
+            assumptions.iter().partition(|each| !spec.tables_of(&each.fact).any(is_derived));
+        self.gather_plain_facts(&plain);
+        self.describe_computed_tables(&plain);
+        self.assume(&rest);
+        // Sorted and distinct is strictly increasing.
+        for slope in &mut self.facts.slopes {
+            slope.rise +=
+                i128::from((slope.rise, slope.sign) == (0, 1) && self.facts.distinct.contains(&slope.stretch));
+        }
+    }
+
+    /// All that needs no computed table. Those are declared, and must be described before they are read.
+    pub(super) fn gather_plain_facts(&mut self, assumptions: &[&Assumption]) {
+        let spec = self.spec;
         self.facts.params = spec.params.iter().map(|param| self.terms.var(Range::new(param.min, param.max))).collect();
         for (n, table) in spec.tables.iter().enumerate() {
             self.declare_table(TableId(n), table);
         }
+        self.describe_totals();
+        self.assume(assumptions);
+    }
+
+    fn assume(&mut self, assumptions: &[&Assumption]) {
         for assumption in assumptions {
             match &assumption.fact {
                 Fact::Holds { loops, body } if loops.is_empty() => {
@@ -129,11 +154,6 @@ impl Symbolic<'_> {
                     self.facts.distinct.push(stretch);
                 }
             }
-        }
-        // Sorted and distinct is strictly increasing.
-        for slope in &mut self.facts.slopes {
-            slope.rise +=
-                i128::from((slope.rise, slope.sign) == (0, 1) && self.facts.distinct.contains(&slope.stretch));
         }
     }
 
@@ -159,7 +179,8 @@ impl Symbolic<'_> {
             None => (Range::new(t.range(min).low, t.range(max).high), t.le(min, max)),
         };
         self.facts.ground.push(t.implies(occupied, possible));
-        self.facts.tables.push(Table { id, shape, min, max, occupied, range, known: table.values.clone() });
+        let known = table.values.clone();
+        self.facts.tables.push(Table { id, shape, min, max, occupied, range, known, computed: None });
     }
 
     fn stretch(&mut self, written: &spec::Stretch) -> Stretch {

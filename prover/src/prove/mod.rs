@@ -1,5 +1,6 @@
 //! Turns a spec into obligations over all steps, parameters and tables, and decides them.
 
+mod computed;
 mod facts;
 mod invert;
 mod obligation;

@@ -96,6 +96,8 @@ def _filled(constant: Constant) -> bool:
         [scalar] = constant.args
         if scalar.value is not None and not scalar.aval.shape and is_followed(scalar.aval):
             constant.value = np.broadcast_to(np.asarray(scalar.value, scalar.aval.dtype), constant.aval.shape)
+    elif constant.eqn.primitive.name == "iota" and constant.aval.dtype == np.int32 and len(constant.aval.shape) == 1:
+        constant.value = np.arange(constant.aval.shape[0], dtype=np.int32)
     return constant.value is not None
 
 

@@ -55,6 +55,14 @@ def result(eqn: Any, position: int, arrays: list[Array], sizes: Sizes) -> Elemen
     return _structural(name, eqn.params, arrays, sizes.shape(aval.shape), aval.dtype, sizes)
 
 
+def on_integers(eqn: Any, arrays: list[Array], sizes: Sizes) -> Element | None:
+    """The result of an equation on floats, if its arguments were these int32."""
+    name, dtype = eqn.primitive.name, np.dtype("int32")
+    if name in elementwise.PRIMITIVES:
+        return _elementwise(name, {}, arrays, dtype)
+    return _structural(name, eqn.params, arrays, sizes.shape(eqn.outvars[0].aval.shape), dtype, sizes)
+
+
 def broadcast(array: Array, index: Index) -> Term:
     """The element that NumPy's broadcasting puts at `index`."""
     own = index[len(index) - len(array.shape) :]
@@ -115,7 +123,7 @@ def _structural(
         return functools.partial(_dynamic_slice, x, arrays[1:], shape)
     if name == "gather" and params["mode"].name == "CLIP" and arrays[1].dtype.kind == "i":
         return functools.partial(
-            _gathered, x, arrays[1], params["dimension_numbers"], sizes.shape(params["slice_sizes"])
+            gathered, x, arrays[1], params["dimension_numbers"], sizes.shape(params["slice_sizes"])
         )
     if name == "rev":
         last = {axis: build.sub(shape[axis], 1) for axis in params["dimensions"]}
@@ -148,7 +156,7 @@ def _dynamic_slice(x: Array, starts: list[Array], shape: Index, index: Index) ->
     return x.at(tuple(map(build.add, index, clamped)))
 
 
-def _gathered(x: Array, starts: Array, axes: Any, window: Index, index: Index) -> Term:
+def gathered(x: Array, starts: Array, axes: Any, window: Index, index: Index) -> Term:
     """A slice for each start, which is what `vmap` makes of `dynamic_slice`."""
     batch = tuple(i for axis, i in enumerate(index) if axis not in axes.offset_dims)
     dropped, offsets = (*axes.collapsed_slice_dims, *axes.operand_batching_dims), iter(axes.offset_dims)

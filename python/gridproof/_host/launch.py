@@ -21,10 +21,18 @@ class Data:
 class Cell:
     """A ref outside any kernel. `value` is None once something may have changed it."""
 
-    value: Constant | Array | Data | None
+    value: "Constant | Array | Data | Whole | None"
 
 
-HostValue = Constant | Array | Cell | Data | None
+@dataclass(eq=False)
+class Whole:
+    """float32 values that are these int32, converted. None of them is further from 0 than `most`."""
+
+    array: Array
+    most: float
+
+
+HostValue = Constant | Array | Cell | Data | Whole | None
 
 
 class Condition(NamedTuple):
@@ -64,6 +72,6 @@ def as_array(value: HostValue, aval: Any, sizes: Sizes) -> Array | None:
     aval, value = getattr(aval, "inner_aval", aval), value.value if isinstance(value, Cell) else value
     if not is_followed(aval):
         return None
-    if value is None or isinstance(value, Data):
+    if value is None or isinstance(value, Data | Whole):
         return unknown_table(sizes.shape(aval.shape), aval.dtype, unfollowed="is in a ref that may have been written")
     return value.array if isinstance(value, Constant) else value

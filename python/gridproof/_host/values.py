@@ -10,7 +10,9 @@ from gridproof._arrays import elementwise, primitives
 from gridproof._arrays.array import Array, Axis, axis_index, is_followed, lanes, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
-from gridproof._host.launch import Cell, HostValue, as_array, forget
+from gridproof._host import computing
+from gridproof._host.launch import Cell, HostValue, Whole, as_array, forget
+from gridproof._host.tables import Tables
 from gridproof._host.samples import Recipes
 from gridproof._host.survey import Survey, live_variables
 from gridproof._jax import compat, source
@@ -21,8 +23,9 @@ _KEEP_A_RANGE = elementwise.PRIMITIVES | {"reshape", "squeeze", "broadcast_in_di
 
 
 class Follower(abc.ABC):
-    def __init__(self, sizes: Sizes) -> None:
-        self._sizes, self._survey = sizes, Survey()
+    def __init__(self, sizes: Sizes, tables: Tables | None) -> None:
+        """Without `tables`, only what is an expression for each element is followed."""
+        self._sizes, self._tables, self._survey = sizes, tables, Survey()
         self._recipes = Recipes(self._survey)
         self._named_axes: dict[Hashable, Axis] = {}
         #: Arrays that depend on something which was not followed.
@@ -71,6 +74,8 @@ class Follower(abc.ABC):
         if len(constants) == len(args) and self._survey.can_fold(eqn):
             return [Constant(v.aval, None, eqn, constants, position) for position, v in enumerate(eqn.outvars)]
         has_cells = any(isinstance(arg, Cell) for arg in args)
+        if self._tables and not strange and not has_cells and (results := self._computed(self._tables, eqn, args)):
+            return results
         if not strange and compat.operation(eqn) == eqn.primitive.name and (callee := compat.callee(eqn)) is not None:
             matters = has_cells or self._survey.has_kernel(callee) or any(is_followed(v.aval) for v in eqn.outvars)
             return self.run(callee, args, read) if matters else None
@@ -80,6 +85,15 @@ class Follower(abc.ABC):
             return results
         forget(args)
         return None
+
+    def _computed(self, tables: Tables, eqn: Any, args: list[HostValue]) -> Sequence[HostValue] | None:
+        may_matter = any(map(is_followed, (atom.aval for atom in (*eqn.invars, *eqn.outvars))))
+        if not (may_matter or any(isinstance(arg, Whole) for arg in args)):
+            return None
+        # A term is an int32, so it cannot say what comes of a value that is not.
+        if any(isinstance(arg, Array) and arg.dtype == np.int64 and _reads_a_wide_table(arg) for arg in args):
+            return None
+        return computing.Equation(tables, self._sizes, eqn, args).results()
 
     def _plain(self, eqn: Any, args: list[HostValue], has_cells: bool) -> Sequence[HostValue] | None:
         name = eqn.primitive.name

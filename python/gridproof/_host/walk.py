@@ -11,6 +11,7 @@ from gridproof._arrays.array import Array, Index, axis_index, lanes
 from gridproof._arrays.sizes import Sizes
 from gridproof._host.launch import Cell, Condition, Data, HostValue, Launch, as_array, forget
 from gridproof._host.samples import can_all_hold
+from gridproof._host.tables import Tables
 from gridproof._host.values import Follower
 from gridproof._jax import compat, source
 from gridproof._jax.recognised import unrecognised
@@ -21,8 +22,8 @@ _ALWAYS_RUN_THEIR_JAXPR = ("custom_partitioning", "run_state")
 
 
 class Walk(Follower):
-    def __init__(self, sizes: Sizes) -> None:
-        super().__init__(sizes)
+    def __init__(self, sizes: Sizes, tables: Tables | None) -> None:
+        super().__init__(sizes, tables)
         self.launches: list[Launch] = []
         #: Calls of exported functions, whose kernels cannot be read.
         self.exported: list[Any] = []

@@ -9,7 +9,6 @@ from gridproof._arrays.array import is_followed
 from gridproof._code.transcript import Note
 from gridproof._host import arguments
 from gridproof._host.launch import Launch
-from gridproof._host.walk import Walk
 from gridproof._jax import compat, source
 from gridproof._jax.names import fresh, function_name
 from gridproof._kernel.mesh_kernel import MeshKernel
@@ -21,7 +20,7 @@ from gridproof._spec.document import Document, Keys
 
 def of_jaxpr(extraction: Extraction, jaxpr: Any, leaves: Sequence[Any] | None) -> list[Keys]:
     """One for each distinct kernel, in the order of their launches."""
-    walk = Walk(extraction.sizes)
+    walk = extraction.walk()
     try:
         values, extraction.arguments = arguments.of_jaxpr(jaxpr, leaves, extraction.sizes)
         walk.run(jaxpr, values)

@@ -15,6 +15,8 @@ from gridproof._code.refs import Ref
 from gridproof._code.transcript import Note
 from gridproof._devices import Device
 from gridproof._host.launch import Cell, HostValue, Launch, as_array
+from gridproof._host.tables import Tables
+from gridproof._host.walk import Walk
 from gridproof._jax import source
 from gridproof._jax.names import fresh
 from gridproof._jax.recognised import unrecognised
@@ -39,6 +41,11 @@ class Extraction:
     sizes: Sizes = field(default_factory=Sizes)
     #: Its integer arguments, by name.
     arguments: dict[str, HostValue] = field(default_factory=dict)
+    tables: Tables = field(default_factory=Tables)
+
+    def walk(self) -> Walk:
+        # `ids_source` names the last array before `ids` that is no plain expression, so that one must stay a table.
+        return Walk(self.sizes, None if self.assumptions.mention_a_source() else self.tables)
 
 
 def distinct_names(given: Sequence[str | None], defaults: Sequence[str]) -> list[str]:
@@ -95,6 +102,8 @@ class Translation:
         for name, value in values.items():
             if isinstance(value, Constant) and name in arrays and not value.concrete and value.aval.shape:
                 arrays[name] = _labelled(arrays[name], name, value)
+            elif name in arrays and isinstance(value, Array) and not arrays[name].table:
+                arrays[name] = self.extraction.tables.summarised(arrays[name])
         return {name: self.document.naming.watch(array, name) for name, array in arrays.items()}
 
     def _table_for(self, name: str, value: HostValue) -> tuple[Table, Array]:

@@ -1,6 +1,7 @@
 """The caller's `assume` strings, and which of them speak of a given kernel."""
 
 import ast
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -137,6 +138,9 @@ class Assumptions:
 
     def mention(self, prefix: str) -> bool:
         return any(name.startswith(prefix) for each in self._all for name in each.names)
+
+    def mention_a_source(self) -> bool:
+        return any(re.search(r"_source(_\d+)*$", name) for each in self._all for name in each.names)
 
     def about(self, kernel: str, names: Collection[str]) -> list[Assumption]:
         """Those that a kernel has all the names for."""

@@ -13,7 +13,7 @@ from gridproof._jax.source import Line
 from gridproof._spec.assumptions import Assumption
 from gridproof._spec.naming import Naming
 from gridproof._terms import build, text
-from gridproof._terms.term import INT_MAX, INT_MIN, Table, Term, Variable, tables
+from gridproof._terms.term import INT_MAX, INT_MIN, Computation, Table, Term, Variable, tables, with_sources
 
 Keys = dict[str, Any]
 
@@ -126,7 +126,7 @@ class Document:
                 if any(table in self._tables for table in tables(fact)):
                     assume[str(self.size(fact))] = None
         params = {keys["name"]: _range(keys) for table, keys in declared.items() if self._is_parameter(table)}
-        listed = [keys for table, keys in declared.items() if not self._is_parameter(table)]
+        listed = [declared[table] for table in with_sources(declared) if not self._is_parameter(table)]
         return {"assume": list(assume), "params": params, "tables": listed}
 
     def _rendered(self, assumption: Assumption, named: Mapping[str, Table]) -> str:
@@ -134,11 +134,22 @@ class Document:
 
     def _table_keys(self, table: Table) -> Keys:
         keys: Keys = {"name": self.naming[table], "shape": self.shape(table.shape)}
+        if table.computed:
+            return keys | {"computed": self._computation(table.computed, len(table.shape))}
         if table.values is not None:
             return keys | {"values": table.values.ravel().tolist()}
         keys |= {key: self.size(end) for key, end in (("min", table.min), ("max", table.max)) if end is not None}
         reason = self.naming.inexact(table)
         return keys | {"inexact": reason} if reason else keys
+
+    def _computation(self, computation: Computation, rank: int) -> str | list[str]:
+        form, entry, arguments = computation
+        if entry is None:
+            return f"{form}({', '.join(map(self._exact_leaf, arguments))})"
+        results, lets = self.with_lets([entry])
+        function = self.lambda_of(rank, results)
+        call = f"{form}({function})" if form else function
+        return [call, *lets] if lets else call
 
     def _order_of(self, table: Table) -> list[str]:
         name, found = self.naming[table], []

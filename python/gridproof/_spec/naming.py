@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from gridproof._arrays.array import Array, Concrete, Index, lanes
 from gridproof._code.refs import Ref
 from gridproof._jax.names import fresh, identifier
-from gridproof._terms.term import Table, Term, Variable, tables
+from gridproof._terms.term import Table, Term, Variable, tables, with_sources
 
 _RESERVED = ("range", "unknown", "all", "ds", "min", "max", "abs", "where", "div", "rem", "sign", "wide")
 
@@ -80,7 +80,10 @@ class Naming:
     def sources(self, contents: Array, operand: str) -> dict[str, Table]:
         """The tables that an operand is computed from, by the names that this gives them."""
         found, source = {}, fresh(f"{operand}_source", self._users)
-        for table in tables(contents.at(lanes(len(contents.shape)))):
+        entry = contents.at(lanes(len(contents.shape)))
+        if isinstance(entry.leaf, Table) and entry.leaf.computed and entry.args == lanes(len(contents.shape)):
+            self.claim(entry.leaf, operand)
+        for table in with_sources(tables(entry)):
             self._operands.setdefault(table, operand)
             is_operand = table is contents.table or table.values is not None
             found[self.claim(table, table.name or (operand if is_operand else source))] = table

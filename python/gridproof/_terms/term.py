@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 DIVISIONS = frozenset({"//", "%", "div", "rem", "udiv", "urem"})
@@ -33,6 +33,19 @@ class Table:
     unsigned: bool = False
     #: A variable of a symbolic shape.
     is_size: bool = False
+    computed: Computation | None = None
+
+
+class Computation(NamedTuple):
+    """How a table follows from others: one of the forms of the key `computed`, or "" for a plain lambda."""
+
+    form: str
+    #: The lambda's result, for the forms that have one.
+    entry: Term | None = None
+    arguments: tuple[Table, ...] = ()
+
+    def sources(self) -> list[Table]:
+        return [*(tables(self.entry) if self.entry else ()), *self.arguments]
 
 
 @dataclass(eq=False)
@@ -100,3 +113,16 @@ def variables(*roots: Term) -> list[Variable]:
 
 def tables(*roots: Term) -> list[Table]:
     return list(dict.fromkeys(term.leaf for term in walk(roots) if isinstance(term.leaf, Table)))
+
+
+def with_sources(given: Iterable[Table]) -> list[Table]:
+    """Each after the tables that it is computed from."""
+    order: dict[Table, None] = {}
+    stack = [(table, False) for table in reversed(list(given))]
+    while stack:
+        table, ready = stack.pop()
+        if ready or not table.computed:
+            order[table] = None
+        elif table not in order:
+            stack += [(table, True), *((source, False) for source in reversed(table.computed.sources()))]
+    return list(order)

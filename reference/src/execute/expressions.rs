@@ -1,11 +1,12 @@
 //! Evaluates expressions over known and unfollowed integers.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::arrays::Closure;
 use super::values::{Datum, Int, Known, Mark, Marks, all_known};
 use super::{Cause, Escape, Going, Level, Machine};
-use crate::ops;
+use crate::{World, ops};
 use gridproof_model::deep;
 use gridproof_model::spec::graph::{Arithmetic, Binary, Expr, LocalId, Op, TableId, Var};
 use gridproof_model::spec::program::{RefId, Value};
@@ -14,7 +15,7 @@ use gridproof_model::spec::{Instance, RuleId, Spec};
 /// The parameters and tables of an instance, without those that the launch describes only loosely.
 pub struct Inputs<'p> {
     params: Vec<Known>,
-    tables: Vec<Option<&'p [i32]>>,
+    tables: Vec<Option<Cow<'p, [i32]>>>,
     table_shapes: Vec<Rc<[Known]>>,
 }
 
@@ -26,9 +27,11 @@ impl<'p> Inputs<'p> {
             let loose = pinned.as_ref().is_some_and(|spec| spec.params[n].min < spec.params[n].max);
             instance.params.get(n).copied().filter(|value| !loose && (param.min..=param.max).contains(value))
         });
-        let tables = launch.tables.iter().enumerate().map(|(n, table)| {
-            let loose = table.inexact.is_some() || pinned.as_ref().is_some_and(|spec| spec.tables[n].values.is_none());
-            instance.tables.get(n).filter(|_| !loose).map(|values| &values[..])
+        let world = World::new(launch, instance);
+        let tables = launch.tables.iter().enumerate().map(|(n, table)| match table.computed {
+            _ if table.inexact.is_some() || (any_loose && launch.is_inexact(TableId(n))) => None,
+            Some(_) => Some(world.values(TableId(n)).to_vec().into()),
+            None => instance.tables.get(n).map(|values| values[..].into()),
         });
         Inputs { params: params.collect(), tables: tables.collect(), table_shapes: vec![] }
     }
@@ -175,7 +178,7 @@ impl<'p> Machine<'p> {
         let shape = self.inputs.table_shapes.get(table.0)?.clone();
         let (at, shape) = (self.within(expr, at, &shape, frame)?, all_known(&shape)?);
         let flat = at.iter().zip(shape).try_fold(0i128, |flat, (&at, size)| flat.checked_mul(size)?.checked_add(at))?;
-        self.inputs.tables[table.0]?.get(usize::try_from(flat).ok()?).map(|&value| value.into())
+        self.inputs.tables[table.0].as_ref()?.get(usize::try_from(flat).ok()?).map(|&value| value.into())
     }
 
     fn local(&mut self, expr: Expr, id: LocalId, at: &[Known], frame: Frame<'_, 'p>) -> Going<Int> {

@@ -114,6 +114,7 @@ fn lists() -> Vec<Key> {
         ("max", named("integer"), "No entry is greater."),
         ("values", json!({ "type": ["array", "integer", "string"] }), "A known table, nested or flat."),
         ("inexact", text(), "Why the real table may be narrower than stated."),
+        ("computed", one_or_more(text()), "How it follows from earlier tables, and then the parts of its lambda."),
     ];
     let store =
         [("writes", text(), "The output that it stores to, on a GPU."), ("atomic", flag(), "The store is atomic.")];

@@ -43,7 +43,7 @@ impl Lowering<'_> {
         Ok(Fact::Holds { loops, body: Lowering { builder: self.builder, scope: &scope, ..*self }.integer(ast)? })
     }
 
-    fn stretch(&mut self, call: &Ast, ordered: bool) -> Result<Stretch> {
+    pub(super) fn stretch(&mut self, call: &Ast, ordered: bool) -> Result<Stretch> {
         let [Some(arg)] = arguments(call, ["table"], 1)? else { unreachable!("required") };
         let (name, bounds) = match &arg.kind {
             Kind::Subscript(name, items) => match &items[..] {

@@ -3,13 +3,15 @@
 use num_integer::Integer;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::spec::graph::{Arithmetic, Binary, Expr, Graph, LocalId, Op, Unary};
+use crate::spec::graph::{Arithmetic, Binary, Expr, Graph, LocalId, Op, TableId, Unary};
 use crate::spec::{Error, ErrorKind, Result, Size, Span, limits};
 
 #[derive(Default)]
 pub struct Builder {
     pub graph: Graph,
     pub sizes: Vec<Size>,
+    /// While assumptions are read: the tables whose running totals they need. Those get the next table ids.
+    pub totals: Option<Vec<TableId>>,
     /// A bound on each node's absolute value, which keeps both engines inside `i128`.
     magnitudes: Vec<f64>,
     /// The value that Python would give each int32 node that is made of constants.

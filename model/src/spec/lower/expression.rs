@@ -174,7 +174,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn table(&self, ast: &Ast) -> Result<(TableId, usize)> {
+    pub fn table(&self, ast: &Ast) -> Result<(TableId, usize)> {
         match &ast.kind {
             Kind::Name(name) => match self.scope.get(name) {
                 Some(Meaning::Table { id, rank }) => Ok((id, rank)),
@@ -216,7 +216,7 @@ impl Lowering<'_> {
     }
 
     /// In sizes and assumptions, `t[-1]` is the last entry.
-    fn counted_from_the_end(&mut self, index: Expr, extent: Expr, span: Span) -> Result<Expr> {
+    pub(super) fn counted_from_the_end(&mut self, index: Expr, extent: Expr, span: Span) -> Result<Expr> {
         let (test, then) = (self.with_zero(Binary::Lt, index, span)?, self.binary(Binary::Add, extent, index, span)?);
         match self.builder.graph.constant(test) {
             Some(negative) => Ok(if negative != 0 { then } else { index }),

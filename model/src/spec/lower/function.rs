@@ -23,6 +23,7 @@ enum Function {
     Clip,
     Clamp,
     Cdiv,
+    Sum,
     ProgramId,
     NumPrograms,
     AxisIndex,
@@ -72,6 +73,7 @@ const FUNCTIONS: &[(&[&str], Function)] = &[
     (&["jnp.logical_or"], Function::Logical(Binary::Or)),
     (&["jnp.logical_xor"], Function::Logical(Binary::Xor)),
     (&["jnp.logical_not"], Function::LogicalNot),
+    (&["sum"], Function::Sum),
     (&["int"], Function::Int),
     (&["traced"], Function::Traced),
     (&["exact"], Function::Exact),
@@ -208,6 +210,7 @@ impl Lowering<'_> {
                 let padded = self.binary(Binary::Add, a, slack, span)?;
                 self.binary(Binary::TruncDiv, padded, b, span)
             }
+            Function::Sum => self.sum(call),
             Function::ProgramId => {
                 let axis = self.grid_axis(call)?;
                 self.node(Op::Var(Var::Axis(axis)), span)

@@ -7,6 +7,7 @@ mod function;
 mod index;
 mod loops;
 mod scope;
+mod sum;
 
 pub use builder::Builder;
 pub use expression::Lowering;

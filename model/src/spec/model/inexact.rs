@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Fact, Instance, Point, Spec, Subject};
-use crate::spec::graph::{Arithmetic, Binary, Expr, Op};
+use super::{Computation, Fact, Instance, Point, Spec, Subject};
+use crate::spec::graph::{Arithmetic, Binary, Expr, Op, TableId};
 
 /// What an instance chooses: a parameter with a range, or a table whose values are not given.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,18 +28,22 @@ impl Spec {
 
     /// Why the elements that `subject` touches, or the points at which it runs, might be other than they seem.
     pub fn doubt_of_indices(&self, subject: Subject) -> Option<&str> {
-        let mut exprs: Vec<Expr> = self.grid.iter().chain(&self.cluster).map(|axis| axis.size).collect();
-        exprs.extend(self.exprs(subject));
+        // What an index is made of is the likelier cause, so it is looked at before the loops and guards.
+        let mut all: Vec<Expr> = self.grid.iter().chain(&self.cluster).map(|axis| axis.size).collect();
+        all.extend(self.exprs(subject));
         if let Subject::Site(n) = subject {
-            let (site, used) = (&self.sites[n], self.graph.uses(exprs.iter().copied()).loops);
-            let mut in_use = site.loops.iter().enumerate().filter(|(depth, _)| used >> depth & 1 == 1);
-            if let Some(reason) = in_use.find_map(|(_, each)| each.unknown.as_deref()) {
-                return Some(reason);
-            }
-            exprs.extend(&site.shape);
+            all.extend(&self.sites[n].shape);
         }
         let inexact = self.inexact_choices();
-        (!inexact.is_empty()).then(|| self.choices_in(exprs).iter().find_map(|choice| inexact.get(choice).copied()))?
+        [self.evaluated(subject).all().collect(), all].into_iter().find_map(|exprs: Vec<Expr>| {
+            let loops = if let Subject::Site(n) = subject { &self.sites[n].loops[..] } else { &[] };
+            let used = self.graph.uses(exprs.iter().copied()).loops;
+            let mut in_use = loops.iter().enumerate().filter(|(depth, _)| used >> depth & 1 == 1);
+            in_use.find_map(|(_, each)| each.unknown.as_deref()).or_else(|| {
+                let choices = (!inexact.is_empty()).then(|| self.choices_in(exprs))?;
+                choices.iter().find_map(|choice| inexact.get(choice).copied())
+            })
+        })
     }
 
     /// The inexact tables and whatever they limit, each with the reason.
@@ -64,7 +68,7 @@ impl Spec {
         for fact in self.assumptions.iter().map(|assumption| &assumption.fact) {
             let mut all = self.choices_in(fact.exprs());
             if let Fact::Sorted(stretch) | Fact::Distinct(stretch) = fact {
-                all.extend(self.table_choice(stretch.table.0));
+                all.extend(self.choices_behind(vec![stretch.table], vec![]));
             }
             let limits = !self.only_describes(fact, &all, &inexact);
             links.push((all, limits));
@@ -93,16 +97,32 @@ impl Spec {
     }
 
     fn table_choice(&self, n: usize) -> Option<Choice> {
-        self.tables[n].values.is_none().then_some(Choice::Table(n))
+        self.tables[n].is_free().then_some(Choice::Table(n))
     }
 
+    /// A computed table counts as all that it is computed from.
     fn choices_in(&self, exprs: Vec<Expr>) -> Choices {
-        let choice = |expr| match self.graph[expr].op {
-            Op::Read(table, _) => self.table_choice(table.0),
+        self.choices_behind(self.tables_in(exprs.clone()).collect(), exprs)
+    }
+
+    fn choices_behind(&self, tables: Vec<TableId>, mut exprs: Vec<Expr>) -> Choices {
+        let computed = tables.iter().copied().filter(|table| self.tables[table.0].computed.is_some());
+        let sources = self.with_sources(computed);
+        for table in sources.iter().map(|table| &self.tables[table.0]) {
+            exprs.extend(table.computed.iter().flat_map(Computation::expr).chain(table.shape.iter().copied()));
+        }
+        let param = |expr| match self.graph[expr].op {
             Op::Param(param) if self.params[param.0].min < self.params[param.0].max => Some(Choice::Param(param.0)),
             _ => None,
         };
-        self.graph.cone(exprs).into_iter().filter_map(choice).collect()
+        let tables = tables.into_iter().chain(sources).filter_map(|table| self.table_choice(table.0));
+        self.graph.cone(exprs).into_iter().filter_map(param).chain(tables).collect()
+    }
+
+    /// Whether a table is inexact, or computed from something that is.
+    pub fn is_inexact(&self, table: TableId) -> bool {
+        let inexact = self.inexact_choices();
+        !inexact.is_empty() && self.choices_behind(vec![table], vec![]).iter().any(|it| inexact.contains_key(it))
     }
 
     /// The spec with the exact values of one instance. What is inexact stays open.
@@ -124,7 +144,8 @@ impl Spec {
             .iter_mut()
             .zip(&instance.params)
             .for_each(|(param, &value)| (param.min, param.max) = (value, value));
-        spec.tables.iter_mut().zip(&instance.tables).for_each(|(table, values)| table.values = Some(values.clone()));
+        let free = spec.tables.iter_mut().zip(&instance.tables).filter(|(table, _)| table.is_free());
+        free.for_each(|(table, values)| table.values = Some(values.clone()));
         if let (Subject::Site(n), Some(point)) = (subject, point) {
             for (each, &value) in
                 spec.sites[n].loops.iter_mut().zip(&point.loops).filter(|(each, _)| each.unknown.is_some())

@@ -1,5 +1,6 @@
 //! One kernel, as the rules see it.
 
+mod computed;
 mod inexact;
 mod operand;
 mod remarks;
@@ -8,6 +9,7 @@ mod waiver;
 
 use std::sync::Arc;
 
+pub use computed::Computation;
 pub use operand::*;
 pub use remarks::*;
 pub use site::*;
@@ -116,7 +118,21 @@ pub struct Table {
     pub values: Option<Arc<[i32]>>,
     /// Why the real tables may be only some of those described.
     pub inexact: Option<String>,
+    /// An instance has no entries for such a table.
+    pub computed: Option<Computation>,
     pub span: Span,
+}
+
+impl Table {
+    /// Whether an instance chooses its entries.
+    pub fn is_free(&self) -> bool {
+        self.values.is_none() && self.computed.is_none()
+    }
+
+    /// What every instance has for it, unless it is free.
+    pub fn given(&self) -> Option<Arc<[i32]>> {
+        self.values.clone().or_else(|| self.computed.as_ref().map(|_| Arc::default()))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -257,7 +273,7 @@ impl Spec {
     pub fn only_instance(&self) -> Option<Instance> {
         Some(Instance {
             params: self.params.iter().map(|p| (p.min == p.max).then_some(p.min)).collect::<Option<_>>()?,
-            tables: self.tables.iter().map(|t| t.values.clone()).collect::<Option<_>>()?,
+            tables: self.tables.iter().map(Table::given).collect::<Option<_>>()?,
         })
     }
 

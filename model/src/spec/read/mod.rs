@@ -1,5 +1,6 @@
 //! Reads a document's keys into a [`Spec`], refusing whatever has no clear meaning.
 
+mod computed;
 mod copy;
 mod fields;
 mod grid;
@@ -165,10 +166,12 @@ impl<'a> Reader<'a> {
         reader.tables(fields.list("tables")?, &mut scope)?;
         reader.grid_and_cluster(fields, &scope)?;
         let mut assumptions = std::mem::take(&mut reader.assumptions);
+        reader.builder.totals = Some(vec![]);
         for value in fields.one_or_more("assume") {
             let ast = reader.parse(value, |parser| parser.expression())?;
             reader.lowering(&scope, Arithmetic::Exact).assumptions(&ast, &mut assumptions)?;
         }
+        reader.declare_totals();
 
         let Label { name, allow, origin, .. } = reader.label(fields, source.stem())?;
         let span = fields.get("grid").map_or(Span::default(), |grid| grid.span);

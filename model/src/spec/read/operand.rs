@@ -189,7 +189,8 @@ impl Reader<'_> {
             return Err(Error::at(lambda.span, "`index_map` must be a lambda")
                 .help("write it as in Pallas: `lambda i, j: (i, j)`"));
         };
-        let (rank, tables) = (grid_axes.len(), self.tables.len());
+        let given: Vec<usize> = (0..self.tables.len()).filter(|&n| self.tables[n].computed.is_none()).collect();
+        let (rank, tables) = (grid_axes.len(), given.len());
         let fits =
             params.len() == rank || params.len() == rank + tables || (rest.is_some() && params.len() < rank + tables);
         if !fits {
@@ -208,7 +209,7 @@ impl Reader<'_> {
         for (at, Name { text, span }) in params.iter().enumerate() {
             let meaning = match at.checked_sub(rank) {
                 None => grid_axes[at],
-                Some(table) => Meaning::Table { id: TableId(table), rank: self.tables[table].shape.len() },
+                Some(n) => Meaning::Table { id: TableId(given[n]), rank: self.tables[given[n]].shape.len() },
             };
             scope.declare(text, *span, meaning)?;
         }

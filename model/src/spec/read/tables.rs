@@ -7,7 +7,7 @@ use crate::spec::graph::{Arithmetic, TableId};
 use crate::spec::lower::{Meaning, Scope};
 use crate::spec::{Error, Result, Table, limits};
 
-const KEYS: &[&str] = &["name", "shape", "min", "max", "values", "inexact"];
+const KEYS: &[&str] = &["name", "shape", "min", "max", "values", "inexact", "computed"];
 
 impl Reader<'_> {
     pub(super) fn tables(&mut self, list: &[Value], scope: &mut Scope) -> Result<()> {
@@ -44,8 +44,15 @@ impl Reader<'_> {
             max: max?,
             values: None,
             inexact,
+            computed: None,
             span: name.span,
         };
+        if fields.get("computed").is_some() {
+            if let Some(other) = ["min", "max", "values", "inexact"].into_iter().find_map(|key| fields.get(key)) {
+                return Err(Error::at(other.span, "a computed table takes only `name` and `shape`"));
+            }
+            table.computed = Some(self.computation(fields.one_or_more("computed"), &table, scope)?);
+        }
         table.values = fields.get("values").map(|values| self.known_values(values, &table, scope)).transpose()?;
         Ok(table)
     }

@@ -84,7 +84,7 @@ impl Quantity {
 impl<'a> Samples<'a> {
     pub fn new(spec: &'a Spec, open: &'a [&'a Check], cancel: &'a Cancel) -> Self {
         let params = spec.params.iter().positions(|param| param.min < param.max).map(Quantity::Param);
-        let tables = spec.tables.iter().positions(|table| table.values.is_none()).map(Quantity::Table);
+        let tables = spec.tables.iter().positions(|table| table.is_free()).map(Quantity::Table);
         let quantities = params.chain(tables).take(MOST_QUANTITIES).collect();
         Samples { spec, open, budget: Budget { left: BUDGET, cancel }, quantities, list: vec![] }
     }
@@ -233,7 +233,7 @@ impl<'a> Samples<'a> {
     fn with_params(&self, old: &Instance, params: Vec<i128>) -> Option<Instance> {
         let mut new = Instance { params, tables: old.tables.clone() };
         let shapes = World::new(self.spec, &Instance { tables: vec![], ..new.clone() }).table_shapes;
-        for (n, shape) in shapes.iter().enumerate().filter(|(n, _)| self.spec.tables[*n].values.is_none()) {
+        for (n, shape) in shapes.iter().enumerate().filter(|(n, _)| self.spec.tables[*n].is_free()) {
             let length = shape.iter().fold(1i128, |count, &size| count.saturating_mul(size.max(0)));
             let (values, length) = (&old.tables[n], Some(length).filter(|&length| length <= LARGEST_TABLE)?);
             let counts = values.len() > 1 && values.iter().copied().eq(0..values.len() as i32);

@@ -88,7 +88,7 @@ impl<'a> Instances<'a> {
     fn aim(&mut self, here: &Instance, budget: &mut Budget) -> Option<Instance> {
         let (launch, mut aim) = (self.launch, here.clone());
         let params = (0..launch.params.len()).filter(|&n| launch.params[n].min < launch.params[n].max);
-        let tables = (0..launch.tables.len()).filter(|&n| launch.tables[n].values.is_none());
+        let tables = (0..launch.tables.len()).filter(|&n| launch.tables[n].is_free());
         let (params, tables): (Vec<_>, Vec<_>) = (params.collect(), tables.collect());
         let rooms = rooms(launch, here, budget)?;
         let chosen = self.below((params.len() + tables.len()) as i128) as usize;
@@ -163,7 +163,7 @@ impl<'a> Instances<'a> {
 /// left at that number. Each sets a parameter, a whole table or an entry to its plainest value, or halves the way there.
 pub fn simpler(launch: &Spec, instance: &Instance, change: &mut usize, budget: &mut Budget) -> Option<Instance> {
     let rooms = rooms(launch, instance, budget)?;
-    let free = || (0..rooms.len()).filter(|&n| launch.tables[n].values.is_none());
+    let free = || (0..rooms.len()).filter(|&n| launch.tables[n].is_free());
     let whole = free().map(|n| (n, 0..rooms[n].0));
     let stretches = whole.chain(free().flat_map(|n| (0..rooms[n].0).map(move |at| (n, at..at + 1))));
     loop {
@@ -219,7 +219,7 @@ fn rooms(launch: &Spec, instance: &Instance, budget: &mut Budget) -> Option<Vec<
         let [low, high] = [(table.min, i32::MIN), (table.max, i32::MAX)].map(|(end, widest)| {
             end.map_or(widest.into(), |end| eval.value(end).clamp(i32::MIN.into(), i32::MAX.into()))
         });
-        (entries <= MOST_ENTRIES || table.values.is_some()).then_some((entries as usize, low..=high))
+        (entries <= MOST_ENTRIES || !table.is_free()).then_some((entries as usize, low..=high))
     });
     rooms.collect()
 }
@@ -234,8 +234,8 @@ fn fitted(launch: &Spec, instance: Instance, budget: &mut Budget) -> Option<Inst
         .then_some(())?;
     let mut tables = Vec::new();
     for (n, (length, range)) in rooms(launch, &instance, budget)?.into_iter().enumerate() {
-        if let Some(known) = &launch.tables[n].values {
-            tables.push(known.clone());
+        if let Some(given) = launch.tables[n].given() {
+            tables.push(given);
             continue;
         }
         budget.spend(length as u64 / 4).ok()?;

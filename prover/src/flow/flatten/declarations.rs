@@ -33,6 +33,7 @@ pub struct Declarations {
     bearing_on: FxHashMap<String, Vec<usize>>,
     /// Parameters with one value, which nothing can narrow.
     fixed: FxHashSet<String>,
+    computed: Vec<String>,
 }
 
 impl Declarations {
@@ -50,14 +51,20 @@ impl Declarations {
     }
 
     pub fn add(&mut self, section: Section, name: &str, written: Value) {
+        if section == Section::Tables && written.get("computed").is_some() {
+            // What is proved of computed tables is kept for each set of them, so every spec takes all or none.
+            self.computed.push(name.to_owned());
+        }
         let mut narrowed = match section {
             Section::Tables => [names_in(&written["min"]), names_in(&written["max"])].concat(),
             _ => names_in(&written),
         };
         narrowed.retain(|other| !self.fixed.contains(*other));
         // An assumption about no table and no range is simply true or false.
-        let relied_on =
-            section == Section::Assume && !narrowed.iter().any(|other| self.bearing_on.contains_key(*other));
+        let is_plain = !narrowed.iter().any(|other| self.bearing_on.contains_key(*other));
+        // One about a computed table narrows all that the table is computed from.
+        let reaches_back = narrowed.iter().any(|other| self.computed.iter().any(|name| name == other));
+        let relied_on = section == Section::Assume && (is_plain || reaches_back);
         for other in narrowed.into_iter().chain([name]).filter(|other| !other.is_empty()) {
             if other == name || section == Section::Params || self.bearing_on.contains_key(other) {
                 self.bearing_on.entry(other.to_owned()).or_default().push(self.all.len());
@@ -84,6 +91,8 @@ impl Declarations {
             for &at in self.bearing_on.get(name).filter(|_| seen.insert(name)).into_iter().flatten() {
                 if !std::mem::replace(&mut needed[at], true) {
                     pending.extend(self.all[at].mentions.iter().map(String::as_str));
+                    let others = self.computed.iter().filter(|_| self.all[at].written.get("computed").is_some());
+                    pending.extend(others.map(String::as_str));
                 }
             }
         }

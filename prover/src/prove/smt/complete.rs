@@ -6,10 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lemmas::{self, Read};
 use super::portfolio::Model;
-use crate::logic::{Term, Terms, Valuation};
+use crate::logic::{Node, Term, Terms, Valuation};
+use crate::prove::computed::{Whole, all_values};
 use crate::prove::facts::{Facts, Stretch, Table, Universal};
-use crate::spec::Instance;
 use crate::spec::graph::TableId;
+use crate::spec::{Instance, limits};
 
 const MOST_ENTRIES: i128 = 1 << 24;
 /// How many broken places of one assumption are handed back at a time.
@@ -22,10 +23,14 @@ pub enum Completion {
         lemmas: Vec<Term>,
         mentions: Vec<Term>,
     },
+    /// The formula does not hold once the computed tables have their real entries.
+    Astray,
     TooLarge,
 }
 
-pub fn complete(t: &mut Terms, facts: &Facts, params: Vec<i128>, reads: &[Read], model: &mut Model) -> Completion {
+/// `model` satisfies `formula`, and has a value for each of `reads`.
+pub fn complete(t: &mut Terms, facts: &Facts, formula: Term, reads: &[Read], model: &mut Model) -> Completion {
+    let params = model.values(t, &facts.params);
     let shapes: Vec<Vec<i128>> = facts.tables.iter().map(|table| model.values(t, &table.shape)).collect();
     let (mut lemmas, mut mentions, mut tables) = (Vec::new(), Vec::new(), Vec::new());
     for (table, shape) in facts.tables.iter().zip(&shapes) {
@@ -39,14 +44,16 @@ pub fn complete(t: &mut Terms, facts: &Facts, params: Vec<i128>, reads: &[Read],
                 lemmas.extend(wrong.map(|&(at, _, read)| pin_near(t, table, values, at, read)));
                 values.clone()
             }
+            None if table.computed.is_some() && count > limits::COMPUTED_ENTRIES => return Completion::TooLarge,
+            None if table.computed.is_some() => Arc::default(),
             None if count > MOST_ENTRIES => return Completion::TooLarge,
             None => fill(t, facts, table, count as usize, fixed.iter().map(|&(at, value, _)| (at, value)), model),
         });
     }
 
-    let entries = |table: TableId, indices: &[i128]| {
-        tables[table.0].get(flat(&shapes[table.0], indices)).map_or(0, |&v| v.into())
-    };
+    let tables = all_values(t, facts, &params, tables);
+    let all = Whole { facts, shapes: &shapes, tables: &tables };
+    let entries = |table: TableId, indices: &[i128]| all.entry(table, indices);
     let mut bound: Vec<(Term, i128)> = facts.params.iter().copied().zip(params.iter().copied()).collect();
     for fact in &facts.universal {
         let (mut broken, mut allowance) = (Vec::new(), MOST_ENTRIES);
@@ -59,16 +66,24 @@ pub fn complete(t: &mut Terms, facts: &Facts, params: Vec<i128>, reads: &[Read],
         }
     }
     let mut whole = Valuation::new(bound).with_tables(&entries);
+    lemmas.extend(facts.ground.iter().filter(|&&fact| !whole.holds(t, fact)));
     for (table, at) in disorder(t, facts, &tables, &mut whole).into_iter().take(MOST_REPAIRS) {
         let indices: Vec<Term> = unflatten(&shapes[table.0], at).into_iter().map(|index| t.int(index)).collect();
         // Not `entry`, which would fold a known table's value and leave nothing to relate.
         mentions.push(t.read(table, indices, facts.tables[table.0].range));
     }
-    if lemmas.is_empty() && mentions.is_empty() {
-        Completion::Whole(Instance { params, tables })
-    } else {
-        Completion::Needs { lemmas, mentions }
+    if !lemmas.is_empty() || !mentions.is_empty() {
+        return Completion::Needs { lemmas, mentions };
     }
+    let vars = t.cone([formula]).into_iter().filter(|&term| matches!(t.node(term), Node::Var(_)));
+    if !Valuation::new(vars.map(|var| (var, model.value(t, var)))).with_tables(&entries).holds(t, formula) {
+        return Completion::Astray;
+    }
+    let chosen = facts.tables.iter().zip(&tables).map(|(table, values)| match table.computed {
+        Some(_) => Arc::default(),
+        None => values.clone(),
+    });
+    Completion::Whole(Instance { params, tables: chosen.collect() })
 }
 
 fn flat(shape: &[i128], indices: &[i128]) -> usize {
@@ -183,7 +198,8 @@ fn exceptions(
 /// The entries that break a slope, or repeat where they should be distinct.
 fn disorder(t: &Terms, facts: &Facts, tables: &[Arc<[i32]>], whole: &mut Valuation) -> Vec<(TableId, usize)> {
     let mut found = Vec::new();
-    for slope in &facts.slopes {
+    // Exact totals are not listed, and are in order if their summands are in range.
+    for slope in facts.slopes.iter().filter(|slope| !tables[slope.stretch.table.0].is_empty()) {
         let (table, values) = (slope.stretch.table, &tables[slope.stretch.table.0]);
         let breaks = |&at: &usize| slope.sign * (i128::from(values[at]) - i128::from(values[at - 1]) - slope.rise) < 0;
         found.extend(

@@ -13,9 +13,10 @@ use itertools::Itertools;
 use super::search::OUT_OF_BUDGET;
 use super::{Shortcut, Strategy, refine};
 use crate::logic::{ONE, Range, Substitution, TRUE, Term, Terms, Valuation};
+use crate::prove::facts::Facts;
 use crate::prove::obligation::Query;
 use crate::prove::parts::{self, Part};
-use crate::prove::{Answer, Candidate, Obligation, Segment, Symbolic, invert};
+use crate::prove::{Answer, Candidate, Obligation, Segment, Symbolic, computed, invert};
 
 const MOST_ROUNDS: usize = 80;
 /// A part with at most this many steps has all of them as guesses.
@@ -40,6 +41,7 @@ pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, mut strategy: St
     let runs = parts::any_step_runs(t, domain);
     let mut goals: Vec<Goal> =
         parts::split(t, domain, window, units).into_iter().map(|part| Goal::new(t, part, &position)).collect();
+    goals.iter_mut().for_each(|goal| goal.guess_from_tables(t, &symbolic.facts));
 
     for _ in 0..MOST_ROUNDS {
         let t = &mut symbolic.terms;
@@ -105,6 +107,18 @@ impl Goal {
             }
         }
         goal
+    }
+
+    fn guess_from_tables(&mut self, t: &mut Terms, facts: &Facts) {
+        for (segment, at) in self.part.window.clone().into_iter().zip(self.position.clone()) {
+            let places = computed::guesses_of_place(t, facts, segment.start, at);
+            if self.part.domain.step.len() == 1 && !places.is_empty() {
+                // Every step as a guess would need the tables unfolded at each.
+                self.guesses.retain(|_| !self.counted);
+                self.counted = false;
+                places.into_iter().for_each(|place| self.guess(t, &[place]));
+            }
+        }
     }
 
     fn guess(&mut self, t: &mut Terms, step: &[Term]) {

@@ -13,7 +13,7 @@ use crate::spec::graph::TableId;
 /// A known table with more runs than this is stated piece by piece, as models stray into it.
 pub const RUNS_AT_ONCE: usize = 512;
 const MOST_INSTANCES: usize = 96;
-const MOST_PAIRS: usize = 200_000;
+const MOST_LEMMAS: usize = 400_000;
 /// A quantifier with at most this many values is written out.
 const SMALL_QUANTIFIER: i128 = 16;
 
@@ -32,37 +32,51 @@ pub fn reads(t: &Terms, roots: impl IntoIterator<Item = Term>) -> Vec<Read> {
     t.cone(roots).into_iter().filter_map(read).collect()
 }
 
-/// The assumptions as they bear on `roots`, or `None` if that would be too large.
+/// The assumptions as they bear on `roots`, all at once, or `None` if that would be too large.
 pub fn about(t: &mut Terms, facts: &Facts, roots: &[Term]) -> Option<Term> {
     let mut lemmas = facts.ground.clone();
     if facts.tables.is_empty() && facts.universal.is_empty() {
         return Some(t.all(lemmas));
     }
-    // The ends of a stretch are always mentioned, so that what lies between can be filled in.
-    let mut mentioned = roots.to_vec();
-    for Stretch { table, start, stop } in facts.slopes.iter().map(|slope| slope.stretch) {
-        let last = t.offset(stop, -1);
-        mentioned.extend([start, last].map(|at| facts.tables[table.0].entry(t, &[at])));
-    }
-    mentioned.extend(facts.distinct.iter().flat_map(|stretch| [stretch.start, stretch.stop]));
-    lemmas.extend(facts.distinct.iter().map(|stretch| enough_values(t, &facts.tables[stretch.table.0], stretch)));
-    mentioned.extend(&lemmas);
+    let (ends, counts) = ends(t, facts, |_| true);
+    lemmas.extend(counts);
+    let mentioned = [roots, &ends, &lemmas].concat();
 
     // An instance of one fact may read a table that another is about, so there are two rounds.
     let first: Vec<Vec<Term>> =
-        facts.universal.iter().map(|fact| instances(t, fact, &reads(t, mentioned.clone()))).collect();
+        facts.universal.iter().map(|fact| instances(t, fact, &reads(t, mentioned.clone()), true)).collect();
     for (at, fact) in facts.universal.iter().enumerate().filter(|_| first.len() > 1) {
         let others = first.iter().enumerate().filter(|other| other.0 != at).flat_map(|other| other.1.clone());
-        lemmas.extend(instances(t, fact, &reads(t, others)));
+        lemmas.extend(instances(t, fact, &reads(t, others), true));
     }
     lemmas.extend(first.into_iter().flatten());
 
     let all = reads(t, mentioned.into_iter().chain(lemmas.clone()));
-    for table in &facts.tables {
-        let own: Vec<&Read> = all.iter().filter(|read| read.table == table.id).collect();
-        about_table(t, facts, table, &own, &mut lemmas)?;
+    for (at, read) in all.iter().enumerate() {
+        let table = &facts.tables[read.table.0];
+        lemmas.push(bounds(t, table, read));
+        lemmas.extend(listed(t, table, read));
+        for other in partners(t, facts, read, &all[..at]) {
+            lemmas.extend(about_pair(t, facts, read, other));
+        }
+        (lemmas.len() <= MOST_LEMMAS).then_some(())?;
     }
     Some(t.all(lemmas))
+}
+
+/// Terms that read the ends of the stretches of these tables, and that each distinct one has enough values to take.
+pub fn ends(t: &mut Terms, facts: &Facts, wanted: impl Fn(TableId) -> bool) -> (Vec<Term>, Vec<Term>) {
+    let is_wanted = |stretch: &Stretch| wanted(stretch.table) && facts.tables[stretch.table.0].computed.is_none();
+    let (mut mentions, mut counts) = (Vec::new(), Vec::new());
+    for Stretch { table, start, stop } in facts.slopes.iter().map(|slope| slope.stretch).filter(is_wanted) {
+        let last = t.offset(stop, -1);
+        mentions.extend([start, last].map(|at| facts.tables[table.0].entry(t, &[at])));
+    }
+    for stretch in facts.distinct.iter().filter(|stretch| is_wanted(stretch)) {
+        mentions.extend([stretch.start, stretch.stop]);
+        counts.push(enough_values(t, &facts.tables[stretch.table.0], stretch));
+    }
+    (mentions, counts)
 }
 
 fn enough_values(t: &mut Terms, table: &Table, stretch: &Stretch) -> Term {
@@ -71,50 +85,53 @@ fn enough_values(t: &mut Terms, table: &Table, stretch: &Stretch) -> Term {
     t.le(needed, available)
 }
 
-fn about_table(t: &mut Terms, facts: &Facts, table: &Table, reads: &[&Read], lemmas: &mut Vec<Term>) -> Option<()> {
-    let runs = table.known.as_ref().filter(|_| !reads.is_empty()).map(|values| runs(values, RUNS_AT_ONCE + 1));
-    if let Some(runs) = runs.filter(|runs| runs.len() <= RUNS_AT_ONCE) {
-        lemmas.extend(reads.iter().map(|read| known_values(t, table, read, &runs)));
-    }
-    for read in reads {
-        let bounds = [t.le(table.min, read.term), t.le(read.term, table.max)];
-        let bounds = t.all(bounds);
-        lemmas.push(t.implies(table.occupied, bounds));
-    }
-    let slopes: Vec<_> = facts.slopes.iter().filter(|slope| slope.stretch.table == table.id).collect();
-    let distinct: Vec<_> = facts.distinct.iter().filter(|stretch| stretch.table == table.id).collect();
-    for (a, b) in pairs(t, reads, !distinct.is_empty())? {
-        let (same_place, same_value) = (t.all_equal(&a.indices, &b.indices), t.eq(a.term, b.term));
-        lemmas.push(t.implies(same_place, same_value));
-        for (slope, (a, b)) in slopes.iter().cartesian_product([(a, b), (b, a)]) {
-            let (from, to) = (a.indices[0], b.indices[0]);
-            let between = [t.le(slope.stretch.start, from), t.lt(from, to), t.lt(to, slope.stretch.stop)];
-            let shortfall = t.combine(0, [(to, slope.rise), (from, -slope.rise), (b.term, -1), (a.term, 1)]);
-            let shortfall = t.scale(shortfall, slope.sign);
-            let (between, holds) = (t.all(between), t.le(shortfall, ZERO));
-            lemmas.push(t.implies(between, holds));
-        }
-        for stretch in &distinct {
-            let mut clash = vec![same_value, t.not(same_place), table.occupied];
-            for read in [a, b].iter().filter(|_| table.shape.len() == 1) {
-                clash.extend([t.le(stretch.start, read.indices[0]), t.lt(read.indices[0], stretch.stop)]);
-            }
-            let clash = t.all(clash);
-            lemmas.push(t.not(clash));
-        }
-    }
-    Some(())
+pub fn bounds(t: &mut Terms, table: &Table, read: &Read) -> Term {
+    let bounds = [t.le(table.min, read.term), t.le(read.term, table.max)];
+    let bounds = t.all(bounds);
+    t.implies(table.occupied, bounds)
 }
 
-/// The pairs of reads worth relating. Among fixed places, neighbours are enough unless `all`.
-fn pairs<'r>(t: &Terms, reads: &[&'r Read], all: bool) -> Option<Vec<(&'r Read, &'r Read)>> {
+/// What a read of a known table is, unless the table has too many runs to state at once.
+pub fn listed(t: &mut Terms, table: &Table, read: &Read) -> Option<Term> {
+    let runs = Some(runs(table.known.as_ref()?, RUNS_AT_ONCE + 1)).filter(|runs| runs.len() <= RUNS_AT_ONCE)?;
+    Some(known_values(t, table, read, &runs))
+}
+
+pub fn about_pair(t: &mut Terms, facts: &Facts, a: &Read, b: &Read) -> Vec<Term> {
+    let table = &facts.tables[a.table.0];
+    let (same_place, same_value) = (t.all_equal(&a.indices, &b.indices), t.eq(a.term, b.term));
+    let mut lemmas = vec![t.implies(same_place, same_value)];
+    let slopes = facts.slopes.iter().filter(|slope| slope.stretch.table == table.id);
+    for (slope, (a, b)) in slopes.cartesian_product([(a, b), (b, a)]) {
+        let (from, to) = (a.indices[0], b.indices[0]);
+        let between = [t.le(slope.stretch.start, from), t.lt(from, to), t.lt(to, slope.stretch.stop)];
+        let shortfall = t.combine(0, [(to, slope.rise), (from, -slope.rise), (b.term, -1), (a.term, 1)]);
+        let shortfall = t.scale(shortfall, slope.sign);
+        let (between, holds) = (t.all(between), t.le(shortfall, ZERO));
+        lemmas.push(t.implies(between, holds));
+    }
+    for stretch in facts.distinct.iter().filter(|stretch| stretch.table == table.id) {
+        let mut clash = vec![same_value, t.not(same_place), table.occupied];
+        for read in [a, b].iter().filter(|_| table.shape.len() == 1) {
+            clash.extend([t.le(stretch.start, read.indices[0]), t.lt(read.indices[0], stretch.stop)]);
+        }
+        let clash = t.all(clash);
+        lemmas.push(t.not(clash));
+    }
+    lemmas
+}
+
+/// The `earlier` reads that are worth relating to `read`. Among fixed places the nearest are enough, unless all must differ.
+pub fn partners<'r>(t: &Terms, facts: &Facts, read: &Read, earlier: &'r [Read]) -> Vec<&'r Read> {
     let place = |read: &Read| read.indices.iter().map(|&index| t.constant(index)).collect::<Option<Vec<_>>>();
-    let (mut fixed, moving): (Vec<&Read>, Vec<&Read>) = reads.iter().partition(|read| !all && place(read).is_some());
-    fixed.sort_by_cached_key(|read| place(read));
-    (moving.len() * reads.len() <= MOST_PAIRS).then(|| {
-        let mixed = moving.iter().copied().cartesian_product(fixed.iter().copied());
-        moving.iter().copied().tuple_combinations().chain(mixed).chain(fixed.iter().copied().tuple_windows()).collect()
-    })
+    let others = earlier.iter().filter(|other| other.table == read.table);
+    let all_differ = facts.distinct.iter().any(|stretch| stretch.table == read.table);
+    let Some(own) = place(read).filter(|_| !all_differ) else { return others.collect() };
+    let (moving, fixed): (Vec<_>, Vec<_>) =
+        others.map(|other| (place(other), other)).partition(|pair| pair.0.is_none());
+    let (below, above): (Vec<_>, Vec<_>) = fixed.into_iter().partition(|pair| pair.0.as_ref() < Some(&own));
+    let nearest = [below.into_iter().max_by(|a, b| a.0.cmp(&b.0)), above.into_iter().min_by(|a, b| a.0.cmp(&b.0))];
+    moving.into_iter().chain(nearest.into_iter().flatten()).map(|pair| pair.1).collect()
 }
 
 /// Entries `start..end` of a known table, which step evenly.
@@ -158,11 +175,12 @@ pub fn known_values(t: &mut Terms, table: &Table, read: &Read, runs: &[Run]) -> 
     t.implies(covered, equal)
 }
 
-/// States `fact` at the ends of its loops, and wherever its reads would meet those in `reads`.
-fn instances(t: &mut Terms, fact: &Universal, reads: &[Read]) -> Vec<Term> {
+/// States `fact` wherever its reads would meet those in `reads` and, if `thorough`, at the ends of its loops.
+pub fn instances(t: &mut Terms, fact: &Universal, reads: &[Read], thorough: bool) -> Vec<Term> {
     let vars: Vec<Term> = fact.counters.iter().map(|counter| counter.var).collect();
     let mut choices: Vec<Vec<Term>> = Vec::new();
-    if vars.iter().fold(1i128, |count, &var| count.saturating_mul(t.range(var).count())) <= SMALL_QUANTIFIER {
+    let count = vars.iter().fold(1i128, |count, &var| count.saturating_mul(t.range(var).count()));
+    if thorough && count <= SMALL_QUANTIFIER {
         let values =
             vars.iter().map(|&var| t.range(var).low..=t.range(var).high).multi_cartesian_product().collect_vec();
         choices.extend(values.into_iter().map(|values| values.into_iter().map(|value| t.int(value)).collect()));
@@ -178,7 +196,10 @@ fn instances(t: &mut Terms, fact: &Universal, reads: &[Read]) -> Vec<Term> {
                 candidates.iter_mut().zip(&vars).for_each(|(own, var)| own.extend(value(var)));
             }
         }
-        for (own, counter) in candidates.iter_mut().zip(&fact.counters) {
+        let is_met = candidates.iter().any(|own| !own.is_empty());
+        for (own, counter) in
+            candidates.iter_mut().zip(&fact.counters).filter(|_| thorough || (is_met && vars.len() > 1))
+        {
             own.extend([counter.start, t.offset(counter.stop, if counter.descending { 1 } else { -1 })]);
         }
         choices.extend(

@@ -6,6 +6,7 @@
 mod complete;
 mod cover;
 mod escape;
+mod inquiry;
 mod later;
 mod lemmas;
 mod portfolio;
@@ -14,7 +15,9 @@ mod search;
 mod z3;
 
 pub use self::escape::escape;
+pub use self::inquiry::Inquiry;
 pub use self::later::later;
+pub use self::lemmas::reads;
 pub use self::z3::{Encoding, with_shared_solver};
 use super::obligation::Query;
 use super::{Answer, Method, Obligation, Symbolic};

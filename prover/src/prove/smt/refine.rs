@@ -1,23 +1,95 @@
 //! Decides a query under the spec's facts, stating more of them for as long as a model breaks one.
 
 use super::complete::{Completion, complete};
-use super::portfolio::Undecided;
+use super::inquiry::Inquiry;
+use super::portfolio::{Model, Undecided};
 use super::search::{OUT_OF_BUDGET, least};
 use super::{Strategy, lemmas};
-use crate::logic::Terms;
+use crate::logic::{TRUE, Term, Terms};
 use crate::prove::facts::Facts;
 use crate::prove::obligation::Query;
-use crate::prove::{Answer, Candidate};
+use crate::prove::{Answer, Candidate, Method};
+use crate::spec::Instance;
 
 const MOST_ROUNDS: usize = 48;
+/// For a caller that wants only proofs. Few come of facts that are stated at one model's places.
+const MOST_ROUNDS_TO_PROVE: usize = 6;
 
 const TOO_LARGE: &str = "an example would need a table, or a range in `all`, of more than 2**24 entries";
 const TABLES_TOO_HARD: &str = "the solver could not build whole tables that meet the assumptions";
+const COMPUTED_TOO_HARD: &str =
+    "what could be proved of the computed tables neither rules this out nor leads to an example";
 
 /// The answer and, with a candidate, the values of the query's `order`.
-pub fn find(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strategy) -> (Answer, Vec<i128>) {
-    let unknown = |reason: &str| (Answer::Unknown(reason.to_owned()), vec![]);
-    let (mut required, mut mentioned) = (vec![query.formula], Vec::new());
+type Found = (Answer, Vec<i128>);
+
+pub fn find(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strategy) -> Found {
+    if facts.tables.is_empty() && facts.universal.is_empty() {
+        return find_least(t, facts, query, vec![], strategy);
+    }
+    let mut inquiry = Inquiry::about(t, facts, query.formula, &[]);
+    let any = find_any(t, facts, query, &mut inquiry, strategy);
+    let wants_least = strategy.tidy || (strategy.earliest && !query.order.is_empty());
+    match &any.0 {
+        Answer::Candidate(_) if wants_least => {}
+        // Small parameters and small entries may be easier to complete.
+        Answer::Unknown(reason) if wants_least && [TOO_LARGE, TABLES_TOO_HARD].contains(&reason.as_str()) => {}
+        _ => return any,
+    }
+    let definitions = if facts.has_computed_tables() { inquiry.stated.clone() } else { vec![] };
+    drop(inquiry);
+    match find_least(t, facts, query, definitions, strategy) {
+        (Answer::Unknown(_), _) => any,
+        least => least,
+    }
+}
+
+fn unknown(reason: &str) -> Found {
+    (Answer::Unknown(reason.to_owned()), vec![])
+}
+
+fn candidate(t: &Terms, query: &Query, model: &mut Model, instance: Instance, earliest: bool, method: Method) -> Found {
+    let points = query.points.iter().map(|domain| domain.point(t, model)).collect();
+    let candidate = Candidate { instance, points, block: None, earliest, method };
+    (Answer::Candidate(Box::new(candidate)), model.values(t, &query.order))
+}
+
+fn find_any(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry, strategy: &mut Strategy) -> Found {
+    let (mut has_all_ends, mut reason) = (false, TABLES_TOO_HARD);
+    for round in 0..if strategy.earliest { MOST_ROUNDS } else { MOST_ROUNDS_TO_PROVE } {
+        let mut model = match inquiry.solve(t, TRUE, strategy) {
+            Ok(Some(model)) => model,
+            Ok(None) => return (Answer::Proved(inquiry.method()), vec![]),
+            Err(Undecided) => return unknown(OUT_OF_BUDGET),
+        };
+        let completion = complete(t, facts, query.formula, &inquiry.reads, &mut model);
+        if let Completion::Whole(instance) = completion {
+            let method = inquiry.method().max(Method::SmtInt);
+            return candidate(t, query, &mut model, instance, query.order.is_empty(), method);
+        }
+        reason = if facts.has_computed_tables() { COMPUTED_TOO_HARD } else { reason };
+        if (round == 0 || facts.has_computed_tables()) && inquiry.next_wave(t) {
+            continue;
+        } else if !std::mem::replace(&mut has_all_ends, true) {
+            inquiry.state_ends(t, true);
+            continue;
+        }
+        match completion {
+            Completion::Needs { lemmas, mentions } => {
+                inquiry.state(t, &lemmas, Some(usize::MAX));
+                inquiry.mention(t, &mentions, Some(usize::MAX));
+            }
+            Completion::TooLarge => return unknown(TOO_LARGE),
+            _ => break,
+        }
+    }
+    unknown(reason)
+}
+
+/// `required` are true statements to start from.
+fn find_least(t: &mut Terms, facts: &Facts, query: &Query, mut required: Vec<Term>, strategy: &mut Strategy) -> Found {
+    let mut mentioned = Vec::new();
+    required.push(query.formula);
     for _ in 0..MOST_ROUNDS {
         let Some(lemmas) = lemmas::about(t, facts, &[&required[..], &mentioned].concat()) else { break };
         let formula = t.all(required.iter().copied().chain([lemmas]));
@@ -26,19 +98,15 @@ pub fn find(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strategy
             Ok(Err(method)) => return (Answer::Proved(method), vec![]),
             Err(Undecided) => return unknown(OUT_OF_BUDGET),
         };
-        let model = &mut least.model;
-        let params = model.values(t, &facts.params);
-        match complete(t, facts, params, &least.reads, model) {
+        match complete(t, facts, query.formula, &least.reads, &mut least.model) {
             Completion::TooLarge => return unknown(TOO_LARGE),
+            Completion::Astray => return unknown(COMPUTED_TOO_HARD),
             Completion::Needs { lemmas, mentions } => {
                 required.extend(lemmas);
                 mentioned.extend(mentions);
             }
             Completion::Whole(instance) => {
-                let points = query.points.iter().map(|domain| domain.point(t, model)).collect();
-                let candidate =
-                    Candidate { instance, points, block: None, earliest: least.earliest, method: least.method };
-                return (Answer::Candidate(Box::new(candidate)), model.values(t, &query.order));
+                return candidate(t, query, &mut least.model, instance, least.earliest, least.method);
             }
         }
     }

@@ -59,9 +59,10 @@ impl<'a> Symbolic<'a> {
         Self::with_terms(spec, count, Terms::default())
     }
 
-    pub(super) fn with_terms(spec: &'a Spec, count: usize, terms: Terms) -> Self {
+    /// With no facts and no axes yet.
+    pub(super) fn bare(spec: &'a Spec, terms: Terms) -> Self {
         let (facts, cache) = Default::default();
-        let mut symbolic = Symbolic {
+        Symbolic {
             spec,
             terms,
             facts,
@@ -71,7 +72,17 @@ impl<'a> Symbolic<'a> {
             unknowns: vec![],
             cache,
             reads: vec![],
-        };
+        }
+    }
+
+    /// The term for a computed table's expression, at these indices.
+    pub(super) fn at_indices(&mut self, expr: Expr, indices: &[Term]) -> Term {
+        self.loops = indices.to_vec();
+        self.term(expr)
+    }
+
+    pub(super) fn with_terms(spec: &'a Spec, count: usize, terms: Terms) -> Self {
+        let mut symbolic = Symbolic::bare(spec, terms);
         symbolic.gather_facts(&spec.assumptions[..count]);
         [symbolic.grid, symbolic.cluster] = [&spec.grid, &spec.cluster].map(|axes| {
             let extents = axes.iter().map(|axis| {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Finding;
 use gridproof::reference::{Eval, tuple};
-use gridproof::spec::graph::{Arithmetic, Binary, Op, Unary, Var};
+use gridproof::spec::graph::{Arithmetic, Binary, Op, TableId, Unary, Var};
 use gridproof::spec::{Expr, Point};
 
 /// Python's keywords, and the names that a function's body uses.
@@ -80,7 +80,7 @@ impl<'a> Function<'a> {
         });
         let variables = variables.collect();
         let read = cone.iter().filter_map(|&expr| if let Op::Read(id, _) = graph[expr].op { Some(id.0) } else { None });
-        let read = read.unique().filter(|&n| !finding.world.instance.tables[n].is_empty());
+        let read = read.unique().filter(|&n| !finding.world.values(TableId(n)).is_empty());
         let tables = read.map(|n| (n, name(&spec.tables[n].name))).collect();
         let mut function = Function { finding, variables, tables, lines: vec![], codes: FxHashMap::default() };
 
@@ -154,7 +154,7 @@ impl<'a> Function<'a> {
     pub fn define(&self, name: &str, result: &str) -> String {
         let (world, mut names) =
             (self.finding.world, self.variables.iter().map(|each| &each.1).chain(self.tables.values()));
-        let tables = self.tables.keys().map(|&n| table(&world.instance.tables[n], &world.table_shapes[n]));
+        let tables = self.tables.keys().map(|&n| table(world.values(TableId(n)), &world.table_shapes[n]));
         let tables = tables.map(|table| format!("\n    {table},")).join("");
         let end = if tables.is_empty() { "" } else { "\n" };
         format!(
