@@ -14,6 +14,8 @@ use gridproof::check::Status;
 use gridproof_fuzzer::campaign::worker;
 use gridproof_report::{printable, schema};
 
+pub use self::terminal::progress_of_checks;
+
 const EXIT_CODES: &str = "Exit status:
   0  everything is proved or waived
   1  something is refuted

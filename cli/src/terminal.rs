@@ -5,8 +5,9 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
 use gridproof::Cancel;
+use gridproof::check::Progress;
 use gridproof_report::{Style, printable};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use signal_hook::consts::SIGINT;
 use signal_hook::flag;
 
@@ -55,7 +56,18 @@ pub fn style(stream: impl IsTerminal) -> Style {
 
 /// Drawn on standard error, and only if that is a terminal.
 pub fn progress(length: u64, template: &str) -> ProgressBar {
+    bar(length, ProgressStyle::with_template(template).expect("the template is valid"))
+}
+
+/// The same for the checks of some kernels, each of which the caller counts when it is done.
+pub fn progress_of_checks(kernels: usize, progress: &Progress) -> ProgressBar {
+    let (template, progress) = ("{spinner} checking {pos}/{len}: {counts} {wide_bar} {elapsed}", progress.clone());
+    let counts = move |_: &ProgressState, line: &mut dyn std::fmt::Write| _ = write!(line, "{progress}");
     let style = ProgressStyle::with_template(template).expect("the template is valid");
+    bar(kernels as u64, style.with_key("counts", counts))
+}
+
+fn bar(length: u64, style: ProgressStyle) -> ProgressBar {
     let bar = ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(200));

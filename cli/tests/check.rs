@@ -23,6 +23,9 @@ fn bad_usage_says_what_is_wrong() {
         ("--set num_i", "NAME=VALUE"),
         ("--only multicast", "nothing to check"),
         ("-j 0", "invalid value"),
+        ("--budget 0", "must be above 0"),
+        ("--budget nan", "must be above 0"),
+        ("--budget much", "expected a number"),
     ] {
         let run = gridproof(&format!("check specs/examples/flattened.toml {flags}"));
         assert!(run.code == 2 && run.stderr.contains(complaint), "{flags}: {}", run.stderr);
@@ -70,6 +73,17 @@ fn one_input_gives_one_report_whatever_else_runs() {
     assert_eq!(batch, json("check specs -j 1"));
     let alone = &json("check specs/broken/tpu_grouped_matmul.toml")["kernels"][0];
     assert!(batch["kernels"].as_array().unwrap().contains(alone));
+}
+
+#[test]
+fn what_a_budget_leaves_is_unknown_whatever_the_threads() {
+    let check = |flags: &str| gridproof(&format!("check --engine smt specs/examples/ignored_axis.toml {flags}"));
+    let starved = check("--budget 0.001");
+    assert!(starved.code == 3 && starved.stdout.contains("raise it with `--budget 1`"), "{}", starved.stdout);
+    assert_eq!(check("--budget 1").code, 1);
+    for budget in ["0.015", "0.02", "0.1"] {
+        assert_eq!(check(&format!("--budget {budget} -j 1")).stdout, check(&format!("--budget {budget} -j 4")).stdout);
+    }
 }
 
 #[test]

@@ -10,9 +10,11 @@ pub mod advice;
 pub mod check;
 pub mod flow;
 mod logic;
+mod meter;
 pub mod prove;
 pub mod rules;
 
 use gridproof_model::deep;
 pub use gridproof_model::{Cancel, spec};
 pub use gridproof_reference as reference;
+pub use meter::Meter;

@@ -42,6 +42,7 @@ def check(
     strict: bool = False,
     counterexamples: int | None = None,
     require: str | Sequence[str] = (),
+    budget: float = 1,
 ) -> Report:
     """Proves or refutes every kernel that `fn(*args)` launches. No kernel is run, and no accelerator is needed.
 
@@ -56,12 +57,13 @@ def check(
         strict: Also check the rules `injective` and `block-divides`.
         counterexamples: List this many of each finding's first failing grid indices.
         require: `"all"`, or the ids of rules. An undecided check of one of them makes the verdict unknown.
+        budget: Give each kernel this many times the usual work. What is left when that ends is unknown.
 
     Raises:
         ValueError: `fn` launches no kernel, or an option or an assumption makes no sense.
     """
     specs = extract(fn, *args, device=device, allow=allow, assume=assume)
-    return Report(specs, strict=strict, counterexamples=counterexamples, require=require)
+    return Report(specs, strict=strict, counterexamples=counterexamples, require=require, budget=budget)
 
 
 def assert_safe(
@@ -73,9 +75,10 @@ def assert_safe(
     assume: Assume = (),
     strict: bool = False,
     require: str | Sequence[str] = (),
+    budget: float = 1,
 ) -> None:
     """Like `check`, but raises `AssertionError` with the report if anything is refuted or unknown."""
     __tracebackhide__ = True
-    report = check(fn, *args, device=device, allow=allow, assume=assume, strict=strict, require=require)
+    report = check(fn, *args, device=device, allow=allow, assume=assume, strict=strict, require=require, budget=budget)
     if report.verdict != "proved":
         raise AssertionError(f"gridproof: {report.verdict}\n\n{report}")

@@ -32,4 +32,5 @@ def check(
     strict: bool = False,
     counterexamples: int | None = None,
     require: list[str] = ...,
+    budget: float = 1,
 ) -> Report: ...

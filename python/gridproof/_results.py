@@ -38,11 +38,14 @@ class Report:
         strict: bool = False,
         counterexamples: int | None = None,
         require: str | Sequence[str] = (),
+        budget: float = 1,
     ) -> None:
         if counterexamples is not None and not 1 <= counterexamples <= _native.MOST_COUNTEREXAMPLES:
             raise ValueError(f"counterexamples must be from 1 to {_native.MOST_COUNTEREXAMPLES}, not {counterexamples}")
         files = [(f"{spec.name}.toml", spec.to_toml(), spec._generated) for spec in specs]
-        self._checked = _native.check(files, strict=strict, counterexamples=counterexamples, require=words(require))
+        self._checked = _native.check(
+            files, strict=strict, counterexamples=counterexamples, require=words(require), budget=budget
+        )
 
     @property
     def verdict(self) -> Literal["proved", "refuted", "unknown"]:

@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gridproof::advice;
-use gridproof::check::{Kernel, Options, Require, Status};
+use gridproof::check::{Kernel, Multiple, Options, Require, Status};
 use gridproof::spec::{self, RuleId, Source};
 use gridproof_report::export::{self, File, Folder};
 use gridproof_report::{Style, html, json, sarif, text};
@@ -101,16 +103,18 @@ impl Report {
 pub struct SpecFile(String, String, bool);
 
 #[pyfunction]
-#[pyo3(signature = (specs, *, strict = false, counterexamples = None, require = vec![]))]
+#[pyo3(signature = (specs, *, strict = false, counterexamples = None, require = vec![], budget = 1.0))]
 pub fn check(
     py: Python,
     specs: Vec<SpecFile>,
     strict: bool,
     counterexamples: Option<NonZeroUsize>,
     require: Vec<String>,
+    budget: f64,
 ) -> PyResult<Report> {
     let require = Require::parse(require.iter().map(String::as_str)).map_err(SpecError::new_err)?;
-    let options = Options { strict, require, ..Options::default() };
+    let budget = Multiple::new(budget).map_err(PyValueError::new_err)?;
+    let options = Options { strict, require, budget, ..Options::default() };
     let check_one = |SpecFile(path, text, generated): &SpecFile| {
         let source = Arc::new(Source::new(path, text));
         let checked =
@@ -124,12 +128,18 @@ pub fn check(
             Err((false, error)) if *generated => vec![unreadable(&source, error)],
             Err((_, error)) => return Err(text::input_error(path, Some(&source), &error, Style::Plain)),
         };
-        kernels
-            .iter_mut()
-            .for_each(|kernel| advice::advise(kernel, &[], &options, counterexamples.map(NonZeroUsize::get)));
+        for kernel in &mut kernels {
+            let rest = options.after(kernel);
+            advice::advise(kernel, &[], &rest, counterexamples.map(NonZeroUsize::get));
+        }
         Ok(kernels)
     };
-    let outcomes: Vec<_> = interruptible::run(py, &options.cancel, || specs.par_iter().map(check_one).collect())?;
+    let (done, mut bar) = (AtomicU64::new(0), None);
+    let work = || specs.par_iter().map(check_one).inspect(|_| _ = done.fetch_add(1, Relaxed)).collect();
+    let outcomes: Vec<_> = interruptible::run_and_show(py, &options.cancel, work, || {
+        let bar = bar.get_or_insert_with(|| gridproof_cli::progress_of_checks(specs.len(), &options.progress));
+        bar.set_position(done.load(Relaxed));
+    })?;
     let kernels = outcomes.into_iter().collect::<Result<Vec<_>, String>>().map_err(SpecError::new_err)?;
     Ok(Report { kernels: kernels.into_iter().flatten().map(Arc::new).collect() })
 }

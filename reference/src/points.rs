@@ -2,10 +2,11 @@
 
 use super::eval::{advance, inside};
 use super::{Budget, Eval, EvaluationTest, Fault, PointTest, Unfinished, Walked, World};
-use gridproof_model::spec::{Evaluated, Expr, Loop, Point, Subject};
+use gridproof_model::spec::{Evaluated, Expr, Loop, Point, Spec, Subject};
 
-/// What one point costs against one step of a compiled index map.
+/// What one point costs against one step of a compiled index map, at the least, and for each operation in it.
 const POINT_COST: u64 = 32;
+const OPERATION_COST: u64 = 2;
 
 struct Run<'a> {
     eval: Eval<'a>,
@@ -13,6 +14,7 @@ struct Run<'a> {
     loops: &'a [Loop],
     when: Option<Expr>,
     body: Evaluated,
+    cost: Option<u64>,
     each: Option<EvaluationTest>,
     test: &'a mut dyn FnMut(&mut Eval, Subject) -> Option<Fault>,
 }
@@ -102,6 +104,10 @@ pub fn replay(
     run.innermost()
 }
 
+fn point_cost(spec: &Spec, subject: Subject) -> u64 {
+    POINT_COST.max(OPERATION_COST * spec.graph.cone(spec.exprs(subject)).len() as u64)
+}
+
 impl<'a> Run<'a> {
     fn new(
         eval: Eval<'a>,
@@ -114,7 +120,7 @@ impl<'a> Run<'a> {
             Subject::Site(n) => (&spec.sites[n].loops[..], spec.sites[n].when),
             _ => (&[][..], None),
         };
-        Run { eval, subject, loops, when, body: spec.evaluated(subject), each, test }
+        Run { eval, subject, loops, when, body: spec.evaluated(subject), cost: None, each, test }
     }
 
     /// The first fault at the current step, over the blocks of the cluster.
@@ -130,7 +136,8 @@ impl<'a> Run<'a> {
     }
 
     fn descend(&mut self, budget: &mut Budget) -> Walked {
-        budget.spend(POINT_COST)?;
+        let cost = *self.cost.get_or_insert_with(|| point_cost(self.eval.spec(), self.subject));
+        budget.spend(cost)?;
         let Some(each) = self.loops.get(self.eval.point().loops.len()) else { return Ok(self.innermost()) };
         if let Some(fault) = self.compute(&each.bounds()) {
             return Ok(Some(fault));

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use gridproof::advice;
-use gridproof::check::{self, Kernel, Options, Status};
+use gridproof::check::{self, Kernel, Multiple, Options, Status};
 use gridproof::rules::Rule;
 use gridproof::spec::{Input, Setting};
 use gridproof_report::export;
@@ -44,6 +44,9 @@ pub struct Args {
     /// List the first N failing grid indices of each finding
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=advice::MOST_COUNTEREXAMPLES.into()))]
     counterexamples: Option<u32>,
+    /// Give each kernel this many times the usual work
+    #[arg(long, value_name = "TIMES", default_value = "1")]
+    budget: Multiple,
     /// Threads to use [default: one for each core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -86,7 +89,16 @@ pub fn run(args: Args) -> Result<Exit, String> {
     };
     let (allow, only, cancel) = (args.allow.clone(), args.only.clone(), terminal::cancel_on_interrupt());
     let require = check::Require::parse(args.require.iter().map(String::as_str))?;
-    let options = Options { engine, strict: args.strict, allow, only, require, cancel, ..Options::default() };
+    let options = Options {
+        engine,
+        strict: args.strict,
+        allow,
+        only,
+        require,
+        budget: args.budget,
+        cancel,
+        ..Options::default()
+    };
 
     let files = inputs::expand(&args.paths);
     let outputs = Outputs::open(&args.outputs).map_err(|error| error.to_string())?;
@@ -97,7 +109,8 @@ pub fn run(args: Args) -> Result<Exit, String> {
         let params = input.param_names();
         let kernels =
             check::check_input(input, &args.settings, &options)?.into_iter().enumerate().map(|(at, mut kernel)| {
-                advice::advise(&mut kernel, &args.settings, &options, args.counterexamples.map(|count| count as usize));
+                let rest = options.after(&kernel);
+                advice::advise(&mut kernel, &args.settings, &rest, args.counterexamples.map(|count| count as usize));
                 let stem = if at == 0 { stems[file].clone() } else { format!("{}+pipeline{at}", stems[file]) };
                 if let Err(error) = outputs.add([file, at], &stem, &kernel, &options) {
                     unwritten.get_or_init(|| error);
@@ -107,7 +120,7 @@ pub fn run(args: Args) -> Result<Exit, String> {
         Ok(kernels.collect_vec())
     };
 
-    let bar = terminal::progress(files.len() as u64, "{spinner} checking {pos}/{len} {wide_bar} {elapsed}");
+    let bar = terminal::progress_of_checks(files.len(), &options.progress);
     let outcomes: Vec<_> = crate::in_pool(args.jobs, || {
         let wanted = files.into_par_iter().enumerate().filter(|_| !options.cancel.requested());
         let outcomes =

@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Counterexample, Effort, Options, Reason, Verdict};
+use crate::flow::Reply;
 use crate::prove::smt::{self, Encoding};
 use crate::prove::{Answer, Candidate, Method, Symbolic, shortcuts};
 use crate::reference::{self, Budget, Judge, Unfinished, Witness, World};
@@ -26,7 +27,6 @@ pub enum Engine {
 const PROBE: u64 = 1 << 15;
 const SHORT_WALK: u64 = 1 << 21;
 const LONGEST_WALK: u64 = 1 << 32;
-const MOST_SHARES: u64 = 13;
 
 pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
     let task = Task { spec, rule, subject, options, earliest: true };
@@ -38,10 +38,16 @@ pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, opti
     }
 }
 
-/// For a caller with no use for a counterexample, which can cost more to place and to settle than to find.
-pub(super) fn is_proved(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> bool {
+/// For a caller that needs a proof or a hint. A counterexample can cost more to place and to settle than to find.
+pub(super) fn reply(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Reply {
     let task = Task { spec, rule, subject, options, earliest: false };
-    !options.cancel.requested() && matches!(guarded(|| task.automatically()), Ok(Verdict::Proved(_)))
+    match (!options.cancel.requested()).then(|| guarded(|| task.automatically())) {
+        Some(Ok(Verdict::Proved(_))) => Reply::Proved,
+        Some(Ok(Verdict::Refuted(mut found))) => {
+            found.fault.points.pop().map_or(Reply::Unknown, |point| Reply::Fails(found.instance, point))
+        }
+        _ => Reply::Unknown,
+    }
 }
 
 pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
@@ -78,9 +84,8 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Reason> {
 /// Replays a candidate on the reference engine. Only this and a walk can give a refutation.
 pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate, options: &Options) -> Verdict {
     let Candidate { instance, points, block, earliest, method } = candidate;
-    let (world, budget) =
-        (World::new(spec, &instance), &mut Budget { left: 4 * options.effort.walk(), cancel: &options.cancel });
-    let fault = reference::admits(&world, budget).and_then(|admitted| match admitted {
+    let world = World::new(spec, &instance);
+    let fault = options.walk(4 * options.effort.walk(), |budget| match reference::admits(&world, budget)? {
         Ok(()) => Judge::of(rule.id).confirm(&world, subject, &Witness { points, block }, budget),
         Err(_) => Ok(None),
     });
@@ -170,11 +175,7 @@ impl Task<'_> {
     fn solve(&self, encoding: Option<Encoding>, shortcut: smt::Shortcut) -> Verdict {
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
-        let mut strategy = smt::Strategy { encoding, earliest: self.earliest, ..self.options.solver() };
-        if matches!(self.subject, Subject::Site(_)) {
-            // A body tends to repeat one hard expression at many sites, so they share the budget.
-            strategy.budget /= (self.spec.sites.len() as u64).min(if strategy.tidy { MOST_SHARES } else { 1 });
-        }
+        let strategy = smt::Strategy { encoding, earliest: self.earliest, ..self.options.solver() };
         self.verdict(smt::decide(&mut symbolic, &obligation, strategy, shortcut))
     }
 
@@ -203,14 +204,14 @@ impl Task<'_> {
     }
 
     fn walk(&self, instance: &Instance, units: u64) -> Result<Verdict, Unfinished> {
-        let found = self
-            .walk_world(&World::new(self.spec, instance), &mut Budget { left: units, cancel: &self.options.cancel })?;
+        let found = self.options.walk(units, |budget| self.walk_world(&World::new(self.spec, instance), budget))?;
         Ok(found.unwrap_or(Verdict::Proved(Method::Walk)))
     }
 
     fn each_instance(&self, units: u64) -> Result<Verdict, Unfinished> {
-        let budget = &mut Budget { left: units, cancel: &self.options.cancel };
-        let found = reference::each_instance(self.spec, budget, |world, budget| self.walk_world(world, budget))?;
+        let found = self.options.walk(units, |budget| {
+            reference::each_instance(self.spec, budget, |world, budget| self.walk_world(world, budget))
+        })?;
         Ok(found.unwrap_or(Verdict::Proved(Method::Walk)))
     }
 

@@ -1,30 +1,36 @@
 //! Runs every rule that applies to a spec, and gathers the verdicts.
 
 mod admit;
+mod budget;
 mod decide;
 mod execution;
 mod inexact;
 mod program;
 mod remedies;
+mod rounds;
 mod stray_reads;
 mod verdict;
 mod visits;
 
 pub use admit::{admit, smallest_instance};
+pub use budget::{Multiple, Progress};
 pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
 pub use execution::{Checked, Executed, refute, refute_on};
 pub use program::{check_flattened, check_input, check_program, flatten};
-use rayon::prelude::*;
 pub use remedies::{Advice, Condition, Failing, Fix, Repair};
 pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};
 pub use visits::{Mark, Visit, first_steps, visits};
 
-use crate::Cancel;
+use self::rounds::Job;
 use crate::prove::{Method, smt};
 use crate::reference::Fault;
 use crate::rules::{self, Applies, Rule};
 pub use crate::spec::read as load;
 use crate::spec::{self, Note, NoteKind, RuleId, Spec, Subject, Waiver};
+use crate::{Cancel, Meter};
+
+/// The checks leave this share of the work to what comes after them.
+const SHARE_FOR_ADVICE: u64 = 8;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -36,6 +42,10 @@ pub struct Options {
     pub only: Vec<&'static Rule>,
     pub require: Require,
     pub effort: Effort,
+    pub budget: Multiple,
+    /// The budget that is being drawn on. If it is endless, each kernel that is checked gets its own.
+    pub meter: Meter,
+    pub progress: Progress,
     pub cancel: Cancel,
 }
 
@@ -72,7 +82,7 @@ impl Require {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Effort {
-    /// A few seconds for each check, at worst.
+    /// As much as the kernel's budget allows.
     #[default]
     Full,
     /// A small budget and no tidying of counterexamples, for callers that ask many questions.
@@ -92,31 +102,63 @@ impl Options {
     pub(crate) fn solver(&self) -> smt::Strategy<'_> {
         let tidy = self.effort == Effort::Full;
         let query_divisor = if self.effort == Effort::Minimal { 10 } else { 1 };
-        let budget = if tidy { 40_000_000 } else { 2_000_000 / u64::from(query_divisor) };
-        smt::Strategy { encoding: None, budget, query_divisor, earliest: true, tidy, cancel: &self.cancel }
+        let budget =
+            if tidy { self.budget.of(64_000_000).max(64_000_000) } else { 2_000_000 / u64::from(query_divisor) };
+        let (meter, cancel) = (&self.meter, &self.cancel);
+        smt::Strategy { encoding: None, budget, meter, query_divisor, earliest: true, tidy, cancel }
     }
 }
 
 /// Decides every check, in parallel. Sizes that make no sense and contradictory assumptions are errors.
 pub fn check(spec: Spec, options: &Options) -> spec::Result<Kernel> {
-    let doubt = admit::admit(&spec, options)?;
-    let checks = plan(&spec, options).into_par_iter().map(|Planned { rule, subject, waived }| {
-        let verdict = match (waived, subject) {
-            (Some(reason), _) => Verdict::Waived(reason),
-            (_, Subject::Note(n)) => noted(&spec, &spec.notes[n], options),
-            _ => match (decide(&spec, rule, subject, options), &doubt) {
-                (Verdict::Proved(_), Some(doubt)) => Verdict::Unknown(doubt.clone()),
-                (verdict, _) => verdict,
-            },
-        };
-        Check { rule, subject, verdict }
+    let options = &options.for_one_kernel();
+    let doubt = admit_within_budget(&spec, options)?;
+    let mut kernel = check_admitted(vec![(spec, doubt)], options).remove(0);
+    kernel.spare_work = options.meter.left();
+    Ok(kernel)
+}
+
+fn admit_within_budget(spec: &Spec, options: &Options) -> spec::Result<Option<Reason>> {
+    let meter = Meter::new(options.meter.left() / 2);
+    let doubt = smt::with_shared_solver(|| admit(spec, &options.on(&meter)));
+    options.meter.spend(meter.spent());
+    Ok(doubt?.map(|reason| if meter.fell_short() { reason.for_want_of_work(options.budget) } else { reason }))
+}
+
+/// One kernel for each spec, on one budget. With a spec comes the reason, if any, that a proof about it says nothing.
+fn check_admitted(specs: Vec<(Spec, Option<Reason>)>, options: &Options) -> Vec<Kernel> {
+    let plans: Vec<Vec<Planned>> = specs.iter().map(|(spec, _)| plan(spec, options)).collect();
+    let jobs = specs.iter().zip(&plans).flat_map(|((spec, _), plan)| {
+        let judged = plan.iter().filter(|it| it.waived.is_none() && !matches!(it.subject, Subject::Note(_)));
+        judged.map(|it| Job::new(spec, it.rule, it.subject))
     });
+    let left = options.meter.left();
+    let mut verdicts = rounds::decide_all(jobs.collect(), left - left / SHARE_FOR_ADVICE, options).into_iter();
+    let kernels = specs.into_iter().zip(plans).map(|((spec, doubt), plan)| {
+        let checks = plan.into_iter().map(|Planned { rule, subject, waived }| {
+            let verdict = match (waived, subject) {
+                (Some(reason), _) => Verdict::Waived(reason),
+                (_, Subject::Note(n)) => noted(&spec, &spec.notes[n], options),
+                _ => match (verdicts.next().expect("each job has a verdict"), &doubt) {
+                    (Verdict::Proved(_), Some(doubt)) => Verdict::Unknown(doubt.clone()),
+                    (verdict, _) => verdict,
+                },
+            };
+            Check { rule, subject, verdict }
+        });
+        let checks = checks.collect();
+        set_undecided_apart(spec, checks, options)
+    });
+    kernels.collect()
+}
+
+fn set_undecided_apart(spec: Spec, checks: Vec<Check>, options: &Options) -> Kernel {
     let is_optional =
         |check: &Check| matches!(check.subject, Subject::Note(n) if spec.notes[n].kind == NoteKind::Optional);
-    let (undecided, checks) = checks.partition(|check| {
+    let (undecided, checks) = checks.into_iter().partition(|check| {
         check.verdict.status() == Status::Unknown && is_optional(check) && !options.require.covers(check.rule)
     });
-    Ok(Kernel { undecided, ..Kernel::new(spec, checks) })
+    Kernel { undecided, ..Kernel::new(spec, checks) }
 }
 
 fn noted(spec: &Spec, note: &Note, options: &Options) -> Verdict {

@@ -1,8 +1,8 @@
 //! Checks a program, through the specs that it flattens to.
 
-use rayon::prelude::*;
-
-use super::{Check, Checked, Effort, Kernel, Options, Verdict, admit, check, decide, refute};
+use super::budget::Count;
+use super::{Check, Checked, Effort, Kernel, Options, Status, Verdict};
+use super::{admit, admit_within_budget, check, check_admitted, decide, refute};
 use crate::flow::{self, Flattened};
 use crate::prove::{Method, smt};
 use crate::rules;
@@ -11,11 +11,10 @@ use crate::spec::{ErrorKind, Input, Program, Result, RuleId, Setting, Spec, Subj
 struct Quickly(Options);
 
 impl flow::Prover for Quickly {
-    fn in_bounds(&self, spec: &Spec) -> Vec<bool> {
+    fn in_bounds(&self, spec: &Spec) -> Vec<flow::Reply> {
         let rule = rules::get(RuleId::RefBounds);
-        let is_proved = |site| decide::is_proved(spec, rule, Subject::Site(site), &self.0);
-        // Making a solver costs more than most of these questions do.
-        smt::with_shared_solver(|| (0..spec.sites.len()).map(is_proved).collect())
+        let reply = |site| decide::reply(spec, rule, Subject::Site(site), &self.0);
+        (0..spec.sites.len()).map(reply).inspect(|_| self.0.progress.add(Count::Claims, 1)).collect()
     }
 
     fn is_impossible(&self, spec: &Spec) -> bool {
@@ -31,31 +30,52 @@ pub fn check_input(input: Input, settings: &[Setting], options: &Options) -> Res
     }
 }
 
+/// The search for facts about state gets at most half of the budget.
 pub fn flatten(program: &Program, settings: &[Setting], options: &Options) -> Result<Vec<Flattened>> {
-    // Assumptions that nothing meets would prove every guess.
-    admit(&program.launch, options)?;
+    let options = &options.for_one_kernel();
     let effort = if options.effort == Effort::Full { Effort::Quick } else { options.effort };
-    flow::flatten(program, settings, &Quickly(Options { effort, cancel: options.cancel.clone(), ..Options::default() }))
+    let (progress, cancel) = (options.progress.clone(), options.cancel.clone());
+    // Making a solver costs more than most of these questions do.
+    smt::with_shared_solver(|| {
+        // Assumptions that nothing meets would prove every guess.
+        admit_within_budget(&program.launch, options)?;
+        options.meter.lend(options.meter.left() / 2, |meter| {
+            let quickly = Quickly(Options { effort, progress, cancel, ..Options::default().on(meter) });
+            flow::flatten(program, settings, &quickly)
+        })
+    })
 }
 
 pub fn check_program(program: Program, settings: &[Setting], options: &Options) -> Result<Vec<Kernel>> {
+    let options = &options.for_one_kernel();
     check_flattened(&program, &flatten(&program, settings, options)?, options)
 }
 
 /// One kernel for each of the specs that `program` flattened to.
 pub fn check_flattened(program: &Program, flattened: &[Flattened], options: &Options) -> Result<Vec<Kernel>> {
-    let kernels = flattened.par_iter().map(|flattened| {
-        let spec = &flattened.spec;
-        let mut kernel = check(spec.clone(), options).map_err(|error| flow::without_place(error, &spec.source))?;
-        for check in kernel.checks.iter_mut().filter(|check| rests_on_integers(check)) {
-            flattened.doubt.iter().for_each(|doubt| check.verdict = Verdict::Unknown(doubt.into()));
+    let options = &options.for_one_kernel();
+    let lacks_facts = options.meter.fell_short();
+    let admitted = flattened.iter().map(|Flattened { spec, .. }| {
+        let doubt = admit_within_budget(spec, options).map_err(|error| flow::without_place(error, &spec.source))?;
+        Ok((spec.clone(), doubt))
+    });
+    let mut kernels = check_admitted(smt::with_shared_solver(|| admitted.collect::<Result<_>>())?, options);
+    for (kernel, flattened) in kernels.iter_mut().zip(flattened) {
+        for check in &mut kernel.checks {
+            match (&check.verdict, &flattened.doubt) {
+                (_, Some(doubt)) if rests_on_integers(check) => check.verdict = Verdict::Unknown(doubt.into()),
+                (Verdict::Unknown(reason), _) if lacks_facts && reason.suspect.is_some() => {
+                    check.verdict = Verdict::Unknown(reason.clone().for_want_of_work(options.budget));
+                }
+                _ => {}
+            }
         }
         kernel.induction.clone_from(&flattened.induction);
-        Ok(kernel)
-    });
-    let mut kernels: Vec<Kernel> = kernels.collect::<Result<_>>()?;
+    }
     let checked = kernels.iter_mut().zip(flattened).map(|(kernel, flat)| Checked::new(flat, &mut kernel.checks));
     refute(program, &mut checked.collect::<Vec<_>>(), options);
+    let advised = kernels.iter().filter(|kernel| kernel.status() != Status::Proved).count().max(1) as u64;
+    kernels.iter_mut().for_each(|kernel| kernel.spare_work = options.meter.left() / advised);
     Ok(kernels)
 }
 

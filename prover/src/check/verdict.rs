@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::{Advice, Executed};
+use super::{Advice, Executed, Multiple};
 use crate::prove::Method;
 use crate::reference::Fault;
 use crate::rules::Rule;
@@ -15,6 +15,8 @@ pub struct Kernel {
     pub induction: Option<Spec>,
     /// Empty until `advice::advise` fills it in.
     pub advice: Advice,
+    /// What is left of its budget, for the advice.
+    pub spare_work: u64,
 }
 
 /// One rule, judged on one subject.
@@ -50,6 +52,12 @@ impl Reason {
             env!("CARGO_PKG_VERSION")
         );
         Reason { text, internal: true, suspect: None }
+    }
+
+    /// The same reason, for a check that more work might have decided.
+    pub(super) fn for_want_of_work(self, budget: Multiple) -> Self {
+        let cause = if self.text.contains("budget") { "" } else { "the kernel's budget ran out, so " };
+        if self.internal { self } else { Reason { text: format!("{self}; {cause}{}", budget.how_to_raise()), ..self } }
     }
 
     /// The same reason, as the cause of something else.
@@ -152,7 +160,7 @@ impl Verdict {
 
 impl Kernel {
     pub fn new(spec: Spec, checks: Vec<Check>) -> Self {
-        Kernel { spec, checks, undecided: vec![], induction: None, advice: Advice::default() }
+        Kernel { spec, checks, undecided: vec![], induction: None, advice: Advice::default(), spare_work: 0 }
     }
 
     /// The worst verdict of any check. One that is waived passes, as one that is proved does.

@@ -17,7 +17,7 @@ use self::flatten::Context;
 pub use self::flatten::without_place;
 use self::questions::Questions;
 use crate::spec::program::{RefId, StatementId};
-use crate::spec::{Program, Result, Setting, Spec};
+use crate::spec::{Instance, Point, Program, Result, Setting, Spec};
 
 pub struct Flattened {
     pub spec: Spec,
@@ -33,10 +33,18 @@ pub struct Flattened {
     pub induction: Option<Spec>,
 }
 
+/// What the prover says of one access.
+pub enum Reply {
+    Proved,
+    /// Where it seems to be out of bounds. This is only a hint.
+    Fails(Instance, Point),
+    Unknown,
+}
+
 /// What flattening needs to have decided.
 pub trait Prover {
-    /// For each access, whether it is proved in bounds. False means only that it is not proved.
-    fn in_bounds(&self, spec: &Spec) -> Vec<bool>;
+    /// For each access, whether it is proved in bounds.
+    fn in_bounds(&self, spec: &Spec) -> Vec<Reply>;
     /// Whether it is proved that nothing meets the assumptions.
     fn is_impossible(&self, spec: &Spec) -> bool;
 }

@@ -30,7 +30,9 @@ impl<'a> Questions<'a> {
         let new: IndexSet<&Keys> = asked.iter().flatten().filter(|keys| !self.answers.contains_key(keys)).collect();
         if !new.is_empty() && self.answers.len() + new.len() <= MOST_QUESTIONS {
             let answers = self.prover.in_bounds(&context.question(new.iter().copied())?);
-            self.answers.extend(new.into_iter().cloned().zip(answers));
+            self.answers.extend(
+                new.into_iter().cloned().zip(answers.iter().map(|reply| matches!(reply, super::Reply::Proved))),
+            );
         }
         let is_proved = |keys: &Option<Keys>| keys.as_ref().and_then(|keys| self.answers.get(keys)) == Some(&true);
         Ok(claims.iter().zip(&asked).map(|(claim, keys)| claim.condition == TRUE || is_proved(keys)).collect())

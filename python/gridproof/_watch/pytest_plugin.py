@@ -31,6 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="count an undecided check of this rule, or of `all` rules, as unknown",
     )
     add("--gridproof-strict", action="store_true", help="also check `injective` and `block-divides`")
+    add("--gridproof-budget", type=float, default=1, metavar="TIMES", help="multiply the work that each kernel gets")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -56,6 +57,7 @@ class _Checks:
                 options.gridproof_allow,
                 options.gridproof_strict,
                 options.gridproof_require,
+                budget=options.gridproof_budget,
             )
         except ValueError as error:
             raise pytest.UsageError(f"gridproof: {error}") from None

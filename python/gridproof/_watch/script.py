@@ -37,6 +37,9 @@ def _parser() -> argparse.ArgumentParser:
         "--require", action="append", default=[], metavar="RULE", help="count an undecided check as unknown; or `all`"
     )
     parser.add_argument("--counterexamples", type=int, metavar="N", help="list the first N failing grid indices")
+    parser.add_argument(
+        "--budget", type=float, default=1, metavar="TIMES", help="give each kernel this many times the usual work"
+    )
     outputs.declare(parser)
     parser.add_argument("script", metavar="SCRIPT.py")
     parser.add_argument("args", nargs=argparse.REMAINDER, metavar="ARGS", help="the script's own arguments")
@@ -58,7 +61,13 @@ def main(words: Sequence[str]) -> int:
             if not os.path.isfile(options.script):
                 raise ValueError(f"{options.script}: no such file")
             watcher = Watcher(
-                tell, options.device, options.allow, options.strict, options.require, options.counterexamples
+                tell,
+                options.device,
+                options.allow,
+                options.strict,
+                options.require,
+                options.counterexamples,
+                options.budget,
             )
             paths = outputs.reserve(options)
             stack.enter_context(watcher.watching())

@@ -31,11 +31,14 @@ class Watcher:
         strict: bool,
         require: Sequence[str],
         counterexamples: int | None = None,
+        budget: float = 1,
     ) -> None:
         """Raises ValueError if an option makes no sense."""
         refuse_unknown_rules(allow)
         required = [word for each in require for word in each.split(",")]
-        self._report = functools.partial(Report, strict=strict, counterexamples=counterexamples, require=required)
+        self._report = functools.partial(
+            Report, strict=strict, counterexamples=counterexamples, require=required, budget=budget
+        )
         self._report([])
         self._tell, self._allow = tell, allow
         self._device = None if device is None else _devices.find(device)

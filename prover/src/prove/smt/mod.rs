@@ -18,8 +18,8 @@ pub use self::later::later;
 pub use self::z3::{Encoding, with_shared_solver};
 use super::obligation::Query;
 use super::{Answer, Method, Obligation, Symbolic};
-use crate::Cancel;
 use crate::logic::{FALSE, TRUE};
+use crate::{Cancel, Meter};
 
 #[derive(Clone, Copy)]
 pub struct Strategy<'a> {
@@ -27,6 +27,8 @@ pub struct Strategy<'a> {
     pub encoding: Option<Encoding>,
     /// In Z3's resource units, which count the same on every machine.
     pub budget: u64,
+    /// The kernel's budget, which every query is paid from too.
+    pub meter: &'a Meter,
     /// Each single query gets its usual limit divided by this.
     pub query_divisor: u32,
     /// Whether to look for the earliest failing step. If not, any will do.
@@ -43,7 +45,9 @@ pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation, strategy: Strate
     match obligation.violation(&mut symbolic.terms) {
         Some(Query { formula: FALSE, .. }) => Answer::Proved(Method::Intervals),
         Some(query) => solve(symbolic, &query, strategy),
-        None => self::z3::with_context(strategy.cancel, || cover::decide(symbolic, obligation, strategy, shortcut)),
+        None => self::z3::with_context(strategy.cancel, strategy.budget, || {
+            cover::decide(symbolic, obligation, strategy, shortcut)
+        }),
     }
 }
 
@@ -53,7 +57,7 @@ pub fn any_instance(symbolic: &mut Symbolic, strategy: Strategy) -> Answer {
 }
 
 fn solve(symbolic: &mut Symbolic, query: &Query, mut strategy: Strategy) -> Answer {
-    self::z3::with_context(strategy.cancel, || {
+    self::z3::with_context(strategy.cancel, strategy.budget, || {
         refine::find(&mut symbolic.terms, &symbolic.facts, query, &mut strategy).0
     })
 }

@@ -8,8 +8,8 @@ use super::{Strategy, lemmas};
 use crate::logic::{FALSE, Node, TRUE, Term, Terms, Valuation};
 use crate::prove::Method;
 
-/// Each attempt's encoding and its limit for one query. Its position is its seed.
-const ATTEMPTS: [(Encoding, u32); 7] = [
+/// Each attempt's encoding and its limit for one query. Its position is its seed. The last four need a raised budget.
+const ATTEMPTS: [(Encoding, u32); 11] = [
     (Encoding::Int, 300_000),
     (Encoding::BitVector, 1_500_000),
     (Encoding::Int, 1_000_000),
@@ -17,9 +17,15 @@ const ATTEMPTS: [(Encoding, u32); 7] = [
     (Encoding::Int, 2_000_000),
     (Encoding::BitVector, 10_000_000),
     (Encoding::Int, 6_000_000),
+    (Encoding::Int, 40_000_000),
+    (Encoding::BitVector, 60_000_000),
+    (Encoding::Int, 400_000_000),
+    (Encoding::BitVector, 600_000_000),
 ];
 /// Spelling out a bitwise operation in integers pays only for an operand this narrow.
 const NARROW_BITS: u32 = 10;
+/// In terms. Bit-vectors get nowhere with a larger formula, and take long about it, unless it is about bits.
+const MOST_FOR_VECTORS: usize = 300;
 
 /// The budget ran out.
 pub struct Undecided;
@@ -33,13 +39,16 @@ pub struct Portfolio {
     /// The attempt that answered last, which goes first.
     favourite: usize,
     spelt_out: bool,
-    metered: u64,
+    suits_vectors: bool,
 }
 
 impl Portfolio {
     pub fn new(t: &mut Terms, formula: Term) -> Self {
         let assertions = vec![formula, lemmas::bit_laws(t, formula)];
-        Portfolio { assertions, sessions: Default::default(), favourite: 0, spelt_out: false, metered: u64::MAX }
+        let cone = t.cone([formula]);
+        let suits_vectors =
+            cone.len() <= MOST_FOR_VECTORS || cone.iter().any(|&term| matches!(t.node(term), Node::Bit(..)));
+        Portfolio { suits_vectors, assertions, sessions: Default::default(), favourite: 0, spelt_out: false }
     }
 
     pub fn assert(&mut self, formula: Term) {
@@ -64,7 +73,9 @@ impl Portfolio {
         }
         let (favourite, only) = (self.favourite, strategy.encoding);
         let order = std::iter::once(favourite).chain((0..ATTEMPTS.len()).filter(|&at| at != favourite));
-        for at in order.filter(|&at| only.is_none_or(|only| only == ATTEMPTS[at].0)) {
+        let suits_vectors = self.suits_vectors;
+        let suits = |encoding| only.map_or(encoding == Encoding::Int || suits_vectors, |only| only == encoding);
+        for at in order.filter(|&at| suits(ATTEMPTS[at].0)) {
             if let Ok(answer) = self.attempt(at, t, extra, strategy) {
                 self.favourite = at;
                 return Ok(answer);
@@ -81,7 +92,7 @@ impl Portfolio {
         strategy: &mut Strategy,
     ) -> Result<Option<Model>, Undecided> {
         let (encoding, limit) = (ATTEMPTS[at].0, ATTEMPTS[at].1 / strategy.query_divisor);
-        if strategy.budget < limit.into() || strategy.cancel.requested() {
+        if strategy.budget < limit.into() || !strategy.meter.affords(limit.into()) || strategy.cancel.requested() {
             return Err(Undecided);
         }
         let (session, given) = self.sessions[at].get_or_insert_with(|| (Session::new(encoding, at as u32, limit), 0));
@@ -89,14 +100,10 @@ impl Portfolio {
             session.assert(t, assertion);
         }
         *given = self.assertions.len();
-        if self.metered == u64::MAX {
-            self.metered = session.used();
-        }
-        let outcome = session.check(t, extra);
-        let before = std::mem::replace(&mut self.metered, session.used());
-        let spent =
-            if matches!(outcome, Outcome::OutOfBudget) { limit.into() } else { self.metered.saturating_sub(before) };
+        let (outcome, spent) = session.check(t, extra);
         strategy.budget = strategy.budget.saturating_sub(spent);
+        // Each of Z3's units takes longer with bit-vectors.
+        strategy.meter.spend(if encoding == Encoding::Int { spent } else { spent + spent / 2 });
         let mut model = match outcome {
             Outcome::Unsatisfiable => return Ok(None),
             Outcome::Satisfiable(leaves) => Model::new(leaves),

@@ -12,8 +12,11 @@ use z3::{Config, Context, Params, SatResult, Solver, StatisticsValue};
 use crate::logic::{BitOp, Node, Range, TRUE, Term, Terms};
 use crate::{Cancel, deep};
 
-/// Z3 does not count all of its work, so time is a last resort against a hang.
-const BACKSTOP: Duration = Duration::from_secs(120);
+/// Z3 does not count all of its work, so time is a last resort against a hang: a microsecond a unit, or this if more.
+const BACKSTOP: Duration = Duration::from_secs(30);
+/// In Z3's units, for the work that it does not count: around each query, and in taking in each term.
+const QUERY_COST: u64 = 500;
+const TERM_COST: u64 = 8;
 /// A divisor with at most this many values is split into cases, each of which is linear.
 const SMALL_DIVISOR: i128 = 16;
 
@@ -34,23 +37,23 @@ pub enum Outcome {
 
 thread_local! {
     static SHARING: Cell<bool> = const { Cell::new(false) };
+    /// Made when the first query needs it.
+    static SHARED: RefCell<Option<Context>> = const { RefCell::new(None) };
     /// By seed, which fixes the other settings too.
     static SPARE: RefCell<Vec<(u32, Rc<Solver>)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Runs `work` in a context of its own, so that resource counts do not depend on what ran before.
-pub fn with_context<T: Send + Sync>(cancel: &Cancel, work: impl FnOnce() -> T + Send + Sync) -> T {
-    if SHARING.get() {
-        return work();
-    }
-    z3::with_z3_config(&Config::new(), || {
-        let context = Context::thread_local();
+/// Runs `work`, which has `budget` units to spend, in a new context or in the one that is being shared.
+pub fn with_context<T: Send + Sync>(cancel: &Cancel, budget: u64, work: impl FnOnce() -> T + Send + Sync) -> T {
+    let watched = || {
+        let (context, backstop) = (Context::thread_local(), BACKSTOP.max(Duration::from_micros(budget)));
+        SHARED.set(SHARING.get().then(|| context.clone()));
         let (handle, (running, finished)) = (context.handle(), mpsc::channel::<()>());
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 let start = Instant::now();
                 while finished.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
-                    if cancel.requested() || start.elapsed() > BACKSTOP {
+                    if cancel.requested() || start.elapsed() > backstop {
                         handle.interrupt();
                     }
                 }
@@ -58,35 +61,36 @@ pub fn with_context<T: Send + Sync>(cancel: &Cancel, work: impl FnOnce() -> T + 
             let _running = running;
             work()
         })
-    })
+    };
+    match SHARED.take() {
+        Some(context) => z3::with_z3_context(&context, watched),
+        None => z3::with_z3_config(&Config::new(), watched),
+    }
 }
 
-/// Runs `work` with one context and reused solvers. That is several times faster on small queries, but
-/// whether a budget suffices then depends on the queries before.
-pub fn with_shared_solver<T: Send + Sync>(work: impl FnOnce() -> T + Send + Sync) -> T {
+/// Runs `work` with one context and reused solvers. That is several times faster on small queries. The work that a
+/// query takes then depends on those before it, so they must come in a fixed order.
+pub fn with_shared_solver<T>(work: impl FnOnce() -> T) -> T {
     struct Restore;
     impl Drop for Restore {
         fn drop(&mut self) {
             SHARING.set(false);
             SPARE.take();
+            SHARED.take();
         }
     }
-    // A second context would be handed the first one's solver, and would end the sharing for both.
-    if SHARING.get() {
-        return work();
-    }
-    z3::with_z3_config(&Config::new(), || {
-        let _restore = Restore;
-        SHARING.set(true);
-        work()
-    })
+    let _restore = (!SHARING.replace(true)).then(|| Restore);
+    work()
 }
 
 pub struct Session {
     solver: Rc<Solver>,
     encoding: Encoding,
     seed: u32,
+    limit: u32,
     reusable: bool,
+    /// How many of the encoded terms have been paid for.
+    paid: usize,
     formulas: FxHashMap<Term, Bool>,
     integers: FxHashMap<Term, Int>,
     vectors: FxHashMap<(Term, u32), BV>,
@@ -120,7 +124,7 @@ impl Session {
         });
         solver.push();
         let (formulas, integers, vectors) = Default::default();
-        Session { solver, encoding, seed, reusable, formulas, integers, vectors, leaves: vec![] }
+        Session { solver, encoding, seed, limit, reusable, paid: 0, formulas, integers, vectors, leaves: vec![] }
     }
 
     pub fn assert(&mut self, t: &Terms, formula: Term) {
@@ -128,8 +132,9 @@ impl Session {
         self.solver.assert(formula);
     }
 
-    /// Checks the assertions together with `extra`, which is then forgotten.
-    pub fn check(&mut self, t: &Terms, extra: Term) -> Outcome {
+    /// Checks the assertions together with `extra`, which is then forgotten. Also returns the work that took.
+    pub fn check(&mut self, t: &Terms, extra: Term) -> (Outcome, u64) {
+        let before = self.used();
         // Encoding may assert the ranges of new leaves, which must outlive the push.
         let extra = (extra != TRUE).then(|| self.formula(t, extra));
         if let Some(extra) = &extra {
@@ -145,12 +150,19 @@ impl Session {
         if extra.is_some() {
             self.solver.pop(1);
         }
-        outcome
+        let spent = if matches!(outcome, Outcome::OutOfBudget) {
+            self.limit.into()
+        } else {
+            self.used().saturating_sub(before)
+        };
+        let terms = self.formulas.len() + self.integers.len() + self.vectors.len();
+        let new = terms - std::mem::replace(&mut self.paid, terms);
+        (outcome, spent + QUERY_COST + TERM_COST * new as u64)
     }
 
-    /// The resource units that this context has used so far. A shared context is not metered.
-    pub fn used(&self) -> u64 {
-        match (!SHARING.get()).then(|| self.solver.get_statistics().value("rlimit count")).flatten() {
+    /// The resource units that this context has used so far.
+    fn used(&self) -> u64 {
+        match self.solver.get_statistics().value("rlimit count") {
             Some(StatisticsValue::UInt(count)) => count.into(),
             Some(StatisticsValue::Double(count)) => count as u64,
             None => 0,
