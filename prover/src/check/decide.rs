@@ -5,10 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::{Counterexample, Effort, Options, Reason, Verdict};
 use crate::flow::Reply;
 use crate::prove::smt::{self, Encoding};
+use crate::prove::symbolic::Footprint;
 use crate::prove::{Answer, Candidate, Method, Symbolic, shortcuts};
 use crate::reference::{self, Budget, Judge, Unfinished, Witness, World};
 use crate::rules::Rule;
-use crate::spec::{Instance, Point, Spec, Subject};
+use crate::spec::{Instance, Point, RuleId, Spec, Subject};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Engine {
@@ -166,16 +167,39 @@ impl Task<'_> {
         matches!((Judge::of(self.rule.id), self.subject), (Judge::Blocks(_), Subject::Operand(_)))
     }
 
+    /// For a race between stores, the boxes that hold them.
+    fn footprints(&self) -> Option<(Symbolic<'_>, Vec<Footprint>)> {
+        (self.rule.id == RuleId::ParallelRace && matches!(self.subject, Subject::Site(_))).then_some(())?;
+        let mut symbolic = Symbolic::new(self.spec);
+        let footprints = symbolic.footprints(&self.spec.writers(self.subject, self.rule.id))?;
+        Some((symbolic, footprints))
+    }
+
     fn shortcut(&self) -> Option<Verdict> {
+        if let Some((mut symbolic, footprints)) = self.footprints()
+            && let Ok([only]) = <[Footprint; 1]>::try_from(footprints)
+            && let Some(method) = shortcuts::prove(&mut symbolic, &only.apart())
+        {
+            return Some(Verdict::Proved(method));
+        }
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
         shortcuts::decide(&mut symbolic, &obligation).map(|answer| self.verdict(answer))
     }
 
     fn solve(&self, encoding: Option<Encoding>, shortcut: smt::Shortcut) -> Verdict {
+        let strategy = smt::Strategy { encoding, earliest: self.earliest, ..self.options.solver() };
+        if let Some((mut symbolic, footprints)) = self.footprints() {
+            // The stores themselves keep some of the work, since only they can show a race.
+            let proved = self.options.meter.lend(self.options.meter.left() / 3 * 2, |meter| {
+                smt::footprints_apart(&mut symbolic, &footprints, smt::Strategy { meter, ..strategy }, shortcut)
+            });
+            if let Some(method) = proved {
+                return Verdict::Proved(method);
+            }
+        }
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
-        let strategy = smt::Strategy { encoding, earliest: self.earliest, ..self.options.solver() };
         self.verdict(smt::decide(&mut symbolic, &obligation, strategy, shortcut))
     }
 

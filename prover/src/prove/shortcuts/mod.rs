@@ -3,6 +3,7 @@
 //! Each file states its argument at the top. A shortcut either succeeds or says nothing, and the fuzzer
 //! holds every one against both the solver and the reference engine.
 
+mod bits;
 mod counting;
 mod frontier;
 mod inequalities;
@@ -10,6 +11,7 @@ mod monotone;
 mod peel;
 mod polynomial;
 
+use self::bits::Bits;
 use self::inequalities::Context;
 use super::{Answer, Method, Obligation, Symbolic};
 use crate::logic::TRUE;
@@ -24,6 +26,7 @@ pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation) -> Option<Answer
 pub fn prove(symbolic: &mut Symbolic, obligation: &Obligation) -> Option<Method> {
     match obligation {
         Obligation::Holds { claim: TRUE, .. } => Some(Method::Intervals),
+        Obligation::Holds { claim, .. } if Bits::of(&symbolic.terms, &[*claim]).is_some_and(|bits| bits.proves(*claim)) => Some(Method::Intervals),
         Obligation::Holds { domain, claim } => {
             Context::new(symbolic, domain).proves(*claim).then_some(Method::Inequalities)
         }

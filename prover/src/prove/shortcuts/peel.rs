@@ -7,13 +7,15 @@
 //! - a product with a settled non-zero factor, or an xor with a settled operand, settles the other operand;
 //! - `x // d` and `x % d` together settle `x`;
 //! - `x % d` alone settles `x` if `x` cannot differ by a multiple of `d`;
-//! - a choice on a settled test settles whatever both of its arms would.
+//! - a choice on a settled test settles whatever both of its arms would;
+//! - the bits of the results may give those of an axis, as `bits` explains.
 //!
 //! If the axes that tell two steps apart end up settled, no two such steps share a block.
 
 use num_integer::Integer;
 use rustc_hash::FxHashSet;
 
+use super::bits::Bits;
 use super::inequalities::Context;
 use crate::deep;
 use crate::logic::{BitOp, Node, Term, Terms, ZERO};
@@ -47,6 +49,10 @@ pub fn keeps_apart(context: &mut Context, domain: &Domain, window: &[Segment], k
 impl Settled {
     pub fn from(context: &mut Context, domain: &Domain, equal: &[Term]) -> Self {
         let mut settled = Settled { moving: domain.vars(), terms: FxHashSet::default(), open: vec![] };
+        if let Some(bits) = Bits::of(context.t, equal) {
+            let found = bits.settled_by(equal, |input| settled.contains(context.t, input));
+            settled.close(context, &found, DEEPEST_CHOICE);
+        }
         settled.close(context, equal, DEEPEST_CHOICE);
         settled
     }
@@ -165,7 +171,11 @@ impl Settled {
         let core = context.t.combine(0, parts.iter().map(|&(part, own)| (part, own / scale)));
         let mirrored = context.t.scale(core, -1);
         let short = match context.t.constant(divisor) {
-            Some(modulus) => context.t.range(core).count() <= modulus / modulus.gcd(&scale),
+            Some(modulus) => {
+                let period = modulus / modulus.gcd(&scale);
+                let limit = context.t.int(period);
+                context.t.range(core).count() <= period || context.is_below(core, limit)
+            }
             None => scale == 1 && (context.is_below(core, divisor) || context.is_below(mirrored, divisor)),
         };
         if short { vec![core] } else { vec![] }

@@ -9,12 +9,14 @@ mod escape;
 mod later;
 mod lemmas;
 mod portfolio;
+mod races;
 mod refine;
 mod search;
 mod z3;
 
 pub use self::escape::escape;
 pub use self::later::later;
+pub use self::races::footprints_apart;
 pub use self::z3::{Encoding, with_shared_solver};
 use super::obligation::Query;
 use super::{Answer, Method, Obligation, Symbolic};

@@ -1,12 +1,14 @@
 //! A spec's expressions as terms, at one arbitrary point of one arbitrary instance.
 
 mod copy;
+mod footprint;
 mod hazard;
 mod operators;
 mod stores;
 mod view;
 mod window;
 
+pub use footprint::Footprint;
 use rustc_hash::FxHashMap;
 pub use view::View;
 
