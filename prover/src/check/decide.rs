@@ -3,11 +3,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Counterexample, Effort, Options, Reason, Verdict};
+use crate::flow::Reply;
 use crate::prove::smt::{self, Encoding};
+use crate::prove::symbolic::Footprint;
 use crate::prove::{Answer, Candidate, Method, Symbolic, shortcuts};
 use crate::reference::{self, Budget, Judge, Unfinished, Witness, World};
 use crate::rules::Rule;
-use crate::spec::{Instance, Point, Spec, Subject};
+use crate::spec::{Instance, Point, RuleId, Spec, Subject};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Engine {
@@ -26,7 +28,6 @@ pub enum Engine {
 const PROBE: u64 = 1 << 15;
 const SHORT_WALK: u64 = 1 << 21;
 const LONGEST_WALK: u64 = 1 << 32;
-const MOST_SHARES: u64 = 13;
 
 pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
     let task = Task { spec, rule, subject, options, earliest: true };
@@ -38,10 +39,16 @@ pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, opti
     }
 }
 
-/// For a caller with no use for a counterexample, which can cost more to place and to settle than to find.
-pub(super) fn is_proved(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> bool {
+/// For a caller that needs a proof or a hint. A counterexample can cost more to place and to settle than to find.
+pub(super) fn reply(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Reply {
     let task = Task { spec, rule, subject, options, earliest: false };
-    !options.cancel.requested() && matches!(guarded(|| task.automatically()), Ok(Verdict::Proved(_)))
+    match (!options.cancel.requested()).then(|| guarded(|| task.automatically())) {
+        Some(Ok(Verdict::Proved(_))) => Reply::Proved,
+        Some(Ok(Verdict::Refuted(mut found))) => {
+            found.fault.points.pop().map_or(Reply::Unknown, |point| Reply::Fails(found.instance, point))
+        }
+        _ => Reply::Unknown,
+    }
 }
 
 pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Verdict {
@@ -78,9 +85,8 @@ pub(super) fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Reason> {
 /// Replays a candidate on the reference engine. Only this and a walk can give a refutation.
 pub fn confirm(spec: &Spec, rule: &Rule, subject: Subject, candidate: Candidate, options: &Options) -> Verdict {
     let Candidate { instance, points, block, earliest, method } = candidate;
-    let (world, budget) =
-        (World::new(spec, &instance), &mut Budget { left: 4 * options.effort.walk(), cancel: &options.cancel });
-    let fault = reference::admits(&world, budget).and_then(|admitted| match admitted {
+    let world = World::new(spec, &instance);
+    let fault = options.walk(4 * options.effort.walk(), |budget| match reference::admits(&world, budget)? {
         Ok(()) => Judge::of(rule.id).confirm(&world, subject, &Witness { points, block }, budget),
         Err(_) => Ok(None),
     });
@@ -161,20 +167,39 @@ impl Task<'_> {
         matches!((Judge::of(self.rule.id), self.subject), (Judge::Blocks(_), Subject::Operand(_)))
     }
 
+    /// For a race between stores, the boxes that hold them.
+    fn footprints(&self) -> Option<(Symbolic<'_>, Vec<Footprint>)> {
+        (self.rule.id == RuleId::ParallelRace && matches!(self.subject, Subject::Site(_))).then_some(())?;
+        let mut symbolic = Symbolic::new(self.spec);
+        let footprints = symbolic.footprints(&self.spec.writers(self.subject, self.rule.id))?;
+        Some((symbolic, footprints))
+    }
+
     fn shortcut(&self) -> Option<Verdict> {
+        if let Some((mut symbolic, footprints)) = self.footprints()
+            && let Ok([only]) = <[Footprint; 1]>::try_from(footprints)
+            && let Some(method) = shortcuts::prove(&mut symbolic, &only.apart())
+        {
+            return Some(Verdict::Proved(method));
+        }
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
         shortcuts::decide(&mut symbolic, &obligation).map(|answer| self.verdict(answer))
     }
 
     fn solve(&self, encoding: Option<Encoding>, shortcut: smt::Shortcut) -> Verdict {
+        let strategy = smt::Strategy { encoding, earliest: self.earliest, ..self.options.solver() };
+        if let Some((mut symbolic, footprints)) = self.footprints() {
+            // The stores themselves keep some of the work, since only they can show a race.
+            let proved = self.options.meter.lend(self.options.meter.left() / 3 * 2, |meter| {
+                smt::footprints_apart(&mut symbolic, &footprints, smt::Strategy { meter, ..strategy }, shortcut)
+            });
+            if let Some(method) = proved {
+                return Verdict::Proved(method);
+            }
+        }
         let mut symbolic = Symbolic::new(self.spec);
         let obligation = (self.rule.obligation)(&mut symbolic, self.subject);
-        let mut strategy = smt::Strategy { encoding, earliest: self.earliest, ..self.options.solver() };
-        if matches!(self.subject, Subject::Site(_)) {
-            // A body tends to repeat one hard expression at many sites, so they share the budget.
-            strategy.budget /= (self.spec.sites.len() as u64).min(if strategy.tidy { MOST_SHARES } else { 1 });
-        }
         self.verdict(smt::decide(&mut symbolic, &obligation, strategy, shortcut))
     }
 
@@ -203,14 +228,14 @@ impl Task<'_> {
     }
 
     fn walk(&self, instance: &Instance, units: u64) -> Result<Verdict, Unfinished> {
-        let found = self
-            .walk_world(&World::new(self.spec, instance), &mut Budget { left: units, cancel: &self.options.cancel })?;
+        let found = self.options.walk(units, |budget| self.walk_world(&World::new(self.spec, instance), budget))?;
         Ok(found.unwrap_or(Verdict::Proved(Method::Walk)))
     }
 
     fn each_instance(&self, units: u64) -> Result<Verdict, Unfinished> {
-        let budget = &mut Budget { left: units, cancel: &self.options.cancel };
-        let found = reference::each_instance(self.spec, budget, |world, budget| self.walk_world(world, budget))?;
+        let found = self.options.walk(units, |budget| {
+            reference::each_instance(self.spec, budget, |world, budget| self.walk_world(world, budget))
+        })?;
         Ok(found.unwrap_or(Verdict::Proved(Method::Walk)))
     }
 
