@@ -1,17 +1,19 @@
 //! The only place where a guess about state becomes a fact.
 //!
 //! A closed form that is evident is checked by algebra. Every other guess is assumed wherever its value is used, and
-//! must then be proved wherever the value is set. Those that fail are dropped until the rest all hold. By induction over
+//! must then be proved wherever the value is set, by intervals or by the prover. Those that fail are dropped until the rest all hold. By induction over
 //! the run, they are then true.
 
 use itertools::Itertools;
 
 use super::flatten::Context;
-use super::infer::{self, Form};
+use super::infer::{Form, Guesses, Rigour};
+use super::intervals::Intervals;
 use super::questions::Questions;
 use super::record::{Carry, Claim, Iteration, Record};
-use super::terms::{LoopId, Term, Var, ZERO};
+use super::terms::{Interval, LoopId, Node, TRUE, Term, Var, ZERO};
 use crate::spec::Result;
+use crate::spec::graph::Binary;
 
 /// Defines the carry by `form`, if that is right. The steps of the grid have no `iteration`.
 pub fn evident_form(record: &mut Record, carry: &Carry, form: Form, of: LoopId, iteration: Option<Iteration>) -> bool {
@@ -43,50 +45,8 @@ pub fn evident_form(record: &mut Record, carry: &Carry, form: Form, of: LoopId, 
     true
 }
 
-/// Gives the states their closed forms and bounds. Returns whether 32 bits give what the kernel computes in 64.
-pub fn everything(context: &mut Context, questions: &mut Questions) -> Result<bool> {
-    let roots = context.record.roots();
-    let used = context.record.stateful(roots.clone());
-    closed_forms(context, questions, used)?;
-    for (unknown, state) in context.record.stateful(roots) {
-        follower(&mut context.record, unknown, state);
-    }
-    let guesses = infer::bounds(&mut context.record);
-    keep_inductive(context, questions, guesses)?;
-
-    let narrow = context.record.narrow.clone();
-    let all_fit = questions.ask(context, &narrow)?.into_iter().all(|proved| proved);
-    questions.keep(context, if all_fit { &narrow } else { &[] });
-    Ok(all_fit)
-}
-
-/// Tries each state's forms in turn.
-fn closed_forms(context: &mut Context, questions: &mut Questions, mut pending: Vec<(Var, usize)>) -> Result<()> {
-    pending.retain(|&(_, state)| infer::may_close(&mut context.record, state));
-    for attempt in 0.. {
-        let record = &mut context.record;
-        pending.retain(|&(_, state)| attempt < record.states[state].forms.len());
-        if pending.is_empty() {
-            break;
-        }
-        let (value, terms) = (record.terms.var(record.value), &mut record.terms);
-        let states = pending.iter().map(|pair| pair.1).unique();
-        let guesses = states.map(|state| (state, vec![terms.eq(value, record.states[state].forms[attempt])])).collect();
-        keep_inductive(context, questions, guesses)?;
-
-        let record = &mut context.record;
-        for (unknown, state) in pending.extract_if(.., |pair| !record.states[pair.1].facts.is_empty()).collect_vec() {
-            let known = record.terms.unknown(unknown).and_then(|unknown| unknown.known.as_ref());
-            let (form, count) = (record.states[state].forms[attempt], known.expect("it has a state").iterations);
-            let definition = record.terms.substitute(form, &[(record.iterations, count)]);
-            record.terms.define(unknown, definition);
-        }
-    }
-    Ok(())
-}
-
 /// Defines a carry that only remembers a value which now has a closed form, as a pipeline's last block does.
-fn follower(record: &mut Record, unknown: Var, state: usize) {
+pub fn follower(record: &mut Record, unknown: Var, state: usize) {
     let own = &record.states[state];
     let (of, value) = (own.of, own.value);
     if let Some((counter, then)) = record.loops[of.0].counter.zip(own.set_at)
@@ -97,43 +57,163 @@ fn follower(record: &mut Record, unknown: Var, state: usize) {
     }
 }
 
-/// Leaves each of these states with those of its guesses that are proved.
-fn keep_inductive(context: &mut Context, questions: &mut Questions, guesses: Vec<(usize, Vec<Term>)>) -> Result<()> {
-    let states: Vec<usize> = guesses.iter().map(|pair| pair.0).collect();
-    for (state, mut facts) in guesses {
-        // A fact is proved in one iteration and used in another, so all else in it must be the same in both.
-        let record = &mut context.record;
-        let (of, own) = (record.states[state].of, [record.value, record.iterations]);
-        facts.retain(|&fact| record.is_fixed(fact, of, &own) && !record.terms.traits(fact).may_be_undefined);
-        record.states[state].facts = facts;
+/// Replaces a carry by what one of its facts says that it equals. Returns whether there is such a fact.
+pub fn define_by_equality(record: &mut Record, state: usize) -> bool {
+    let Some((unknown, done)) = record.unknown_of(state) else { return false };
+    let (value, facts) = (record.terms.var(record.value), record.states[state].facts.clone());
+    let form = facts.iter().find_map(|&fact| {
+        let Node::Binary(Binary::Eq, own, form) = record.terms[fact] else { return None };
+        let form = record.terms.resolve(form);
+        let is_circular = record.terms.variables([form]).iter().any(|&var| var == unknown || var == record.value);
+        (own == value && !is_circular).then_some((fact, form))
+    });
+    let Some((equality, form)) = form else { return false };
+    // What else is known of it is now known of the carries that it is made from.
+    if let Some(&(_, heir)) = record.siblings_in(form, state).first() {
+        let others = facts.into_iter().filter(|&fact| fact != equality);
+        record.states[heir].facts.extend(others.map(|fact| record.terms.substitute(fact, &[(record.value, form)])));
     }
-    loop {
-        // Most states keep all their facts, which one question can show.
-        let record = &mut context.record;
-        let together =
-            states.iter().map(|&state| claim(record, state, &record.states[state].facts.clone())).collect_vec();
-        let proved = questions.ask(context, &together)?;
+    let definition = record.terms.substitute(form, &[(record.iterations, done)]);
+    record.terms.define(unknown, definition);
+    true
+}
 
-        let record = &mut context.record;
-        let doubtful = states.iter().zip(proved).filter(|(_, proved)| !proved).map(|(&state, _)| state);
-        let each =
-            doubtful.flat_map(|state| record.states[state].facts.iter().map(move |&fact| (state, fact))).collect_vec();
-        let alone = each.iter().map(|&(state, fact)| claim(record, state, &[fact])).collect_vec();
-        let proved = questions.ask(context, &alone)?;
-        if proved.iter().all(|&proved| proved) {
-            let is_whole = |state: &usize| !each.iter().any(|pair| pair.0 == *state);
-            let whole = states.iter().zip(together).filter(|(state, _)| is_whole(state)).map(|pair| pair.1);
-            questions.keep(context, &whole.chain(alone).collect_vec());
-            return Ok(());
+/// Adds those of the constant bounds that intervals show to be inductive.
+pub fn keep_ranges(context: &mut Context, questions: &mut Questions, mut guesses: Vec<(usize, Interval)>) {
+    let (launch, record) = (context.launch(), &mut context.record);
+    guesses.retain(|&(state, range)| !record.bounds(state).0.is_within(range));
+    loop {
+        let known = |&(state, range): &(usize, Interval)| (state, range.meet(record.bounds(state).0).or(Some(range)));
+        let (count, supposed) = (guesses.len(), guesses.iter().map(known).collect());
+        guesses.retain(|&(state, range)| {
+            Intervals::of_state(record, launch, &supposed, state).is_none_or(|given| given.is_within(range))
+        });
+        if guesses.len() == count {
+            break;
         }
-        for ((state, failed), _) in each.into_iter().zip(proved).filter(|(_, proved)| !proved) {
-            context.record.states[state].facts.retain(|&fact| fact != failed);
+    }
+    let (value, mut claims) = (record.terms.var(record.value), Vec::new());
+    for (state, range) in guesses {
+        let [low, high] = [range.low, range.high].map(|end| record.terms.int(end as i32));
+        let facts = [record.terms.le(low, value), record.terms.le(value, high)];
+        record.states[state].facts.extend(facts);
+        claims.push(record.claim(state, &facts));
+    }
+    questions.keep(context, &claims);
+}
+
+/// Adds those of the guesses that are proved, and returns whether there are any.
+pub fn keep_inductive(context: &mut Context, questions: &mut Questions, guesses: Guesses, rigour: Rigour) -> Result<bool> {
+    let record = &mut context.record;
+    let trials = guesses.into_iter().sorted_by_key(|pair| pair.0).map(|(state, guesses)| {
+        let settled = record.states[state].facts.len();
+        let mut guesses = record.terms.resolve_all(guesses);
+        guesses.retain(|&guess| record.can_be_a_fact(guess, state) && !is_implied(record, state, guess));
+        record.states[state].facts.extend(guesses.into_iter().unique());
+        Trial { state, settled }
+    });
+    let trials = trials.collect_vec();
+    loop {
+        while trials.iter().filter(|trial| trial.drop_by_samples(&mut context.record, questions, rigour)).count() > 0 {}
+        let mut all_hold = true;
+        for trial in &trials {
+            loop {
+                if !all_hold {
+                    trial.drop_by_samples(&mut context.record, questions, rigour);
+                }
+                if trial.holds_or_shrinks(context, questions)? {
+                    break;
+                }
+                all_hold = false;
+            }
+        }
+        if all_hold {
+            break;
+        }
+    }
+    let claims = trials.iter().map(|trial| trial.claim(&mut context.record)).collect_vec();
+    questions.keep(context, &claims);
+    let is_new = trials.iter().any(|trial| !trial.guesses(&context.record).is_empty());
+    trials.iter().for_each(|trial| drop_implied(&mut context.record, trial.state));
+    Ok(is_new)
+}
+
+/// The facts of a state past the first `settled` are still guesses.
+struct Trial {
+    state: usize,
+    settled: usize,
+}
+
+impl Trial {
+    fn guesses(&self, record: &Record) -> Vec<Term> {
+        record.states[self.state].facts[self.settled..].to_vec()
+    }
+
+    fn claim(&self, record: &mut Record) -> Claim {
+        record.claim(self.state, &self.guesses(record))
+    }
+
+    fn each_claim(&self, record: &mut Record) -> Vec<Claim> {
+        self.guesses(record).into_iter().map(|guess| record.claim(self.state, &[guess])).collect()
+    }
+
+    /// Returns whether any is dropped.
+    fn drop(&self, record: &mut Record, failing: Vec<bool>) -> bool {
+        let mut fails = failing.iter();
+        record.states[self.state].facts.extract_if(self.settled.., |_| fails.next() == Some(&true)).count() > 0
+    }
+
+    fn drop_by_samples(&self, record: &mut Record, questions: &mut Questions, rigour: Rigour) -> bool {
+        let claims = self.each_claim(record);
+        let Some(first) = claims.first() else { return false };
+        let failing = questions.failing(record, first, &claims.iter().map(|it| it.condition).collect_vec(), rigour);
+        self.drop(record, failing)
+    }
+
+    /// Returns true if all its guesses are proved, and otherwise drops at least one.
+    fn holds_or_shrinks(&self, context: &mut Context, questions: &mut Questions) -> Result<bool> {
+        let together = self.claim(&mut context.record);
+        let Err(sample) = questions.answer(context, &together)? else { return Ok(true) };
+        let (claims, record) = (self.each_claim(&mut context.record), &mut context.record);
+        let failing = sample.into_iter().flat_map(|mut sample| {
+            claims.iter().map(|claim| sample.holds(&record.terms, claim.condition) == Some(false)).collect_vec()
+        });
+        let failing = failing.collect();
+        if self.drop(record, failing) {
+            return Ok(false);
+        }
+        let failing = questions.ask(context, &claims)?.into_iter().map(|proved| !proved).collect();
+        Ok(!self.drop(&mut context.record, failing))
+    }
+}
+
+/// Whether the state's other facts plainly say as much. A spec is easier without it.
+fn is_implied(record: &Record, state: usize, fact: Term) -> bool {
+    let (terms, facts, own) = (&record.terms, &record.states[state].facts, record.bounds(state).0);
+    let interval = |term| (terms[term] == Node::Var(record.value)).then_some(own).or(terms.value(term).map(Interval::point));
+    match terms[fact] {
+        _ if fact == TRUE || facts.contains(&fact) => true,
+        Node::Select { then, otherwise: TRUE, .. } => facts.contains(&then),
+        Node::Binary(op @ (Binary::Lt | Binary::Le), a, b) => {
+            interval(a).zip(interval(b)).is_some_and(|(a, b)| a.binary(op, b).low == 1)
+        }
+        _ => false,
+    }
+}
+
+fn drop_implied(record: &mut Record, state: usize) {
+    for at in (0..record.states[state].facts.len()).rev() {
+        let fact = record.states[state].facts.remove(at);
+        if !is_implied(record, state, fact) {
+            record.states[state].facts.insert(at, fact);
         }
     }
 }
 
-fn claim(record: &mut Record, state: usize, facts: &[Term]) -> Claim {
-    let own = &record.states[state];
-    let (scope, value, iterations) = (own.scope.clone(), own.value, own.iterations);
-    Claim { scope, condition: record.stated_of(facts, value, iterations) }
+/// Whether 32 bits give what the kernel computes in 64.
+pub fn narrow(context: &mut Context, questions: &mut Questions) -> Result<bool> {
+    let narrow = context.record.narrow.clone();
+    let all_fit = questions.ask(context, &narrow)?.into_iter().all(|proved| proved);
+    questions.keep(context, if all_fit { &narrow } else { &[] });
+    Ok(all_fit)
 }

@@ -2,13 +2,18 @@
 //!
 //! `walk` reads the body once, over `terms`, into a `record`. `infer` guesses what is true of the state that loops
 //! carry, and `certify` keeps only the guesses that it can prove, so a wrong guess costs a proof and never gives one.
+//! `search` says which guesses are tried, and when.
 //! `flatten` then writes each site with its loops, its guards and those facts.
 
 mod certify;
 mod flatten;
 mod infer;
+mod intervals;
 mod questions;
 mod record;
+mod search;
+mod states;
+mod sums;
 mod terms;
 mod unrolled;
 mod walk;
@@ -55,7 +60,7 @@ pub fn flatten(program: &Program, settings: &[Setting], prover: &dyn Prover) -> 
     unrolled::roll_up(&mut record);
     let mut context = Context::new(program, settings, record);
     context.assume_launched(prover)?;
-    let mut questions = Questions::new(prover);
-    let is_narrow = certify::everything(&mut context, &mut questions)?;
+    let mut questions = Questions::new(prover, &program.launch);
+    let is_narrow = search::everything(&mut context, &mut questions)?;
     context.specs(is_narrow, &mut questions)
 }

@@ -4,38 +4,73 @@
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::Prover;
-use super::flatten::Context;
-use super::record::{Claim, Item, Site};
-use super::terms::{ONE, TRUE, ZERO};
+use super::flatten::{Context, Placement};
+use super::infer::{Rigour, Sample, Sampler};
+use super::record::{Claim, Item, Record, Site};
+use super::terms::{ONE, TRUE, Term, ZERO};
+use super::{Prover, Reply};
 use crate::spec::{Keys, Result, Spec};
 
 /// One budget for all of a kernel's claims. Past it, none is proved.
 const MOST_QUESTIONS: usize = 4000;
+const SAMPLES: usize = 48;
 
 pub struct Questions<'a> {
     pub prover: &'a dyn Prover,
+    pub sampler: Sampler<'a>,
     answers: FxHashMap<Keys, bool>,
     /// The proved claims that the kernel's specs rest on.
     kept: IndexSet<Keys>,
 }
 
 impl<'a> Questions<'a> {
-    pub fn new(prover: &'a dyn Prover) -> Self {
-        Questions { prover, answers: FxHashMap::default(), kept: IndexSet::new() }
+    pub fn new(prover: &'a dyn Prover, launch: &'a Spec) -> Self {
+        Questions { prover, sampler: Sampler::new(launch), answers: FxHashMap::default(), kept: IndexSet::new() }
+    }
+
+    pub fn is_proved(&mut self, context: &mut Context, claim: &Claim) -> Result<bool> {
+        Ok(self.answer(context, claim)?.is_ok())
+    }
+
+    /// A claim that is not proved may come with a point at which it fails.
+    pub fn answer(&mut self, context: &mut Context, claim: &Claim) -> Result<Answer<'a>> {
+        let Some(keys) = question(context, claim) else {
+            return Ok(if claim.condition == TRUE { Ok(()) } else { Err(None) });
+        };
+        if let Some(&proved) = self.answers.get(&keys).or((self.answers.len() >= MOST_QUESTIONS).then_some(&false)) {
+            return Ok(if proved { Ok(()) } else { Err(None) });
+        }
+        let spec = context.question([&keys])?;
+        let t0 = std::time::Instant::now(); //TRACE
+        let reply = self.prover.in_bounds(&spec).pop();
+        if let Ok(v) = std::env::var("GS") { eprintln!("Q {} {}us {}", match &reply { Some(Reply::Proved) => "proved", Some(Reply::Fails(..)) => "fails", _ => "unknown" }, t0.elapsed().as_micros(), if v == "2" { serde_json::to_string(&keys).unwrap() } else { String::new() }); } //TRACE
+        let answer = match reply {
+            Some(Reply::Proved) => Ok(()),
+            Some(Reply::Fails(instance, point)) => {
+                let record = &mut context.record;
+                let loops = Placement::of(record, &claim.scope, &[claim.condition], &[]).unwrap_or_default().loops;
+                let variables: Vec<_> = record.axes.iter().map(|it| it.0).chain(loops.iter().map(|it| it.0)).collect();
+                Err(Some(self.sampler.learn(&variables, &spec, &instance, &point)))
+            }
+            _ => Err(None),
+        };
+        self.answers.insert(keys, answer.is_ok());
+        Ok(answer)
     }
 
     pub fn ask(&mut self, context: &mut Context, claims: &[Claim]) -> Result<Vec<bool>> {
-        let asked: Vec<Option<Keys>> = claims.iter().map(|claim| question(context, claim)).collect();
-        let new: IndexSet<&Keys> = asked.iter().flatten().filter(|keys| !self.answers.contains_key(keys)).collect();
-        if !new.is_empty() && self.answers.len() + new.len() <= MOST_QUESTIONS {
-            let answers = self.prover.in_bounds(&context.question(new.iter().copied())?);
-            self.answers.extend(
-                new.into_iter().cloned().zip(answers.iter().map(|reply| matches!(reply, super::Reply::Proved))),
-            );
-        }
-        let is_proved = |keys: &Option<Keys>| keys.as_ref().and_then(|keys| self.answers.get(keys)) == Some(&true);
-        Ok(claims.iter().zip(&asked).map(|(claim, keys)| claim.condition == TRUE || is_proved(keys)).collect())
+        claims.iter().map(|claim| self.is_proved(context, claim)).collect()
+    }
+
+    pub fn fails_at_a_sample(&mut self, record: &mut Record, claim: &Claim) -> bool {
+        self.failing(record, claim, &[claim.condition], Rigour::Strict)[0]
+    }
+
+    /// For each of these parts of a claim, whether it fails at some sample.
+    pub fn failing(&mut self, record: &mut Record, claim: &Claim, parts: &[Term], rigour: Rigour) -> Vec<bool> {
+        let mut samples = self.sampler.samples(record, (&claim.scope, parts), rigour, SAMPLES);
+        let fails = |&part| samples.iter_mut().any(|sample| sample.holds(&record.terms, part) == Some(false));
+        parts.iter().map(fails).collect()
     }
 
     /// Notes that these claims, which were just proved, are relied on.
@@ -47,6 +82,8 @@ impl<'a> Questions<'a> {
         (!self.kept.is_empty()).then(|| context.question(&self.kept)).transpose()
     }
 }
+
+pub type Answer<'a> = std::result::Result<(), Option<Sample<'a>>>;
 
 fn question(context: &mut Context, claim: &Claim) -> Option<Keys> {
     let index = context.record.terms.choose(claim.condition, ZERO, ONE);

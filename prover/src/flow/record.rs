@@ -25,6 +25,8 @@ pub struct Loop {
     pub ended: usize,
     /// Its iterations do the work of different programs, so the grid's axes are not the same in all.
     pub changes_program: bool,
+    /// For a grid whose steps run in row-major order, the axes that move, with their sizes.
+    pub axes: Vec<(Var, Term)>,
 }
 
 /// A variable or a cell that a loop hands from one iteration to the next.
@@ -44,9 +46,26 @@ pub struct Iteration {
     pub first: Term,
 }
 
+/// The moment at which a state has its value.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Stage {
+    /// After an iteration that another follows.
+    Running,
+    /// After the last iteration.
+    Last,
+    /// After the loop, even if it never ran.
+    After,
+}
+
 /// A carry or a cell of memory, after some iteration of a loop. Facts about it are guessed, and then certified.
 pub struct State {
     pub of: LoopId,
+    pub stage: Stage,
+    /// Its carry's stand-in, and the one unknown that has this state. A state for all the cells of a ref has neither.
+    pub stand_in: Option<Var>,
+    pub unknown: Option<Var>,
+    /// The ref that it is in, and its place there if it is one cell.
+    pub cell: Option<(RefId, Vec<Term>)>,
     /// Where it gets its value, that value, and how many iterations have then run.
     pub scope: Scope,
     pub value: Term,
@@ -56,7 +75,7 @@ pub struct State {
     pub forms: Vec<Term>,
     /// What the loop's counter is in the iteration that sets it.
     pub set_at: Option<Term>,
-    /// Conditions on [`Record::value`] and [`Record::iterations`].
+    /// Conditions on [`Record::value`], [`Record::iterations`] and its siblings.
     pub facts: Vec<Term>,
 }
 
@@ -181,7 +200,7 @@ impl Iteration {
 
 impl State {
     pub fn new(of: LoopId, scope: Scope, value: Term, iterations: Term) -> Self {
-        State { of, scope, value, iterations, initial: None, forms: vec![], set_at: None, facts: vec![] }
+        State { of, stage: Stage::Running, stand_in: None, unknown: None, cell: None, scope, value, iterations, initial: None, forms: vec![], set_at: None, facts: vec![] }
     }
 }
 
@@ -278,12 +297,6 @@ impl Record<'_> {
         sites.chain(maps).chain(pipelines).chain(claims).collect()
     }
 
-    /// That `facts` hold of `value`, after so many iterations.
-    pub fn stated_of(&mut self, facts: &[Term], value: Term, iterations: Term) -> Term {
-        let (all, value) = (self.terms.all(facts.iter().copied()), self.terms.number(value));
-        self.terms.substitute(all, &[(self.value, value), (self.iterations, iterations)])
-    }
-
     /// A condition that is not followed.
     pub fn maybe(&mut self, reason: String, time: Time) -> Term {
         let unknown = Unknown { reason, low: Some(0), high: Some(1), known: None };
@@ -294,8 +307,13 @@ impl Record<'_> {
 
     /// Whether `term` has one value for a whole run of the loop, if the variables in `but` do.
     pub fn is_fixed(&mut self, term: Term, during: LoopId, but: &[Var]) -> bool {
-        let (term, own) = (self.terms.resolve(term), &self.loops[during.0]);
-        self.terms.variables([term]).into_iter().filter(|var| !but.contains(var)).all(|var| {
+        let term = self.terms.resolve(term);
+        self.are_fixed(&self.terms.variables([term]), during, but)
+    }
+
+    pub fn are_fixed(&self, variables: &[Var], during: LoopId, but: &[Var]) -> bool {
+        let own = &self.loops[during.0];
+        variables.iter().filter(|var| !but.contains(var)).all(|&var| {
             let (Time { tick, inside }, kind) = (self.terms[var].time, &self.terms[var].kind);
             let is_still_there = inside.is_none_or(|outer| self.loops[outer.0].ended > own.began);
             tick < own.began && is_still_there && !(own.changes_program && matches!(kind, Kind::Axis))

@@ -9,6 +9,7 @@ mod pipelines;
 mod placement;
 mod sites;
 mod stores;
+mod sums;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use self::declarations::{Declarations, listed};
 use self::document::{Document, keys_of, source};
 use self::names::Names;
 use self::placement::Inexpressible;
+pub use self::placement::Placement;
 use super::questions::Questions;
 use super::record::{Note, Record};
 use super::terms::{FALSE, Leaf, Node, TRUE, Term, Var};
@@ -39,6 +41,8 @@ pub struct Context<'p> {
     is_narrow: bool,
     /// In a pipeline's spec, the variables from outside. Each is a parameter or a table there.
     captured: Vec<Var>,
+    /// What each table that follows the launch's own is the running sum of.
+    sums: Vec<Term>,
 }
 
 impl<'p> Context<'p> {
@@ -50,7 +54,11 @@ impl<'p> Context<'p> {
             names.everywhere.insert(var, name);
         }
         let (declarations, doubt) = (Declarations::of(program), launch.remarks.may_not_run.clone());
-        Context { program, settings, record, names, declarations, doubt, is_narrow: true, captured: vec![] }
+        Context { program, settings, record, names, declarations, doubt, is_narrow: true, captured: vec![], sums: vec![] }
+    }
+
+    pub fn launch(&self) -> &'p Spec {
+        &self.program.launch
     }
 
     /// Assumes each test around the launch. One that is not followed, or never holds, leaves a doubt.
@@ -177,7 +185,10 @@ impl<'p> Context<'p> {
     fn is_inexact(&self, roots: &[Term]) -> bool {
         let terms = &self.record.terms;
         terms.parts(roots.iter().copied()).into_iter().any(|part| match terms[part] {
-            Node::Read(table, _) => self.program.launch.tables[table.0].inexact.is_some(),
+            Node::Read(table, _) => match table.0.checked_sub(self.program.launch.tables.len()) {
+                Some(sum) => self.is_inexact(&[self.sums[sum]]),
+                None => self.program.launch.is_inexact(table),
+            },
             Node::Var(var) => terms.unknown(var).is_some(),
             _ => false,
         })

@@ -5,8 +5,7 @@ use rustc_hash::FxHashSet;
 
 use crate::deep;
 use crate::flow::record::{Frame, Record};
-use crate::flow::terms::{Kind, Node, TRUE, Term, Unknown, Var, ZERO};
-use crate::spec::graph::Binary;
+use crate::flow::terms::{Interval, Kind, TRUE, Term, Unknown, Var, ZERO};
 
 const MOST_LOOPS: usize = 64;
 
@@ -89,19 +88,9 @@ impl Placement {
     }
 
     fn declare_unknown(&mut self, record: &mut Record, var: Var, unknown: Unknown) -> Result<(), Inexpressible> {
-        let (mut low, mut high) = (unknown.low.unwrap_or(i32::MIN), unknown.high.unwrap_or(i32::MAX));
-        let (mut others, any, terms) = (Vec::new(), record.terms.var(record.value), &mut record.terms);
-        for &fact in unknown.known.iter().flat_map(|known| &record.states[known.state].facts) {
-            let Node::Binary(op @ (Binary::Lt | Binary::Le), lesser, greater) = terms[fact] else {
-                others.push(fact);
-                continue;
-            };
-            match (terms.value(lesser), terms.value(greater), i32::from(op == Binary::Lt)) {
-                (Some(least), _, gap) if greater == any => low = low.max(least.saturating_add(gap)),
-                (_, Some(most), gap) if lesser == any => high = high.min(most.saturating_sub(gap)),
-                _ => others.push(fact),
-            }
-        }
+        let (range, others) = unknown.known.as_ref().map_or((Interval::ANY, vec![]), |known| record.bounds(known.state));
+        let low = unknown.low.unwrap_or(i32::MIN).max(range.low as i32);
+        let (high, terms) = (unknown.high.unwrap_or(i32::MAX).min(range.high as i32), &mut record.terms);
         // Facts contradict each other only if the value never exists. An empty range would then hide the whole site.
         let (own, least, stop) = (terms.var(var), terms.int(low), high.max(low).checked_add(1));
         self.push(var, stop.map(|stop| [least, terms.int(stop)]))?;

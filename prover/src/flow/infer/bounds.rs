@@ -1,150 +1,163 @@
-//! Bounds for a state: from the constants that flow into it, the limits it is compared with, and the axes it indexes.
+//! Bounds for a state that intervals do not give: the limits that it is compared with, its growth in each iteration,
+//! and the carries beside it.
 
 use indexmap::IndexSet;
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use crate::flow::record::{Item, Record, Site};
-use crate::flow::terms::{Node, ONE, Term, ZERO};
+use super::{Guesses, Need, states_in};
+use crate::deep;
+use crate::flow::intervals::Intervals;
+use crate::flow::record::{Record, Stage};
+use crate::flow::terms::{Interval, Node, ONE, Term, ZERO};
+use crate::spec::Spec;
 use crate::spec::graph::Binary;
 
 const MOST_LIMITS: usize = 8;
-/// Each state looks at all that flows into it, so their number is capped.
-const MOST_STATES: usize = 400;
+const MOST_SIBLINGS: usize = 4;
+/// How many of the states that flow into one are looked at.
+const LONGEST_FLOW: usize = 24;
 /// Larger constants come from tests for overflow.
 const LARGEST_LIMIT: u32 = 1 << 29;
 
-/// Guesses for each state that an index depends on.
-pub fn bounds(record: &mut Record) -> Vec<(usize, Vec<Term>)> {
-    let indices = record.sites.iter().flat_map(|site| worth_bounding(record, site));
-    let pipelines = record.pipelines.iter().flat_map(|pipeline| pipeline.terms());
-    let roots = indices.chain(pipelines).chain(record.narrow.iter().map(|claim| claim.condition)).collect();
-    let used = record.stateful(roots).into_iter();
-    let is_a_flag = |var| record.terms.unknown(var).is_some_and(|unknown| unknown.high == Some(1));
-    let states = used.filter(|&(var, _)| !is_a_flag(var)).map(|pair| pair.1).unique().take(MOST_STATES).collect_vec();
-
-    let values = record.terms.resolve_all(states.iter().map(|&state| record.states[state].value));
-    let divisors = record.terms.parts(values).into_iter().filter_map(|part| match record.terms[part] {
-        Node::Binary(op, _, divisor) if op.divides() => Some(divisor),
-        _ => None,
-    });
-    let (divisors, indexed) = (states_in(record, divisors.collect()), extents_indexed(record));
+pub fn bounds(record: &mut Record, launch: &Spec, needs: &[Need]) -> Guesses {
+    let roots = record.terms.resolve_all(needs.iter().flat_map(|need| need.roots.iter().copied()));
+    let mut states = super::states_of(record, roots.clone());
+    states.retain(|&state| !record.bounds(state).0.is_within(Interval::FLAG));
     let flows = states.iter().map(|&state| flowing_into(record, state)).collect_vec();
-    // A limit on a value is worth trying on all that it is made from.
-    let mut extents = indexed.clone();
-    for (flow, limits) in flows.iter().filter_map(|flow| Some((flow, indexed.get(&flow[0])?))) {
-        flow.iter().skip(1).for_each(|&source| extents.entry(source).or_default().extend(limits.iter().take(2)));
+
+    // What a need compares a value with is worth trying on all that the value is made from.
+    let mut wanted: FxHashMap<usize, Vec<(Binary, Term)>> = FxHashMap::default();
+    for part in record.terms.parts(roots) {
+        let Node::Binary(op @ (Binary::Lt | Binary::Le | Binary::FloorMod), own, limit) = record.terms[part] else { continue };
+        let direct = states_in(record, vec![own]);
+        for &state in flows.iter().filter(|flow| direct.contains(&flow[0])).flatten() {
+            wanted.entry(state).or_default().push((op, limit));
+        }
     }
-    flows.iter().map(|flow| (flow[0], guess(record, flow, &divisors, extents.get(&flow[0])))).collect()
+    let guesses = flows.iter().map(|flow| {
+        let (state, wanted) = (flow[0], wanted.remove(&flow[0]).unwrap_or_default());
+        let mut facts = within_limits(record, launch, flow, &wanted);
+        facts.extend(growth(record, launch, state));
+        let siblings = states.iter().filter(|&&other| other != state && record.are_siblings(other, state));
+        let siblings = siblings.filter_map(|&other| record.states[other].unknown).take(MOST_SIBLINGS).collect_vec();
+        for sibling in siblings {
+            let [value, sibling] = [record.value, sibling].map(|var| record.terms.var(var));
+            facts.push(record.terms.le(value, sibling));
+        }
+        (state, facts.into_iter().collect())
+    });
+    guesses.collect()
 }
 
 /// The state itself, and then those that it is made from.
 fn flowing_into(record: &mut Record, state: usize) -> IndexSet<usize> {
     let mut flow = IndexSet::from([state]);
-    for at in 0..MOST_STATES {
+    for at in 0..LONGEST_FLOW {
         let Some(&next) = flow.get_index(at) else { break };
         let value = record.terms.resolve(record.states[next].value);
         flow.extend(states_in(record, vec![value]));
     }
+    flow.truncate(LONGEST_FLOW);
     flow
 }
 
-fn worth_bounding(record: &Record, site: &Site) -> Vec<Term> {
-    match site.name.as_str() {
-        // A TMA load may leave its array, so nothing rests on where it starts.
-        _ if site.smem_shape.is_some() && !site.keys.contains_key("direction") => vec![],
-        "multiple_of" => record.site_terms(site),
-        _ => site.index_terms(),
-    }
-}
-
-/// Those that the values are made from, as opposed to those that only choose between values.
-fn states_in(record: &Record, mut pending: Vec<Term>) -> IndexSet<usize> {
-    let (mut seen, mut found) = (FxHashSet::default(), IndexSet::new());
-    while let Some(term) = pending.pop() {
-        match record.terms[term] {
-            _ if !record.terms.traits(term).has_variables || !seen.insert(term) => {}
-            Node::Var(var) => found.extend(record.state_of(var)),
-            Node::Select { then, otherwise, .. } => pending.extend([then, otherwise]),
-            Node::Read(..) => {}
-            ref node => pending.extend(node.operands()),
-        }
-    }
-    found
-}
-
-/// For each state, one more than the largest value that keeps each index made from it in bounds.
-fn extents_indexed(record: &mut Record) -> FxHashMap<usize, Vec<Term>> {
-    let axes = record.sites.iter().flat_map(|site| site.chain.iter().take(1).flatten().zip(&site.shape));
-    let mut found: FxHashMap<usize, Vec<Term>> = FxHashMap::default();
-    for (item, extent) in axes.map(|(&item, &extent)| (item, extent)).unique().collect_vec() {
-        let terms = &mut record.terms;
-        let (start, limit) = match item {
-            Item::At(at) | Item::Gather(at) => (at, extent),
-            Item::Slice { start, size, .. } => {
-                let last = terms.sub(extent, size);
-                (start, terms.offset(last, 1))
-            }
-        };
-        let (start, limit) = (terms.resolve(start), terms.resolve(limit));
-        for state in record.terms.variables([start]).into_iter().filter_map(|var| record.state_of(var)) {
-            found.entry(state).or_default().push(limit);
-        }
-    }
-    found
-}
-
-fn guess(
-    record: &mut Record,
-    flow: &IndexSet<usize>,
-    divisors: &IndexSet<usize>,
-    extents: Option<&Vec<Term>>,
-) -> Vec<Term> {
+fn within_limits(record: &mut Record, launch: &Spec, flow: &IndexSet<usize>, wanted: &[(Binary, Term)]) -> Vec<Term> {
     let (state, values) = (flow[0], record.terms.resolve_all(flow.iter().map(|&each| record.states[each].value)));
     let guards = flow.iter().flat_map(|&each| record.scope_terms(&record.states[each].scope)).collect_vec();
     let guards = record.terms.resolve_all(guards);
     let (terms, moves) = (&record.terms, |term| !states_in(record, vec![term]).is_disjoint(flow));
 
-    let mut limits = [ONE].into_iter().chain(extents.into_iter().flatten().copied()).collect_vec();
-    for part in terms.parts(values.iter().copied()) {
-        if let Node::Select { then, otherwise, .. } = terms[part] {
-            limits.extend([then, otherwise].into_iter().filter(|&arm| terms.value(arm).is_some()));
-        }
-    }
-    limits.extend(values.iter().filter(|&&value| terms.value(value).is_some()));
+    let mut limits = wanted.iter().map(|pair| pair.1).collect_vec();
     for part in terms.parts(values.iter().chain(&guards).copied()) {
         use Binary::*;
         if let Node::Binary(Lt | Le | Eq | Ne | Min | TruncRem | FloorMod, a, b) = terms[part] {
             limits.extend([(a, b), (b, a)].into_iter().filter(|&(own, _)| moves(own)).map(|pair| pair.1));
         }
     }
-    let steps = terms.parts([values[0]]).into_iter().filter_map(|part| match terms[part] {
-        Node::Binary(Binary::Add, grown, step) => terms.value(step).filter(|&step| step > 0 && moves(grown)),
-        _ => None,
-    });
-    let steps = steps.sorted().dedup().take(MOST_LIMITS).collect_vec();
+    limits.extend(values.iter().flat_map(|&value| super::arms(terms, value, |_| true)).chain([ONE]));
 
-    let of = record.states[state].of;
-    let is_useful = |record: &mut Record, limit| {
+    let [value, done] = [record.value, record.iterations].map(|var| record.terms.var(var));
+    let indices = record.indices_after(record.states[state].of, done);
+    let limits = limits.into_iter().unique().filter_map(|limit| {
         let is_modest = record.terms.value(limit).is_none_or(|n| (1..LARGEST_LIMIT).contains(&n.unsigned_abs()));
-        is_modest && !record.terms.is_boolean(limit) && record.is_fixed(limit, of, &[])
-    };
-    let limits = limits.into_iter().unique().filter(|&limit| is_useful(record, limit)).take(MOST_LIMITS).collect_vec();
+        let limit = record.terms.substitute(limit, &indices);
+        let limit = record.terms.with_reads_clamped(launch, limit);
+        let is_foreign = record.terms.variables([limit]).iter().all(|&var| record.state_of(var).is_none_or(|it| !record.are_siblings(it, state)));
+        (is_modest && is_foreign && !record.terms.is_boolean(limit) && record.can_be_a_fact(limit, state)).then_some(limit)
+    });
+    let (limits, terms) = (limits.take(MOST_LIMITS).collect_vec(), &mut record.terms);
+    let mut facts = [ZERO, terms.int(-1), ONE].map(|least| terms.le(least, value)).to_vec();
+    facts.extend(limits.into_iter().flat_map(|limit| [terms.lt(value, limit), terms.le(value, limit)]));
+    for &(_, divisor) in wanted.iter().filter(|pair| pair.0 == Binary::FloorMod).unique().take(MOST_LIMITS) {
+        let rest = terms.binary(Binary::FloorMod, value, divisor);
+        facts.push(terms.eq(rest, ZERO));
+    }
+    facts
+}
 
-    let terms = &mut record.terms;
-    let initial = terms.resolve_all(record.states[state].initial).into_iter().map(|it| terms.total(it)).collect_vec();
-    let (value, done) = (terms.var(record.value), terms.var(record.iterations));
-    let least =
-        [ZERO, terms.int(-1)].into_iter().chain((!divisors.is_disjoint(flow)).then_some(ONE)).chain(initial.clone());
-    let mut facts = least.map(|least| terms.le(least, value)).collect_vec();
-    for limit in limits {
-        let limit = terms.total(limit);
-        facts.extend([terms.lt(value, limit), terms.le(value, limit)]);
+/// That it stays on one side of where it starts, and moves no faster than one iteration can move it.
+fn growth(record: &mut Record, launch: &Spec, state: usize) -> Vec<Term> {
+    if record.states[state].initial.is_none() || record.states[state].stage == Stage::After {
+        return vec![];
     }
-    for (&start, step) in initial.iter().cartesian_product(steps.into_iter().chain([0])) {
-        let growth = if step == 0 { ZERO } else { terms.with(Binary::Mul, done, step) };
-        let most = terms.add(start, growth);
-        facts.push(terms.le(value, most));
+    let rise = Rises { intervals: Intervals::new(record, launch), record, done: FxHashMap::default() }.of_state(state);
+    let ((start, count), terms) = (super::start_of(record, state), &mut record.terms);
+    let (start, value) = (terms.total(start), terms.var(record.value));
+    let mut facts = vec![terms.le(start, value), terms.le(value, start)];
+    for (step, is_most) in rise.into_iter().flat_map(|rise| [(rise.low, false), (rise.high, true)]) {
+        if (1..LARGEST_LIMIT.into()).contains(&step.unsigned_abs()) {
+            let growth = terms.with(Binary::Mul, count, step as i32);
+            let limit = terms.add(start, growth);
+            facts.push(if is_most { terms.le(value, limit) } else { terms.le(limit, value) });
+        }
     }
-    facts.into_iter().unique().collect()
+    facts
+}
+
+struct Rises<'a> {
+    record: &'a Record<'a>,
+    intervals: Intervals<'a>,
+    done: FxHashMap<(Term, usize), Option<Interval>>,
+}
+
+impl Rises<'_> {
+    /// How much one iteration adds to a carry.
+    fn of_state(&mut self, state: usize) -> Option<Interval> {
+        self.of(self.record.states[state].value, state)
+    }
+
+    /// How far the term is above the state's carry. `None` if it is not made from that.
+    fn of(&mut self, term: Term, state: usize) -> Option<Interval> {
+        if let Some(&known) = self.done.get(&(term, state)) {
+            return known;
+        }
+        self.done.insert((term, state), None);
+        let found = deep(|| self.work_out(term, state));
+        self.done.insert((term, state), found);
+        found
+    }
+
+    fn work_out(&mut self, term: Term, state: usize) -> Option<Interval> {
+        let (record, terms) = (self.record, &self.record.terms);
+        match terms[term] {
+            Node::Var(var) if record.states[state].stand_in == Some(var) => Some(Interval::point(0)),
+            Node::Var(var) if terms.definition(var).is_some() => self.of(terms.definition(var)?, state),
+            Node::Var(var) => {
+                let known = terms.unknown(var)?.known.as_ref()?;
+                let inner = Some(&record.states[known.state]).filter(|inner| inner.of > record.states[state].of)?;
+                let (before, trips) = (self.of(inner.initial?, state)?, self.intervals.of(known.iterations)?);
+                let during = self.of_state(known.state)?.binary(Binary::Mul, Interval::new(0, trips.high));
+                Some(before.binary(Binary::Add, during))
+            }
+            Node::Binary(op @ (Binary::Add | Binary::Sub), a, b) => match self.of(a, state) {
+                Some(rise) => Some(rise.binary(op, self.intervals.of(b)?)),
+                None => Some(self.of(b, state).filter(|_| op == Binary::Add)?.binary(op, self.intervals.of(a)?)),
+            },
+            Node::Binary(Binary::Min | Binary::Max, a, b) | Node::Select { then: a, otherwise: b, .. } => {
+                [a, b].into_iter().filter_map(|arm| self.of(arm, state)).reduce(Interval::hull)
+            }
+            _ => None,
+        }
+    }
 }

@@ -24,11 +24,7 @@ impl Terms {
 
     pub fn unary(&mut self, op: Unary, a: Term) -> Term {
         match (op, self.value(a)) {
-            (Unary::Neg, Some(n)) => self.int(n.wrapping_neg()),
-            (Unary::Invert, Some(n)) => self.int(!n),
-            (Unary::Abs, Some(n)) => self.int(n.wrapping_abs()),
-            (Unary::Cast { bits, signed: true }, Some(n)) => self.int(n << (32 - bits) >> (32 - bits)),
-            (Unary::Cast { bits, .. }, Some(n)) => self.int(((n as u32) << (32 - bits) >> (32 - bits)) as i32),
+            (_, Some(n)) => self.int(fold_unary(op, n)),
             (INT32, None) if !self.is_boolean(a) => a,
             (Unary::Invert, None) => {
                 let a = self.number(a);
@@ -222,8 +218,18 @@ impl Terms {
     }
 }
 
+pub fn fold_unary(op: Unary, n: i32) -> i32 {
+    match op {
+        Unary::Neg => n.wrapping_neg(),
+        Unary::Invert => !n,
+        Unary::Abs => n.wrapping_abs(),
+        Unary::Cast { bits, signed: true } => n << (32 - bits) >> (32 - bits),
+        Unary::Cast { bits, .. } => ((n as u32) << (32 - bits) >> (32 - bits)) as i32,
+    }
+}
+
 /// `None` where the operation is a fault, which must stay in sight.
-fn fold(op: Binary, a: i32, b: i32) -> Option<i32> {
+pub fn fold(op: Binary, a: i32, b: i32) -> Option<i32> {
     use Binary::*;
     if (op.divides() && b == 0) || (op.shifts() && !(0..32).contains(&b)) {
         return None;

@@ -4,10 +4,14 @@
 //! terms are one [`Term`]. They are printed into a spec, so unlike those of `logic` they stay close to what was written.
 
 mod build;
+mod interval;
 mod ring;
+mod sizes;
 mod text;
 mod variables;
 
+pub use build::{fold, fold_unary};
+pub use interval::Interval;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use text::{Leaf, Printer};
 pub use variables::{Kind, Known, LoopId, Substitution, Time, Unknown, Var, Variable};

@@ -118,9 +118,13 @@ impl Terms {
     }
 
     pub fn substitute(&mut self, root: Term, pairs: &[(Var, Term)]) -> Term {
-        let pairs = pairs.iter().map(|&(var, term)| (self.var(var), term));
-        let mut substitution = Substitution(pairs.collect());
-        self.apply(root, &mut substitution)
+        let pairs: Vec<(Term, Term)> = pairs.iter().map(|&(var, term)| (self.var(var), term)).collect();
+        self.replace(root, &pairs)
+    }
+
+    /// With the second of each pair in place of the first.
+    pub fn replace(&mut self, root: Term, pairs: &[(Term, Term)]) -> Term {
+        self.apply(root, &mut Substitution(pairs.iter().copied().collect()))
     }
 
     fn apply(&mut self, root: Term, done: &mut Substitution) -> Term {

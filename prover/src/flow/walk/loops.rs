@@ -4,11 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::Walk;
 use super::arrays::{Made, Value};
-use super::carries::{Carrying, Ending};
+use super::carries::{Carrying, Ending, line_of};
 use super::memory::Contents;
 use super::reach::Dependency;
 use crate::flow::record::{Frame, Iteration, Loop};
-use crate::flow::terms::{Kind, LoopId, ONE, TRUE, Term, Time, Unknown, Var, ZERO};
+use crate::flow::terms::{FALSE, Kind, LoopId, ONE, TRUE, Term, Time, Unknown, Var, ZERO};
 use crate::spec::graph::{Binary, Expr, LocalId};
 use crate::spec::program::{Action, For, RefId, Statement};
 use crate::spec::{Result, Target};
@@ -40,7 +40,7 @@ impl<'p> Walk<'p> {
         let position = if range.is_some() { counter } else { terms.declare("iteration", Kind::StandIn, time, false) };
         let (iteration, now) = (Iteration { position, first: start }, terms.var(position));
         let is_first = terms.eq(now, start);
-        self.begin(Some(counter), outer, time, Some(iteration), is_first, format!("the loop{}", self.place()));
+        self.begin(Some(counter), outer, time, Some(iteration), is_first, self.name_of_loop(body));
         for of in self.followed_stores(body) {
             self.carry_memory(id, of);
         }
@@ -63,6 +63,15 @@ impl<'p> Walk<'p> {
         open
     }
 
+    /// A loop of JAX's own, such as `dynamic_scheduling_loop`, has no line, so it is named by a line of its body.
+    fn name_of_loop(&self, body: &[&'p [Statement]]) -> String {
+        let mut inside = body.iter().flat_map(|block| Statement::all(block));
+        match self.origin().is_none().then(|| inside.find_map(|statement| self.program.origin(statement))).flatten() {
+            Some(origin) => format!("the loop around {}", line_of(origin)),
+            None => format!("the loop{}", self.place()),
+        }
+    }
+
     fn begin(
         &mut self,
         counter: Option<Var>,
@@ -78,6 +87,7 @@ impl<'p> Walk<'p> {
             began: time.tick,
             ended: usize::MAX,
             changes_program: false,
+            axes: vec![],
         });
         self.carrying.push(Carrying {
             outer,
@@ -255,18 +265,27 @@ impl<'p> Walk<'p> {
             let index = terms.var(*var);
             is_first.push(terms.eq(index, ZERO));
         }
-        if moving().any(|(_, axis)| axis.parallel) {
+        let is_ordered = moving().all(|(_, axis)| !axis.parallel);
+        let ordered: Vec<(Var, Term)> = moving().filter(|_| is_ordered).map(|(axis, _)| *axis).collect();
+        if !is_ordered {
             is_first.push(self.record.maybe("a core may begin at any index of the parallel axes".into(), Time::LAST));
         }
         let (id, is_first) = (LoopId(self.record.loops.len()), self.record.terms.all(is_first));
         self.begin(None, vec![], Time::default(), None, is_first, "an earlier step".into());
         self.carrying[id.0].times = [self.now(); 2];
+        self.record.loops[id.0].axes.clone_from(&ordered);
         for of in lasting.into_iter().filter(|&of| self.sharing.is_followed(of)).collect::<Vec<_>>() {
             self.last_between_steps(id, of);
         }
         self.block(&program.body)?;
         self.end_of_an_iteration(id);
-        self.end_loop(id, Ending { entered: TRUE, continues: TRUE, trips: ZERO });
+        let terms = &mut self.record.terms;
+        let continues = ordered.iter().fold(if is_ordered { FALSE } else { TRUE }, |continues, &(axis, size)| {
+            let (now, last) = (terms.var(axis), terms.offset(size, -1));
+            let moves_on = terms.lt(now, last);
+            terms.or(continues, moves_on)
+        });
+        self.end_loop(id, Ending { entered: TRUE, continues, trips: ZERO });
         Ok(())
     }
 
