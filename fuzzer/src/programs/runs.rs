@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gridproof::Cancel;
-use gridproof::reference::execute::{self, Observer, Run};
+use gridproof::reference::execute::{self, Landing, Observer, Run};
 use gridproof::reference::{self, Budget};
 use gridproof::spec::{self, Input, Instance, Program, Source};
 
@@ -14,6 +14,9 @@ use crate::{Dice, seeded_bytes};
 const ENUMERATION: u64 = 1 << 17;
 const ONE_RUN: u64 = 1 << 17;
 const SAMPLES: usize = 24;
+/// A program with one of these names is run under that schedule.
+pub const SCHEDULES: [(&str, Landing); 2] =
+    [("copies land early", Landing::Early), ("copies land late", Landing::Late)];
 
 pub fn load(text: &str) -> spec::Result<Program> {
     match spec::read_any(Arc::new(Source::new("case.toml", text)), &[])? {
@@ -39,7 +42,9 @@ pub fn instances(program: &Program) -> Vec<Instance> {
 }
 
 pub fn run(program: &Program, instance: &Instance, observer: Option<Observer>) -> Run {
-    execute::run(program, instance, &mut Budget { left: ONE_RUN, cancel: &Cancel::default() }, observer)
+    let schedule = SCHEDULES.iter().find(|(name, _)| *name == program.launch.name);
+    let (landing, cancel) = (schedule.map_or(Landing::Whenever, |pair| pair.1), Cancel::default());
+    execute::run_with(landing, program, instance, &mut Budget { left: ONE_RUN, cancel: &cancel }, observer)
 }
 
 /// Whether the run has no violation but those that it lists.

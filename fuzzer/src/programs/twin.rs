@@ -4,7 +4,7 @@
 //! schedule. A proof must hold whatever those give, and so must a refutation. So both can be tested on a twin, in which:
 //!
 //! - such values come from a variable `twin`, the state of a random number generator;
-//! - threads run one after another, and a copy of integers lands at the wait that follows it;
+//! - threads run one after another, and copies land as early, or as late, as they can;
 //! - one core runs every step, or a second one takes over with garbage in its memory.
 //!
 //! A twin has a few more lines at the top. Every other line keeps its place, so statements can be matched by number.
@@ -50,6 +50,7 @@ fn twin(mut keys: Keys, salt: i32, two_cores: bool) -> Option<Twin> {
     if let Some(Value::Array(semantics)) = keys.shift_remove("dimension_semantics").filter(|_| two_cores) {
         lines.extend(second_core(&semantics, &rows, &body, salt).into_iter().flatten());
     }
+    keys.insert("name".into(), runs::SCHEDULES[usize::from(salt != SALTS[1])].0.into());
     let added = lines.len();
     lines.extend(resolved(&body, &rows));
     keys.insert("body".into(), (lines.join("\n") + "\n").into());
@@ -92,12 +93,11 @@ fn resolved(body: &str, rows: &[Value]) -> Vec<String> {
     let is_row = |ast: &Ast| rows.iter().any(|row| row["name"] == ast.to_string());
     // The indentation and the counter of the pipeline around this line. Its body cannot assign `twin`.
     let mut pipeline: Option<(usize, String)> = None;
-    let mut landing: Option<String> = None;
-    let lines = body.lines().chain([""]).tuple_windows().map(|(line, next)| {
+    let lines = body.lines().map(|line| {
         let (indent, code) = document::indented(line);
         pipeline = pipeline.take().filter(|(depth, _)| *depth < indent.len() || code.is_empty());
         let state = pipeline.as_ref().map_or("twin".into(), |(_, counter)| format!("(twin + {counter} * 87654321)"));
-        let changed = landing.take().or_else(|| match document::parse_line(code)? {
+        let changed = document::parse_line(code).and_then(|line| match line {
             Line::For { counters, .. } if code.contains(" in pipeline(") => {
                 pipeline = pipeline.take().or(counters.first().map(|counter| (indent.len(), counter.text.clone())));
                 None
@@ -106,10 +106,6 @@ fn resolved(body: &str, rows: &[Value]) -> Vec<String> {
             Line::Assign { targets, values } => unknown(&targets[0], &values[0], &state, pipeline.is_none()),
             Line::Call(Ast { kind: Kind::Call { function, args, .. }, .. }) => match (&*function.text, &args[..]) {
                 ("opaque", [_, to]) if is_row(to) => Some(format!("{to}[...] = {}", within(&state, ANY))),
-                ("copy", [from, to]) if is_row(from) && is_row(to) && next.starts_with(&format!("{indent}wait(")) => {
-                    landing = Some(format!("{to}[...] = twin_{from}"));
-                    Some(format!("twin_{from} = {from}[...]"))
-                }
                 _ => None,
             },
             _ => None,

@@ -33,17 +33,22 @@ def read(around: Evaluator, operand: Operand, args: Sequence[Value]) -> None:
     except Unreadable as what:
         operand.unchecked = f"gridproof does not follow {what} in an index map"
         return
+    kinds = [type(dim).__name__ for dim in mapping.block_shape]
+    if kinds.count("Indirect") == 1 and operand.of and isinstance(rows := results[kinds.index("Indirect")], Array):
+        operand.lane = Variable("lane")
+        results = [rows.row(build.var(operand.lane)) if each is rows and rows.shape else each for each in results]
+        kinds.remove("Indirect")
     index = [reader.item(result) for result in results]
     operand.index = [item for item in index if item is not None]
     if len(operand.index) < len(index):
         operand.unchecked = "the index map returns something other than integers and plain slices"
-    elif not {type(dim).__name__ for dim in mapping.block_shape} <= {"Squeezed", "Blocked", "Element", "BoundedSlice"}:
+    elif not set(kinds) <= {"Squeezed", "Blocked", "Element", "BoundedSlice"}:
         operand.unchecked = "gridproof does not follow `Indirect` blocks"
     else:
         used = variables(*operand.index_terms(), *reader.evaluated)
         operand.unchecked = next((each.hint for each in used if isinstance(each, _Lost)), None)
     if operand.unchecked:
-        operand.index = []
+        operand.index, operand.lane = [], None
     else:
         implied = _always_evaluated(operand.index_terms())
         operand.dropped = [term for term in reader.evaluated if term not in implied and term.value is None]

@@ -9,7 +9,7 @@ from gridproof._arrays.elementwise import convert
 from gridproof._arrays.primitives import broadcast
 from gridproof._body.evaluator import Unreadable, Value
 from gridproof._body.transcriber import Handler, Transcriber
-from gridproof._body.views import View
+from gridproof._body.views import Pick, View
 from gridproof._body.writer import elements
 from gridproof._code.statements import Code, Local, call, quoted
 from gridproof._jax import source
@@ -57,7 +57,7 @@ def _fill(body: Transcriber, eqn: Any, other: Value, aval: Any) -> Code | None:
 
 def _has_other(eqn: Any) -> bool:
     """A float constant has no `Value` of its own, so only the equation can tell one from no argument."""
-    return eqn.params["args_tree"].unflatten(eqn.invars)[3] is not None
+    return "args_tree" in eqn.params and eqn.params["args_tree"].unflatten(eqn.invars)[3] is not None
 
 
 def _indexed(view: View, place: Code) -> Code:
@@ -140,9 +140,28 @@ def _atomic(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     return store(body, eqn, View(ref, transforms, body.sizes), value, *mask, old=_result(eqn), mode="atomic")
 
 
+def _by_lane(body: Transcriber, ref: Any, transforms: Any, indices: Any) -> View:
+    view = View(ref, transforms, body.sizes)
+    view.narrow(Pick(list(indices), view.shape, indices[0].shape))
+    return view
+
+
+def _load_gather(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
+    ref, transforms, indices, mask = eqn.params["tree"].unflatten(args)
+    return [load(body, eqn, _by_lane(body, ref, transforms, indices), _result(eqn), mask)]
+
+
+def _store_scatter(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
+    ref, transforms, indices, value, mask = eqn.params["tree"].unflatten(args)
+    view = _by_lane(body, ref, transforms, indices)
+    return store(body, eqn, view, value, mask, mode="add" if eqn.params["add"] else None)
+
+
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(["get", "load", "freeze"], _get),
     **dict.fromkeys(["swap", "store", "addupdate"], _swap),
+    "sparse_core_gather": _load_gather,
+    "sparse_core_scatter": _store_scatter,
     "masked_load": _masked_load,
     "masked_swap": _masked_swap,
     **dict.fromkeys(["atomic_rmw", "atomic_cas", "mgpu_atomic_store"], _atomic),

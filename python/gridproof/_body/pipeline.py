@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from gridproof._arrays.array import Array, flatten, lanes
+from gridproof._arrays.array import Array, flatten, is_followed, lanes
 from gridproof._body import index_maps, scopes
 from gridproof._body.evaluator import Unreadable, Value, scalar
 from gridproof._body.transcriber import Handler, Transcriber
 from gridproof._body.views import View
 from gridproof._code.refs import Ref, jax_space
 from gridproof._code.slices import Slices
-from gridproof._code.statements import Local
+from gridproof._code.statements import Local, call
 from gridproof._code.transcript import Operand, Pipeline
 from gridproof._jax import compat, pretend, source
 from gridproof._jax.pipeline_forms import PRIMITIVES, PipelineArguments, pipeline_arguments
@@ -81,6 +81,10 @@ def _write(body: Transcriber, eqn: Any, given: PipelineArguments, views: list[Vi
     pipeline.code = *grid, *offsets, *((each.of, *each.index_terms(), *each.dropped) for each in pipeline.operands)
 
     with out.inside(pipeline), body.moved(grid=outer if given.leading else list(zip(indices, sizes, strict=True))):
+        for position in sorted(given.prefetched):
+            if is_followed(blocks[position].aval.inner_aval):
+                # It holds whatever the caller put there, which need not be its window.
+                out.do(eqn, call("write", blocks[position]), steering=(), into=blocks[position])
         step = build.var(out.havoc(eqn, unshared, low=0)) if given.shared else flatten(axes, grid)
         body.run(jaxpr, [*given.body_consts, *map(Array.scalar, [*indices, step, *sizes][: given.leading]), *blocks])
 

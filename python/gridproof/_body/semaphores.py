@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gridproof._arrays.array import is_followed
 from gridproof._body import memory, peers
 from gridproof._body.evaluator import Unreadable, Value, scalar
+from gridproof._body.indirect import Rows
 from gridproof._body.transcriber import Handler, Transcriber
 from gridproof._body.views import View
 from gridproof._code.statements import Code, call
 from gridproof._code.transcript import Note
-from gridproof._jax import compat, release, source
+from gridproof._jax import compat, source
 from gridproof._terms import build
 
 
@@ -59,12 +61,14 @@ def _dma_start(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     _note_inlined_pipeline(body, eqn)
 
     def start(origin: Any, destination: Any, *semaphores: Any) -> None:
-        read, written = View(origin, (), body.sizes), View(destination, (), body.sizes)
+        rows = Rows(body, eqn)
+        read, written = (View(end, (), body.sizes, rows) for end in (origin, destination))
+        if rows.skips_some and written.ref.space != "global" and is_followed(written.ref.aval.inner_aval):
+            raise Unreadable("a gather of integers that leaves out some rows")
         signal, sent = (None if ref is None else _semaphore(body, ref) for ref in semaphores)
         keywords = {"signal": signal, "sent": sent, **peer, "add": eqn.params.get("add") or None}
-        body.out.do(
-            eqn, call("copy", read.spelt(body), written.spelt(body), **keywords), flows=read.ref, into=written.ref
-        )
+        code = call("copy", read.spelt(body), written.spelt(body), **keywords, indices=rows.place)
+        body.out.do(eqn, code, flows=read.ref, into=written.ref)
 
     _each_choice(body, refs, start)
 
@@ -77,7 +81,7 @@ def _dma_wait(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     def wait(like: Any, on: Any) -> None:
         place = _semaphore(body, on)
         try:
-            body.out.do(eqn, call("wait", place, like=View(like, (), body.sizes).spelt(body)))
+            body.out.do(eqn, call("wait", place, like=View(like, (), body.sizes, Rows(body, eqn)).spelt(body)))
         except Unreadable as what:
             # A wait moves nothing, so only its amount is lost.
             amount = body.out.havoc(eqn, f"gridproof does not follow {what}", low=0)
@@ -90,10 +94,9 @@ def _dma_wait(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 def _note_inlined_pipeline(body: Transcriber, eqn: Any) -> None:
     if source.made_in(eqn, "mosaic/pipeline.py"):
         reason = (
-            "JAX inlined this `emit_pipeline`, so its block rules are not checked; `gridproof.check` keeps most whole"
+            "JAX inlined this `emit_pipeline`, so its block rules are not checked; `gridproof.check` keeps a "
+            "function's pipelines whole unless one has a feature that only the inlined form takes"
         )
-        if release.has("PipelinePrimitive"):
-            reason += ", and so does JAX_USE_EMIT_PIPELINE_PRIMITIVE=1"
         body.out.transcript.notes.append(Note("emit_pipeline", "revisit", reason, source.of_equation(eqn)))
 
 

@@ -14,10 +14,11 @@ from typing import Any
 from gridproof._arrays import elementwise, primitives
 from gridproof._arrays.array import Array
 from gridproof._arrays.sizes import Sizes
-from gridproof._body import lineage
+from gridproof._body import choices, lineage
 from gridproof._body.evaluator import QUERIES, Evaluator, Position, Unreadable, Value, touches_refs
 from gridproof._body.writer import Writer
 from gridproof._code.refs import Ref, jax_space, space_of
+from gridproof._code.transcript import Note
 from gridproof._devices import Device
 from gridproof._jax import compat, source
 from gridproof._jax.recognised import unrecognised
@@ -75,6 +76,12 @@ class Transcriber(Evaluator):
     def _unrecognised(self, eqn: Any, args: list[Value], what: str) -> Sequence[Value] | None:
         if (has_refs := touches_refs(eqn)) or eqn.effects:
             self.out.opaque(eqn, f"gridproof does not know {what}", args, optional=not has_refs)
+        if eqn.effects and not has_refs:
+            # It may do more than put things in order, so it is listed.
+            note = Note(
+                "operation", "ref-bounds", f"gridproof does not know {what}", source.of_equation(eqn), kind="optional"
+            )
+            self.out.transcript.notes.append(note)
         return None
 
     def _recognised(self, eqn: Any, args: list[Value]) -> Sequence[Value] | None:
@@ -83,6 +90,9 @@ class Transcriber(Evaluator):
             return args
         if name in QUERIES:
             return self.position.answer(eqn)
+        # A SparseCore's `gather` and `scatter` take a ref, and share their names with those of `lax`.
+        if name in ("gather", "scatter") and "tree" in eqn.params and eqn.params.keys() <= {"tree", "add"}:
+            name = f"sparse_core_{name}"
         if name in self._handlers:
             try:
                 return self._handlers[name](self, eqn, args)
@@ -95,7 +105,7 @@ class Transcriber(Evaluator):
             self.out.opaque(eqn, f"gridproof does not know what `{name}` does with its refs", args)
             return None
         if (arrays := primitives.follow(eqn, args, self.sizes)) is None:
-            return lineage.of_results(self.out, eqn, args)
+            return choices.of_results(self.out, eqn, args) or lineage.of_results(self.out, eqn, args)
         return [array if _is_inlined(name, array) else self.out.named(array) for array in arrays]
 
 

@@ -1,6 +1,6 @@
 """Refs with the chains of indexers and other transforms that kernels apply to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,7 +74,10 @@ def layout_of(transforms: Sequence[Any]) -> dict[str, Any]:
 
 
 class View:
-    def __init__(self, ref: object, transforms: Sequence[Any], sizes: Sizes) -> None:
+    def __init__(
+        self, ref: object, transforms: Sequence[Any], sizes: Sizes, rows: Callable[[Any], Any] = lambda item: item
+    ) -> None:
+        """`rows` turns an index that only a DMA can take, such as a ref, into an array."""
         inner: Any = ref
         while isinstance(inner, compat.TransformedRef):
             inner, transforms = inner.ref, [*inner.transforms, *transforms]
@@ -84,13 +87,16 @@ class View:
         self.shape, self.steps, self.layout = self.ref.shape, list[Pick | Change](), layout_of(transforms)
         #: The transform that puts it on another device, or in another block of the cluster.
         self.remote: Any = None
-        self._sizes, self._dtype = sizes, self.ref.aval.dtype
+        self._sizes, self._dtype, self._rows = sizes, self.ref.aval.dtype, rows
         for transform in transforms:
             if (kind := type(transform).__name__) in _ON_OTHER_MEMORY:
                 self.remote = transform
             elif kind not in _KEEP_THE_ELEMENTS:
-                self.steps.append(self._pick(transform) if kind == "NDIndexer" else self._change(kind, transform))
-                self.shape = self.steps[-1].shape
+                self.narrow(self._pick(transform) if kind == "NDIndexer" else self._change(kind, transform))
+
+    def narrow(self, step: Pick | Change) -> None:
+        self.steps.append(step)
+        self.shape = step.shape
 
     def _scalar(self, value: Any) -> Term:
         if isinstance(value, Array):
@@ -101,12 +107,13 @@ class View:
 
     def _pick(self, indexer: Any) -> Pick:
         items: list[Term | Interval | Array] = []
-        for item in indexer.indices:
+        for item in map(self._rows, indexer.indices):
             if isinstance(item, compat.Slice):
                 items.append(Interval(self._scalar(item.start), self._scalar(item.size), int(item.stride)))
             else:
                 items.append(item if isinstance(item, Array) and item.shape else self._scalar(item))
-        return Pick(items, self.shape, tuple(map(self._scalar, indexer.int_indexer_shape)))
+        loaded = next((item.shape for item in items if isinstance(item, Array)), ())
+        return Pick(items, self.shape, tuple(map(self._scalar, indexer.int_indexer_shape)) or loaded)
 
     def _change(self, kind: str, transform: Any) -> Change:
         if kind == "TransposeTransform":

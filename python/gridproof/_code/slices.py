@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from gridproof._code.refs import Ref
 from gridproof._code.statements import Code, Statement, pieces, terms
+from gridproof._code.transcript import Pipeline
 from gridproof._terms.term import Term, Variable, walk
 
 
@@ -22,6 +23,8 @@ class Slices:
                 self._definitions[target].append((statement, value))
             if statement.into:
                 self._definitions[statement.into].append((statement, None))
+            for operand in statement.operands if isinstance(statement, Pipeline) else ():
+                self._definitions[operand.block].append((statement, operand.of))
             if statement.body is not None:
                 self._index([*statement.body, *statement.otherwise], statement)
 

@@ -7,7 +7,7 @@ from gridproof._arrays.array import Index
 from gridproof._code.refs import Ref
 from gridproof._code.statements import Code, Statement
 from gridproof._jax.source import Line
-from gridproof._terms.term import Term
+from gridproof._terms.term import Term, Variable
 
 
 class Note(NamedTuple):
@@ -44,6 +44,8 @@ class Operand:
     unchecked: str | None = None
     #: In a pipeline, the view that it takes blocks of.
     of: Code = ()
+    #: For an `Indirect` block, which of its rows `index` is about.
+    lane: Variable | None = None
     keys: dict[str, Any] = field(default_factory=dict)
 
     def index_terms(self) -> list[Term]:

@@ -64,7 +64,7 @@ def trace(body: Callable[..., None], refs: Sequence[Any], scratches: Sequence[An
     # A map is also asked about later steps, so a `program_id` in it would mean nothing. None makes it fail.
     with at([None] * len(grid)):
         mappings = [_block_mapping(spec, ref, len(grid)) for spec, ref in zip(specs, operands, strict=True)]
-    buffers = [mapping.transformed_block_aval for mapping in mappings]
+    buffers = [getattr(mapping, "transformed_block_aval", None) or mapping.block_aval for mapping in mappings]
     jaxpr, consts = _jaxpr(step, [*[_INDEX] * (len(grid) + 1), *buffers], body)
 
     map_consts = [const for mapping in mappings for const in mapping.index_map_jaxpr.consts]
@@ -110,9 +110,10 @@ def _block_mapping(spec: Any, ref: Any, rank: int) -> Any:
     def flat_map(*indices: Any) -> list[Any]:
         results = index_map(*indices)
         results = tuple(results) if isinstance(results, tuple | list) else (results,)
+        if len(results) != len(block) or any(result is None for result in results):
+            raise NotImplementedError("an index map must give a result for each axis of its block")
+        results = tuple(map(_plain_result, results, block))
         leaves, tree = jax.tree.flatten(results)
-        if len(results) != len(block) or any(result is None for result in results) or any(map(np.ndim, leaves)):
-            raise NotImplementedError("an index map must give one scalar or slice for each axis of its block")
         trees.append(tree)
         return leaves
 
@@ -122,6 +123,15 @@ def _block_mapping(spec: Any, ref: Any, rank: int) -> Any:
     closed = _closed(jaxpr, consts)
     captures = {"allow_captured_consts": True} if has("PipelinePrimitive") else {}
     return pallas.BlockMapping(block, buffer, closed, trees[0], array, "", pipeline_mode=spec.pipeline_mode, **captures)
+
+
+def _plain_result(result: Any, dim: Any) -> Any:
+    if type(dim).__name__ == "Indirect" and getattr(result, "shape", None) == (dim.block_size,):
+        # The rows may be in a ref.
+        return jax.numpy.asarray(result[...])
+    if type(dim).__name__ == "Indirect" or any(map(np.ndim, jax.tree.leaves(result))):
+        raise NotImplementedError("an index map must give a scalar or a slice, or rows for an `Indirect` block")
+    return result
 
 
 @_primitive.def_effectful_abstract_eval  # type: ignore[untyped-decorator]

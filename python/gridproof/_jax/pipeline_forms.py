@@ -28,6 +28,8 @@ class PipelineArguments:
     leading: int = 0
     #: The positions of the operands that the caller's own buffers copy both in and out.
     both_ways: frozenset[int] = frozenset()
+    #: Those whose buffers the caller has begun to fill itself.
+    prefetched: frozenset[int] = frozenset()
     own_copies: bool = False
 
 
@@ -66,6 +68,7 @@ def _marked(params: dict[str, Any], args: Sequence[Any]) -> PipelineArguments:
 def _in_a_tree(params: dict[str, Any], args: Sequence[Any]) -> PipelineArguments:
     given, rank = params["args_tree"].unflatten(args), len(params["grid_mapping"].grid)
     own_copies = makes_its_own_copies(given)
+    buffers = list(enumerate([] if own_copies else _allocations(given)))
     return PipelineArguments(
         list(given.all_index_map_consts),
         list(given.dynamic_grid_spec),
@@ -75,9 +78,8 @@ def _in_a_tree(params: dict[str, Any], args: Sequence[Any]) -> PipelineArguments
         shared=(params["num_cores"] or 1) > 1,
         core=given.core_id,
         leading=2 * rank + 1 if has("PipelineTakesStep") else (rank + 1) * bool(params["_explicit_indices"]),
-        both_ways=frozenset(
-            n for n, each in enumerate([] if own_copies else _allocations(given)) if each.is_input_output
-        ),
+        both_ways=frozenset(n for n, each in buffers if each.is_input_output),
+        prefetched=frozenset(n for n, each in buffers if getattr(each, "prefetched_count", 0)),
         own_copies=own_copies,
     )
 

@@ -9,7 +9,7 @@ import jax
 
 from gridproof._devices import Device
 from gridproof._ints import Ints
-from gridproof._jax import compat, pretend
+from gridproof._jax import compat, pretend, release
 
 
 def trace(fn: Callable[..., Any], args: Sequence[Any], device: Device | None) -> Any:
@@ -30,6 +30,7 @@ def _trace(fn: Callable[..., Any], args: Sequence[Any]) -> Any:
         return fn(*values)
 
     # The primitive form of `emit_pipeline` lacks some features of the inlined one, which is the default.
-    with contextlib.suppress(Exception), compat.whole_pipelines():
-        return compat.without_hijax(jax.make_jaxpr(afresh)(*args))
+    for marked in (False, True) if release.has("PipelineTakesStep") else (False,):
+        with contextlib.suppress(Exception), compat.whole_pipelines(marked=marked):
+            return compat.without_hijax(jax.make_jaxpr(afresh)(*args))
     return compat.without_hijax(jax.make_jaxpr(afresh)(*args))

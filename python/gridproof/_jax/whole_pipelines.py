@@ -18,13 +18,14 @@ _wanted = _config.make_user_context(False)
 
 
 @contextlib.contextmanager
-def whole_pipelines() -> Iterator[None]:
+def whole_pipelines(*, marked: bool = False) -> Iterator[None]:
+    """With `marked`, JAX's own primitive is not used even where there is one."""
     with _lock:
         _install_hook()
     with contextlib.ExitStack() as stack:
         stack.enter_context(_wanted(True))
         if has("PipelinePrimitive"):
-            stack.enter_context(_config.use_emit_pipeline_primitive(has("PipelineTakesStep")))
+            stack.enter_context(_config.use_emit_pipeline_primitive(has("PipelineTakesStep") and not marked))
         yield
 
 
@@ -35,7 +36,7 @@ def _install_hook() -> None:
     if has("PipelineTakesStep"):
         primitive = module.emit_pipeline_p
         primitive.bind = functools.partial(_bind, primitive.bind)
-    elif has("PipelinePrimitive"):
+    if has("PipelinePrimitive"):
         module._emit_pipeline = functools.partial(_emit, module._emit_pipeline)
     else:
         _divert(module.emit_pipeline)

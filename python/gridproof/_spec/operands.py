@@ -23,6 +23,12 @@ def keys(document: Document, operand: Operand, axes: list[str], first: Keys) -> 
     mapping = operand.mapping
     entry = first | dtype_keys(mapping.array_aval.dtype)
     entry["block_shape"] = [_block_size(document, dim, plain=bool(operand.unchecked)) for dim in mapping.block_shape]
+    if operand.lane:
+        rows = next(dim.block_size for dim in mapping.block_shape if type(dim).__name__ == "Indirect")
+        entry["indirect"], axes = (
+            document.shape(document.sizes.shape([rows]))[0],
+            [*axes, document.naming[operand.lane]],
+        )
     entry |= {"unchecked": operand.unchecked} if operand.unchecked else _index_map(document, operand, axes)
     entry |= memory_space(mapping, document.target) | _buffering(mapping.pipeline_mode, operand.output)
     return without_defaults(entry | operand.keys | source_keys(operand.line))
@@ -46,13 +52,16 @@ def _index_map(document: Document, operand: Operand, axes: list[str]) -> Keys:
 
 def _spans_the_array(mapping: Any) -> bool:
     sizes = zip(mapping.block_shape, mapping.array_aval.shape, strict=True)
-    return all(type(dim).__name__ != "BoundedSlice" and getattr(dim, "block_size", 1) == size for dim, size in sizes)
+    return all(
+        type(dim).__name__ not in ("BoundedSlice", "Indirect") and getattr(dim, "block_size", 1) == size
+        for dim, size in sizes
+    )
 
 
 def _block_size(document: Document, dim: Any, *, plain: bool) -> int | str:
     """With `plain`, a kind of block that needs an index map is only given its size."""
     kind = type(dim).__name__
-    if kind == "Squeezed":
+    if kind == "Squeezed" or (kind == "Indirect" and not plain):
         return "None"
     size, *padding = document.shape(document.sizes.shape([dim.block_size, *getattr(dim, "padding", ())]))
     if kind == "Blocked" or (plain and kind != "Element"):

@@ -41,7 +41,8 @@ impl<'p> Machine<'p> {
         if let Some(into) = write.into {
             self.variables[into.0] = self.masked_load(&place, mask.clone(), None)?;
         }
-        self.store(&place, &value, mask.as_ref(), write.mode == WriteMode::Add)
+        self.store(&place, &value, mask.as_ref(), write.mode == WriteMode::Add)?;
+        self.disturb(&place).map(drop)
     }
 
     fn masked_load(
@@ -61,7 +62,7 @@ impl<'p> Machine<'p> {
         let is_global = |view: &View| self.program[view.of].memory == Memory::Global;
         let (from, to) = (is_global(&copy.source), copy.destination.as_ref().is_some_and(is_global));
         let clipped = copy.tma && from && !to && copy.overrun != Overrun::Promised;
-        self.touch(&copy.source, Touch { clipped, ..Touch::default() })?;
+        let source = self.touch(&copy.source, Touch { clipped, ..Touch::default() })?;
         if let Some(view) = &copy.destination {
             let how = Touch { writes: true, atomic: copy.add, mask: None, clipped: copy.tma && to && !from };
             let place = self.place(view)?;
@@ -69,6 +70,7 @@ impl<'p> Machine<'p> {
             if copy.peer.is_here() {
                 self.note_store(&place, how)?;
             }
+            self.take_off(copy, [source, place])?;
         }
         let ends = [&copy.signal, &copy.sent, &copy.arrive].into_iter().flatten();
         ends.into_iter().try_for_each(|view| self.touch(view, Touch::default()).map(drop))

@@ -53,6 +53,7 @@ impl<'p> Machine<'p> {
             Action::Scope { refs, body } => {
                 refs.iter().try_for_each(|&of| self.bear(of))?;
                 self.block(body)?;
+                refs.iter().try_for_each(|&of| self.replace(of))?;
             }
             Action::Pipeline(pipeline) => self.pipeline(statement, pipeline)?,
             Action::Read(read) => self.read(read)?,
@@ -76,12 +77,16 @@ impl<'p> Machine<'p> {
             Action::Wait { semaphore, amount, .. } => {
                 match amount {
                     Amount::Count(count) => self.compute_all([*count])?,
-                    Amount::BytesOf(view) => drop(self.place(view)?),
+                    Amount::BytesOf(view) => {
+                        self.place(view)?;
+                        self.wait_for_copies(semaphore, Some(view))?;
+                    }
                 }
                 self.touch(semaphore, Touch::default())?;
             }
             Action::Arrive { barrier, .. } | Action::WaitPhase { barrier } => {
                 self.touch(barrier, Touch::default())?;
+                self.wait_for_copies(barrier, None)?;
             }
             Action::WaitGroup { leaving, .. } => self.compute_all([*leaving])?,
             Action::Commit(_) | Action::Fence(_) => {}
@@ -161,7 +166,7 @@ impl<'p> Machine<'p> {
         self.spend(carries.len() + effects.written.len())?;
         carries.iter().for_each(|id| self.variables[id.0] = Datum::UNFOLLOWED);
         effects.written.iter().for_each(|&of| self.memory.spoil(of));
-        Ok(())
+        self.lose_track(&effects.written, &effects.used, &effects.copied_to)
     }
 
     pub(super) fn effects(&mut self, statement: &Statement) -> Going<Rc<Effects>> {

@@ -54,6 +54,9 @@ impl<'p> Machine<'p> {
         self.spend(changed.len())?;
         changed.sort_unstable();
         changed.dedup();
+        if launch.target != Target::Tpu || may_change_core {
+            self.abandon_copies()?;
+        }
         if launch.target != Target::Tpu {
             changed.into_iter().try_for_each(|of| self.bear(of))?;
         } else if may_change_core {

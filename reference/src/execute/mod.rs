@@ -12,7 +12,7 @@
 //! 4. The run ends where the kernel might stop, or loop for ever.
 //!
 //! So the statement is reached with those values under every schedule. Limits: waits are taken to return, since
-//! nothing here counts signals; and a stray store is taken to spoil only its own ref.
+//! only the semaphores of copies are counted; and a stray store is taken to spoil only its own ref.
 //!
 //! Every access of a statement passes through `Machine::judge`, and every change of thread through `control` or `grids`. Those are
 //! the places for clocks and for other schedules.
@@ -20,6 +20,7 @@
 mod accesses;
 mod arrays;
 mod control;
+mod copies;
 mod expressions;
 mod grids;
 mod memory;
@@ -32,6 +33,7 @@ mod violation;
 
 use std::rc::Rc;
 
+pub use copies::Landing;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use violation::{Cause, Counter, Escape, Level, Moment, RULES, Violation};
 
@@ -98,6 +100,17 @@ pub type Observer<'a> = &'a mut dyn FnMut(&Access);
 
 /// The caller sees to it that the launch admits `instance`.
 pub fn run(program: &Program, instance: &Instance, budget: &mut Budget, observer: Option<Observer>) -> Run {
+    run_with(Landing::Whenever, program, instance, budget, observer)
+}
+
+/// With another `landing` than `Whenever`, its violations happen under that schedule, and may not under others.
+pub fn run_with(
+    landing: Landing,
+    program: &Program,
+    instance: &Instance,
+    budget: &mut Budget,
+    observer: Option<Observer>,
+) -> Run {
     let setup = program.graph.size() + program.locals.len() + 16 * program.refs.len() + program.statements().count();
     if budget.spend(64 + setup as u64).is_err() {
         return Run { violations: vec![], end: End::OutOfBudget, exact: true };
@@ -114,6 +127,7 @@ pub fn run(program: &Program, instance: &Instance, budget: &mut Budget, observer
         variables: vec![Datum::UNFOLLOWED; program.locals.len()],
         memory: Memory::new(program.refs.len()),
         stores: races::Stores::default(),
+        traffic: copies::Traffic::new(landing),
         cache: vec![(0, Int::UNFOLLOWED); program.graph.size()],
         stamps: 0,
         effects: FxHashMap::default(),
@@ -145,6 +159,7 @@ struct Machine<'p> {
     variables: Vec<Datum<'p>>,
     memory: Memory<'p>,
     stores: races::Stores,
+    traffic: copies::Traffic<'p>,
 
     /// Each node's value, with the stamp of the frame that computed it.
     cache: Vec<(u64, Int)>,

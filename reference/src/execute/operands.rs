@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::arrays::{Closure, Elements};
 use super::places::Place;
-use super::values::{Datum, Known, Marks, all_known};
+use super::values::{Datum, Int, Known, Marks, all_known};
 use super::{Cause, Going, Machine};
 use gridproof_model::spec::program::{Blocked, RefId};
-use gridproof_model::spec::{Block, Dim, Expr, RuleId, Target};
+use gridproof_model::spec::{Block, Dim, Expr, MemorySpace, RuleId, Target};
 
 /// Where a ref lies in the array that it is a block of.
 #[derive(Clone)]
@@ -109,7 +109,8 @@ impl<'p> Machine<'p> {
             (None, None) => Datum::UNFOLLOWED,
         };
         // An output's block is not loaded.
-        let whole = if operand.output || !self.sharing.followed[block.0] { Datum::UNFOLLOWED } else { whole };
+        let is_a_window = !operand.output && blocked.indirect.is_none();
+        let whole = if !is_a_window || !self.sharing.followed[block.0] { Datum::UNFOLLOWED } else { whole };
         Ok(Feed { blocked, of, whole, visits: FxHashMap::default(), latest: None })
     }
 
@@ -117,6 +118,21 @@ impl<'p> Machine<'p> {
     pub(super) fn fetch(&mut self, feed: &mut Feed<'p>, step: &[i128], changing: &[RefId]) -> Going {
         let block = feed.blocked.block;
         self.spend(8)?;
+        if feed.blocked.operand.memory_space != MemorySpace::Any {
+            self.replace(block)?;
+        }
+        let Some((lane, rows)) = feed.blocked.indirect else { return self.fetch_window(feed, step, changing) };
+        let rows = self.sizes(&[rows])?[0];
+        self.exact &= rows.is_some();
+        for row in 0..rows.unwrap_or(0) {
+            self.variables[lane.0] = Datum::Scalar(Int::known(row));
+            self.fetch_window(feed, step, changing)?;
+        }
+        Ok(())
+    }
+
+    fn fetch_window(&mut self, feed: &mut Feed<'p>, step: &[i128], changing: &[RefId]) -> Going {
+        let block = feed.blocked.block;
         let window = self.window(feed.blocked, changing)?.map(Rc::new);
         self.memory.framing[block.0] = window.clone().map_or(Framing::Unfollowed, Framing::Known);
         self.memory.fill(block, Datum::UNFOLLOWED);
@@ -195,7 +211,11 @@ impl<'p> Machine<'p> {
             self.report(RuleId::BlockBounds, of, Cause::Block { block: block.clone(), axis, limit, size, length });
         }
         let may_return = operand.aliased || operand.revisit_any || self.program.launch.target != Target::Tpu;
-        if may_return || !operand.is_pipelined_output() || feed.latest.as_ref() == Some(&block) {
+        if may_return
+            || feed.blocked.indirect.is_some()
+            || !operand.is_pipelined_output()
+            || feed.latest.as_ref() == Some(&block)
+        {
             return;
         }
         if let Some(visit) = feed.latest.replace(block.clone()).and_then(|before| feed.visits.get_mut(&before)) {

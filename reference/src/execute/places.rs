@@ -72,6 +72,12 @@ impl Traced {
         Reach::single(&self.reach).filter(|_| self.escape.is_none() && !self.coarse && !self.unfollowed)
     }
 
+    /// Whether they surely share no element.
+    pub fn misses(&self, other: &Traced) -> bool {
+        let mut axes = self.reach.iter().zip(&other.reach);
+        axes.any(|(a, b)| a.zip(*b).is_some_and(|(a, b)| a.high < b.low || b.high < a.low))
+    }
+
     fn compare(&mut self, level: Level, reach: &[Option<Reach>], shape: &[Known]) {
         self.unfollowed |= shape.contains(&None) || reach.iter().any(Option::is_none);
         let outside = |(reach, size): (&Option<Reach>, &Known)| {

@@ -2,13 +2,18 @@
 //!
 //! A ref is *followed* if it holds integers and only the running thread's own stores, in program order, can change it.
 //! This looks at every statement, whether it runs or not: a copy that comes later in the text may already be in
-//! flight, started by another thread, core or device.
+//! flight, started by another thread, core or device. The thread's own copies may change it too, if their ends can be
+//! told from its own waits.
 
-use gridproof_model::spec::Program;
-use gridproof_model::spec::program::{Action, Owner, RefId, RefKind, Statement, WriteMode};
+use gridproof_model::spec::program::{
+    Action, Amount, Contents, Copy, Layout, Owner, Ref, RefId, RefKind, Statement, WriteMode,
+};
+use gridproof_model::spec::{Program, Target};
 
 pub struct Sharing {
     pub followed: Vec<bool>,
+    /// Whether it is a semaphore or a barrier that only this thread's own copies and waits use, in program order.
+    pub tallied: Vec<bool>,
     /// Whether a `scope` names it, so that each birth is other memory.
     pub scoped: Vec<bool>,
     /// Whether the programs of a GPU may have put their stores in order.
@@ -19,20 +24,30 @@ pub struct Sharing {
 pub struct Effects {
     /// Sorted.
     pub written: Vec<RefId>,
+    /// The refs that it has a view of, and those that it starts a copy to.
+    pub used: Vec<RefId>,
+    pub copied_to: Vec<RefId>,
     pub may_not_end: bool,
     pub statements: usize,
 }
 
 impl Effects {
     pub fn of(blocks: [&[Statement]; 2]) -> Self {
-        let mut effects = Effects { written: vec![], may_not_end: false, statements: 0 };
+        let mut effects =
+            Effects { written: vec![], used: vec![], copied_to: vec![], may_not_end: false, statements: 0 };
         for statement in blocks.into_iter().flat_map(Statement::all) {
             effects.written.extend(written_by(statement));
+            effects.used.extend(statement.views().iter().map(|view| view.of));
+            if let Action::Copy(_) = statement.action {
+                effects.copied_to.extend(written_by(statement));
+            }
             effects.may_not_end |= matches!(statement.action, Action::While { .. } | Action::Check(_));
             effects.statements += 1;
         }
-        effects.written.sort_unstable();
-        effects.written.dedup();
+        for refs in [&mut effects.written, &mut effects.used, &mut effects.copied_to] {
+            refs.sort_unstable();
+            refs.dedup();
+        }
         effects
     }
 }
@@ -57,6 +72,7 @@ impl Sharing {
         let count = program.refs.len();
         let mut sharing = Sharing {
             followed: program.refs.iter().map(|each| each.holds_integers()).collect(),
+            tallied: program.refs.iter().map(starts_at_zero).collect(),
             scoped: vec![false; count],
             may_order_stores: false,
         };
@@ -67,8 +83,18 @@ impl Sharing {
         while let Some((statement, overlapping, looping)) = pending.pop() {
             let in_order = matches!(&statement.action, Action::Write(write)
                 if write.mode != WriteMode::Atomic && !write.asynchronous && write.view.keeps_elements());
+            let is_own_copy = matches!(&statement.action, Action::Copy(copy) if stays_here(copy));
+            let in_order =
+                in_order || (is_own_copy && matches!(&statement.action, Action::Copy(copy) if overwrites(copy)));
+            let is_a_wait = matches!(
+                statement.action,
+                Action::Wait { amount: Amount::BytesOf(_), decrement: true, .. } | Action::WaitPhase { .. }
+            );
+            for view in statement.views() {
+                sharing.tallied[view.of.0] &= (is_own_copy || is_a_wait) && view.remote.is_none() && !overlapping;
+            }
             for of in written_by(statement) {
-                written[of.0] = true;
+                (written[of.0], sharing.tallied[of.0]) = (true, false);
                 let private = !matches!(program[of].owner, Owner::Device | Owner::Cluster);
                 sharing.followed[of.0] &= in_order && private && !overlapping;
             }
@@ -88,7 +114,27 @@ impl Sharing {
             pending.extend(inner.map(|inner| (inner, overlapping || overlaps, looping || loops)));
         }
         sharing.drop_aliases(program, written);
+        sharing.narrow_to_copies(program);
         sharing
+    }
+
+    /// A destination needs its counter, and a counter is only worth keeping for a destination.
+    fn narrow_to_copies(&mut self, program: &Program) {
+        let mut needed = vec![false; program.refs.len()];
+        let is_stored =
+            |of| program.statements().any(|it| matches!(&it.action, Action::Write(write) if write.view.of == of));
+        for statement in program.statements() {
+            let Action::Copy(copy) = &statement.action else { continue };
+            let end = copy.signal.as_ref().or(copy.arrive.as_ref()).filter(|end| self.tallied[end.of.0]);
+            let Some(to) = copy.destination.as_ref().filter(|to| self.followed[to.of.0]) else { continue };
+            // Without a fence, a GPU does not keep a store and a copy in order.
+            let is_unfenced = program.launch.target != Target::Tpu && (is_stored(to.of) || is_stored(copy.source.of));
+            match end.filter(|_| !is_unfenced) {
+                Some(end) => needed[end.of.0] = true,
+                None => self.followed[to.of.0] = false,
+            }
+        }
+        self.tallied = needed;
     }
 
     fn drop_aliases(&mut self, program: &Program, mut written: Vec<bool>) {
@@ -108,6 +154,26 @@ impl Sharing {
             self.followed[blocked.block.0] &= !types.contains(&blocked.operand.dtype.name);
         }
     }
+}
+
+fn starts_at_zero(own: &Ref) -> bool {
+    let is_of_copies = match &own.kind {
+        RefKind::Barrier { collective, .. } => collective.is_empty(),
+        kind => *kind == RefKind::DmaSemaphore,
+    };
+    let is_private = !matches!(own.owner, Owner::Device | Owner::Cluster) && own.alias.is_none() && !own.output;
+    is_of_copies && is_private && matches!(own.contents, Contents::Zeros | Contents::Garbage)
+}
+
+/// Whether it lands here, and tells only one semaphore or barrier.
+fn stays_here(copy: &Copy) -> bool {
+    let is_alone = copy.peer.is_here() && copy.collective.is_empty() && !copy.leader && copy.sent.is_none();
+    let has_one_end = copy.signal.is_some() != copy.arrive.is_some();
+    is_alone && has_one_end && copy.destination.as_ref().is_some_and(|to| to.remote.is_none())
+}
+
+fn overwrites(copy: &Copy) -> bool {
+    !copy.add && copy.destination.as_ref().is_some_and(|to| to.keeps_elements() && to.layout == Layout::default())
 }
 
 fn may_order(program: &Program, statement: &Statement, looping: bool) -> bool {

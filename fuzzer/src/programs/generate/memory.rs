@@ -17,7 +17,7 @@ impl Draft<'_, '_> {
         self.define("a", Sort::Array, format!("integers([{LANES}], lambda lane: {element})"))
     }
 
-    fn new_ref(&mut self, length: i128, space: &str, contents: &str) -> Row {
+    pub fn new_ref(&mut self, length: i128, space: &str, contents: &str) -> Row {
         let name = self.name("s");
         let mut keys =
             json!({ "name": name, "shape": [length], "dtype": "int32", "space": space, "contents": contents });
@@ -32,7 +32,7 @@ impl Draft<'_, '_> {
         Row { name, length }
     }
 
-    fn known_contents(&mut self) -> String {
+    pub fn known_contents(&mut self) -> String {
         match self.dice.below(3) {
             1 if !self.tables.is_empty() => {
                 let table = self.dice.pick(&self.tables);

@@ -11,6 +11,9 @@ mod expression;
 mod fit;
 mod memory;
 mod probes;
+mod travel;
+
+use gridproof::spec::Target;
 
 use self::draft::Draft;
 use crate::{Case, Dice, seeded_bytes};
@@ -41,6 +44,9 @@ fn text(bytes: &[u8], dialect: Dialect) -> String {
     let dice = &mut Dice::new(bytes);
     let faulty = dice.below(5) >= 3;
     let mut draft = Draft::new(dice, dialect);
+    if dialect == Dialect::Whole && draft.target != Target::Triton && draft.dice.one_in(4) {
+        draft.travel();
+    }
     draft.body();
     fit::fitted(&mut draft, faulty)
 }

@@ -68,6 +68,8 @@ pub struct Blocked {
     /// Why the index map is not known.
     pub unchecked: Option<String>,
     pub keeps_contents: bool,
+    /// For a `pl.Indirect` block: the map's last argument, and how many rows it gives. Each is then a block of its own.
+    pub indirect: Option<(LocalId, Expr)>,
     /// Those of its keys that format 1 has too, but for the index map.
     pub written: Keys,
 }

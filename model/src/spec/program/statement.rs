@@ -200,6 +200,8 @@ pub struct Copy {
     pub signal: Option<View>,
     pub sent: Option<View>,
     pub arrive: Option<View>,
+    /// The view that its index array was loaded from, if the copy reads that while it is in flight.
+    pub indices: Option<View>,
     pub peer: Peer,
     pub add: bool,
     /// Positions in the cluster.

@@ -40,6 +40,8 @@ pub enum Made<'p> {
         from: ContentsId,
         view: Seen,
     },
+    /// Whether each element of a view lies in its ref.
+    Inside(Seen),
     Unknown(Unknown, Vec<Dependency<'p>>),
 }
 
@@ -181,7 +183,14 @@ impl<'p> Walk<'p> {
                 let place = self
                     .back_through(&view.turns, index)
                     .expect("it was loaded through a view that keeps its elements");
+                self.consulted.insert(view.of);
                 self.load(*from, &place)
+            }
+            Made::Inside(view) => {
+                let Some(place) = self.back_through(&view.turns, index) else { return crate::flow::terms::FALSE };
+                let axes = place.into_iter().zip(self.terms(&self.program[view.of].shape));
+                let inside: Vec<Term> = axes.map(|(at, size)| self.record.terms.below(at, size)).collect();
+                self.record.terms.all(inside)
             }
             Made::Unknown(unknown, _) => {
                 let time = self.time_of(time, index);

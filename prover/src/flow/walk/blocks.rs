@@ -4,10 +4,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Walk;
 use super::accesses::Touch;
+use super::memory::Contents;
 use super::sharing::{may_store, written_by};
-use super::views::{How, Pick, Turn};
+use super::views::{How, Pick, Seen, Turn};
 use crate::flow::record::{self, Item, Mapped};
-use crate::flow::terms::{ONE, TRUE, Term, ZERO};
+use crate::flow::terms::{Kind, ONE, TRUE, Term, Time, ZERO};
 use crate::spec::graph::Expr;
 use crate::spec::program::{Blocked, Owner, Pipeline, RefId, Statement};
 use crate::spec::{Block, Result, Target};
@@ -18,6 +19,8 @@ pub struct Window<'p> {
     /// `None` if it is not a plain slice.
     pub turn: Option<Turn>,
     pub is_whole: bool,
+    /// Each axis that is a `BoundedSlice`, with where the slice ends.
+    ends: Vec<(usize, Term)>,
 }
 
 impl<'p> Walk<'p> {
@@ -31,11 +34,9 @@ impl<'p> Walk<'p> {
         }
         for blocked in &program.operands {
             let extents: Vec<Expr> = blocked.operand.dims.iter().map(|dim| dim.extent).collect();
-            let (shape, first_varying) = (self.terms(&extents), 0);
-            let mapped = self.map(blocked, shape, first_varying);
-            let turn = self.window(&mapped);
-            let is_whole = turn.as_ref().is_some_and(Turn::is_whole);
-            self.windows.insert(blocked.block, Window { blocked, turn, is_whole });
+            let shape = self.terms(&extents);
+            let mapped = self.map(blocked, shape, 0);
+            self.place_window(&mapped);
             self.record.operands.push(mapped);
         }
         let is_shared = |id: &RefId| {
@@ -53,6 +54,11 @@ impl<'p> Walk<'p> {
         if let Some(reason) = &blocked.unchecked {
             return Mapped { blocked, shape, view: vec![], results: Err(reason.clone()) };
         }
+        if let Some((lane, rows)) = blocked.indirect {
+            let kind = Kind::Ranged { start: ZERO, stop: self.term(rows), of: None };
+            let row = self.record.terms.declare("lane", kind, Time::LAST, false);
+            self.locals[lane.0] = Some(super::arrays::Value::Scalar(self.record.terms.var(row)));
+        }
         let done = &mut FxHashMap::default();
         let items = blocked.operand.dims.iter().map(|dim| match dim.block {
             Block::Bounded { length, .. } => {
@@ -65,10 +71,13 @@ impl<'p> Walk<'p> {
         let terms = &self.record.terms;
         let varying =
             terms.variables(results.iter().copied()).into_iter().filter(|&var| terms[var].time.tick >= first_varying);
-        let unfollowed = varying.filter_map(|var| terms.unknown(var)).map(|unknown| unknown.reason.clone()).next();
+        let varying: Vec<_> = varying.collect();
+        let is_followed = varying.iter().all(|&var| !matches!(terms[var].kind, Kind::Unknown(_) | Kind::StandIn));
+        // Flattening may yet rule out the unknowns of a pipeline's map, or bound them.
+        let unfollowed = varying.iter().find_map(|&var| terms.unknown(var)).filter(|_| blocked.of.is_none());
+        let unfollowed = unfollowed.map(|unknown| unknown.reason.clone());
         let (label, roots) = (&blocked.operand.label, [blocked.operand.map(), blocked.operand.unused.clone()].concat());
-        let (place, checked) =
-            (format!(" in the map of {}", label.name), if unfollowed.is_none() { &results[..] } else { &[] });
+        let (place, checked) = (format!(" in the map of {}", label.name), if is_followed { &results[..] } else { &[] });
         self.check_reads(roots, checked, (&place, label.origin.clone()), done);
         Mapped { blocked, shape, view: vec![], results: unfollowed.map_or(Ok(items), Err) }
     }
@@ -79,6 +88,8 @@ impl<'p> Walk<'p> {
             if self.changing_under_maps.contains(&id) || (self.statement.is_none() && self.sharing.stores[id.0] > 0) {
                 self.forgotten(id, format!("an index map reads `{label}`, which the kernel writes"))
             } else {
+                self.note_read_of_all(id);
+                self.consulted.insert(id);
                 self.holds_now(id)
             };
         self.load(contents, place)
@@ -89,7 +100,11 @@ impl<'p> Walk<'p> {
         for ((dim, item), &extent) in
             mapped.blocked.operand.dims.iter().zip(mapped.results.as_ref().ok()?).zip(&mapped.shape)
         {
-            let Item::At(index) = *item else { return None };
+            let index = match (*item, dim.block) {
+                (Item::At(index), _) => index,
+                (Item::Slice { start, .. }, Block::Bounded { .. }) if mapped.blocked.of.is_some() => start,
+                _ => return None,
+            };
             let graph = &self.program.graph;
             let (size, scale) = match dim.block {
                 Block::Squeezed => {
@@ -101,7 +116,8 @@ impl<'p> Walk<'p> {
                 Block::Element { size, low, high } if [low, high].map(|it| graph.constant(it)) == [Some(0); 2] => {
                     (self.term(size), ONE)
                 }
-                Block::Element { .. } | Block::Bounded { .. } => return None,
+                Block::Bounded { bound, .. } => (self.term(bound), ONE),
+                Block::Element { .. } => return None,
             };
             let start = if index == ZERO { ZERO } else { self.record.terms.mul(index, scale) };
             picks.push(Pick::Plain(Item::Slice { start, size, stride: 1 }));
@@ -113,10 +129,18 @@ impl<'p> Walk<'p> {
 
     /// For an operand whose array has known contents: whether this place of its block is no padding, and its value.
     pub(super) fn block_element(&mut self, id: RefId, place: &[Term]) -> Option<(Term, Term)> {
+        let contents = self.closure(self.windows.get(&id)?.blocked.contents.as_ref()?);
+        let (inside, index) = self.place_in_array(id, place)?;
+        Some((inside, self.call(&contents, &index)[0]))
+    }
+
+    /// Whether this place of a block is no padding, and where it is in the array.
+    pub(super) fn place_in_array(&mut self, id: RefId, place: &[Term]) -> Option<(Term, Vec<Term>)> {
         let window = self.windows.get(&id)?;
-        let (blocked, turn) = (window.blocked, window.turn.clone()?);
-        let contents = self.closure(blocked.contents.as_ref()?);
-        let (index, mut inside) = (self.back_through(std::slice::from_ref(&turn), place)?, vec![]);
+        let (blocked, turn, ends) = (window.blocked, window.turn.clone()?, window.ends.clone());
+        let index = self.back_through(std::slice::from_ref(&turn), place)?;
+        let mut inside: Vec<Term> =
+            ends.into_iter().map(|(axis, end)| self.record.terms.lt(index[axis], end)).collect();
         for ((dim, &at), &extent) in blocked.operand.dims.iter().zip(&index).zip(&turn.before) {
             let may_overhang = match dim.block {
                 Block::Whole | Block::Squeezed => false,
@@ -132,7 +156,30 @@ impl<'p> Walk<'p> {
             let is_padded = may_overhang && self.program.launch.target != Target::Triton;
             inside.push(if is_padded { self.record.terms.lt(at, extent) } else { TRUE });
         }
-        Some((self.record.terms.all(inside), self.call(&contents, &index)[0]))
+        Some((self.record.terms.all(inside), index))
+    }
+
+    fn place_window(&mut self, mapped: &Mapped<'p>) {
+        let turn = self.window(mapped);
+        let ends = mapped.results.iter().flatten().enumerate().filter_map(|(axis, item)| match *item {
+            Item::Slice { start, size, .. } => Some((axis, self.record.terms.add(start, size))),
+            _ => None,
+        });
+        let (ends, is_whole) = (ends.collect(), turn.as_ref().is_some_and(Turn::is_whole));
+        self.windows.insert(mapped.blocked.block, Window { blocked: mapped.blocked, turn, is_whole, ends });
+    }
+
+    /// An input block holds its window, if the pipeline changes neither the block nor the array.
+    fn fetch(&mut self, mapped: &Mapped<'p>, array: Seen, changing: &FxHashSet<RefId>) {
+        let (blocked, of) = (mapped.blocked, mapped.blocked.block);
+        let is_plain = !blocked.operand.output && blocked.indirect.is_none() && self.sharing.is_only_fetched(of);
+        let is_alike = self.program[of].holds_integers() && self.program[of].dtype == self.program[array.of].dtype;
+        if let Some(view) = blocked.of.as_ref().filter(|_| is_plain && is_alike && !changing.contains(&array.of)) {
+            self.place_window(mapped);
+            let (whole, time) = (self.contents_of(view, array), self.now());
+            let contents = self.remember(Contents::Fetched { of, whole, time });
+            self.fetched.insert(of, contents);
+        }
     }
 
     pub(super) fn pipeline(&mut self, statement: &'p Statement, pipeline: &'p Pipeline) -> Result<()> {
@@ -140,12 +187,13 @@ impl<'p> Walk<'p> {
         let (offsets, scope, mut shapes) = (self.terms(&pipeline.offsets), self.scope.clone(), Vec::new());
         for (blocked, of) in pipeline.operands.iter().filter_map(|blocked| Some((blocked, blocked.of.as_ref()?))) {
             let view = self.see(of);
-            self.touch(&view, Touch { partly: true, stores: may_store(self.program, blocked), ..Touch::default() });
+            let stores = may_store(self.program, pipeline, blocked);
+            self.touch(&view, Touch { partly: true, stores, ..Touch::default() });
             self.stored.entry(blocked.block).or_default().push(super::reach::Dependency::Stores(of.of));
             let picks = view.turns.iter().filter_map(Turn::picks).flatten();
             let indices =
                 picks.flat_map(|pick| if let Pick::Plain(item) = pick { item.terms() } else { vec![] }).collect();
-            shapes.push((view.shape, indices));
+            shapes.push((view, indices));
         }
         let first_varying = self.now().tick;
         let changing = Statement::all(&pipeline.body).flat_map(|inner| written_by(self.program, inner));
@@ -154,13 +202,13 @@ impl<'p> Walk<'p> {
         let loops: Vec<_> =
             ranges.map(|(&counter, &size)| self.open_range(counter, [ZERO, size], &pipeline.body, &[])).collect();
 
-        self.changing_under_maps = changing;
-        let operands = pipeline
-            .operands
-            .iter()
-            .zip(shapes)
-            .map(|(blocked, (shape, view))| Mapped { view, ..self.map(blocked, shape, first_varying) })
-            .collect();
+        self.changing_under_maps.clone_from(&changing);
+        let operands = pipeline.operands.iter().zip(shapes).map(|(blocked, (array, view))| {
+            let mapped = Mapped { view, ..self.map(blocked, array.shape.clone(), first_varying) };
+            self.fetch(&mapped, array, &changing);
+            mapped
+        });
+        let operands = operands.collect();
         self.changing_under_maps.clear();
         let (axes, parallel) = (loops.iter().map(|(open, _)| open.counter).collect(), pipeline.parallel.clone());
         let origin = self.origin();
@@ -176,6 +224,7 @@ impl<'p> Walk<'p> {
         });
 
         self.block(&pipeline.body)?;
+        pipeline.operands.iter().for_each(|blocked| self.note_replacement(blocked.block));
         for (mut open, ending) in loops.into_iter().rev() {
             self.end_body(&mut open);
             self.close_loop(open, ending);

@@ -6,6 +6,7 @@
 
 use super::Walk;
 use super::arrays::{Made, Value};
+use super::filled::Carried;
 use super::reach::Dependency;
 use super::sharing::written_by;
 use super::views::Seen;
@@ -17,7 +18,7 @@ use crate::spec::program::{self, Read, RefId, Statement, Write, WriteMode};
 /// A load looks no further back than this many stores and branches.
 const LONGEST_HISTORY: usize = 400;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ContentsId(usize);
 
 #[derive(Clone)]
@@ -28,6 +29,12 @@ pub enum Contents {
     Unknown {
         of: RefId,
         reason: String,
+        time: Time,
+    },
+    /// An input block of a pipeline, which is a window on `whole`.
+    Fetched {
+        of: RefId,
+        whole: Value,
         time: Time,
     },
     Stored {
@@ -62,10 +69,17 @@ impl<'p> Walk<'p> {
         match contents {
             Contents::Merged { then, otherwise, .. } if then == otherwise => then,
             _ => {
+                if let Contents::Carried { of, by, after: false } = contents {
+                    self.tops.insert((of, by), ContentsId(self.contents.len()));
+                }
                 self.contents.push(contents);
                 ContentsId(self.contents.len() - 1)
             }
         }
+    }
+
+    pub(super) fn history(&self, id: ContentsId) -> &Contents {
+        &self.contents[id.0]
     }
 
     pub(super) fn bear(&mut self, id: RefId) {
@@ -98,12 +112,14 @@ impl<'p> Walk<'p> {
     pub(super) fn holds_now(&mut self, id: RefId) -> ContentsId {
         match self.memory.get(&id).or(self.initial.get(&id)) {
             Some(&contents) if !self.sharing.is_volatile(id) => contents,
-            _ => self.not_followed(id),
+            _ => self.fetched.get(&id).copied().unwrap_or_else(|| self.not_followed(id)),
         }
     }
 
     fn not_followed(&mut self, id: RefId) -> ContentsId {
-        self.forgotten(id, format!("gridproof does not follow what `{}` holds{}", self.program[id].label, self.place()))
+        let why = if self.sharing.is_doubted(id) { ": a copy may still be in flight when it is used" } else { "" };
+        let label = &self.program[id].label;
+        self.forgotten(id, format!("gridproof does not follow what `{label}` holds{}{why}", self.place()))
     }
 
     pub(super) fn loaded_by(&mut self, read: &Read, view: Seen) -> Value {
@@ -124,6 +140,7 @@ impl<'p> Walk<'p> {
     pub(super) fn contents_of(&mut self, written: &program::View, view: Seen) -> Value {
         let (shape, of) = (view.shape.clone(), view.of);
         if written.keeps_elements() {
+            self.note_touch(&view, false);
             let from = self.holds_now(of);
             return self.array(shape, Made::Loaded { from, view });
         }
@@ -138,6 +155,7 @@ impl<'p> Walk<'p> {
         let lost: Vec<_> = value.into_iter().map(|value| self.lost(value)).collect();
         self.stored.entry(id).or_default().extend(lost);
         let Some(&before) = self.memory.get(&id) else { return };
+        self.note_touch(&view, true);
         let after = match value {
             Some(value) => {
                 let add = write.mode == WriteMode::Add;
@@ -166,7 +184,14 @@ impl<'p> Walk<'p> {
             _ if self.is_overworked() => self.too_much_work(),
             Contents::Initial(id, time) => self.first_contents(id, time, place),
             Contents::Unknown { of, reason, time } => self.unknown_element(of, reason, time, place),
-            Contents::Carried { of, by, after } => self.carried_cell(of, by, after, place),
+            Contents::Carried { of, by, after } => self.filled_cell(Carried { of, by, after }, place),
+            Contents::Fetched { of, whole, time } => match self.place_in_array(of, place) {
+                Some((inside, index)) => {
+                    let value = self.element(whole, &index);
+                    self.padded(of, inside, value, time, place)
+                }
+                None => self.padded(of, FALSE, ZERO, time, place),
+            },
             Contents::Merged { test, then, otherwise } => {
                 let [then, otherwise] =
                     [then, otherwise].map(|arm| self.load_within(arm, place, history.saturating_sub(1)));
@@ -224,19 +249,22 @@ impl<'p> Walk<'p> {
     }
 
     fn first_contents(&mut self, id: RefId, time: Time, place: &[Term]) -> Term {
-        let reason = format!("gridproof does not follow what `{}` holds at first", self.program[id].label);
         match (self.block_element(id, place), &self.program[id].contents) {
-            (Some((TRUE, value)), _) => value,
-            (Some((inside, value)), _) => {
-                let padding = self.unknown_element(id, reason, time, place);
-                self.record.terms.choose(inside, value, padding)
-            }
+            (Some((inside, value)), _) => self.padded(id, inside, value, time, place),
             (None, program::Contents::Zeros) => ZERO,
             (None, program::Contents::Integers(function)) => self.call(&self.closure(function), place)[0],
-            (None, program::Contents::Garbage | program::Contents::Given) => {
-                self.unknown_element(id, reason, time, place)
-            }
+            (None, program::Contents::Garbage | program::Contents::Given) => self.padded(id, FALSE, ZERO, time, place),
         }
+    }
+
+    /// `value` where `inside` holds, and an unknown elsewhere.
+    fn padded(&mut self, id: RefId, inside: Term, value: Term, time: Time, place: &[Term]) -> Term {
+        if inside == TRUE {
+            return value;
+        }
+        let reason = format!("gridproof does not follow what `{}` holds at first", self.program[id].label);
+        let padding = self.unknown_element(id, reason, time, place);
+        self.record.terms.choose(inside, value, padding)
     }
 
     /// Gives each state that stands for all the cells of a ref its value: that of any one cell at an iteration's end.

@@ -6,9 +6,13 @@
 
 mod accesses;
 mod arrays;
+mod arrivals;
 mod blocks;
 mod carries;
+mod copies;
 mod expressions;
+mod filled;
+mod laps;
 mod loops;
 mod memory;
 mod operations;
@@ -26,12 +30,15 @@ use self::carries::Carrying;
 use self::memory::{Contents, ContentsId};
 use self::reach::Dependency;
 use self::sharing::Sharing;
+use super::flatten::Context;
+use super::questions::Questions;
 use super::record::{Claim, Frame, Note, Record, Scope, Site};
 use super::terms::{Kind, LoopId, Term, Terms, Time, Unknown, Var};
+use super::{Prover, certify};
 use crate::deep;
 use crate::spec::graph::LocalId;
 use crate::spec::program::{Action, Program, RefId, Statement};
-use crate::spec::{Error, NoteKind, Origin, Result, RuleId};
+use crate::spec::{Error, NoteKind, Origin, Result, RuleId, Setting};
 
 /// Nested `while` loops that test memory are read more than once each, so the work can outgrow the program.
 const WORK_FOR_ANY_PROGRAM: u64 = 20_000_000;
@@ -55,6 +62,15 @@ pub struct Walk<'p> {
     /// What each ref holds before any store.
     initial: FxHashMap<RefId, ContentsId>,
     windows: FxHashMap<RefId, blocks::Window<'p>>,
+    /// What the input blocks of pipelines hold.
+    fetched: FxHashMap<RefId, ContentsId>,
+    /// The refs that a value was taken from.
+    consulted: FxHashSet<RefId>,
+    events: Vec<copies::Event>,
+    /// What a ref holds at the top of an iteration, and how that loop fills it.
+    tops: FxHashMap<(RefId, LoopId), ContentsId>,
+    fillings: FxHashMap<(RefId, LoopId), filled::Filling>,
+    postponed: Vec<filled::Postponed>,
     /// By loop.
     carrying: Vec<Carrying>,
     /// States of memory whose values have not been worked out yet.
@@ -76,10 +92,45 @@ pub struct Walk<'p> {
     most_work: u64,
 }
 
+/// Follows only the copies that have evidently ended in time.
 pub fn read(program: &Program) -> Result<Record<'_>> {
+    read_with(program, None)
+}
+
+/// Also follows the copies that `prover` shows to have ended in time.
+pub fn read_proving<'p>(program: &'p Program, settings: &[Setting], prover: &dyn Prover) -> Result<Record<'p>> {
+    read_with(program, Some((settings, prover)))
+}
+
+/// Reads the program until no ref is followed that a copy may disturb.
+fn read_with<'p>(program: &'p Program, proving: Option<(&[Setting], &dyn Prover)>) -> Result<Record<'p>> {
+    let mut doubted = Vec::new();
+    loop {
+        let Walk { mut record, events, consulted, .. } = read_once(program, &doubted)?;
+        let mut claims = arrivals::claims(&mut record, program, &events, &consulted);
+        if claims.is_empty() {
+            return Ok(record);
+        } else if let Some((settings, prover)) = proving {
+            let (mut context, mut questions) = (Context::new(program, settings, record), Questions::new(prover));
+            context.assume_launched(prover)?;
+            certify::everything(&mut context, &mut questions)?;
+            // More carries have closed forms now.
+            claims = arrivals::claims(&mut context.record, program, &events, &consulted);
+            let asked: Vec<Claim> = claims.iter().map(|pair| pair.0.clone()).collect();
+            let mut answers = questions.ask(&mut context, &asked)?.into_iter();
+            claims.retain(|_| answers.next() != Some(true));
+        }
+        if claims.is_empty() {
+            return Ok(read_once(program, &doubted)?.record);
+        }
+        doubted.extend(claims.into_iter().flat_map(|pair| pair.1));
+    }
+}
+
+fn read_once<'p>(program: &'p Program, doubted: &[RefId]) -> Result<Walk<'p>> {
     let mut terms = Terms::default();
     let [value, iterations] = ["value", "iterations"].map(|hint| terms.declare(hint, Kind::StandIn, Time::LAST, false));
-    let sharing = Sharing::of(program);
+    let sharing = Sharing::of(program, doubted);
     let record = Record {
         terms,
         axes: vec![],
@@ -112,6 +163,12 @@ pub fn read(program: &Program) -> Result<Record<'_>> {
         loaded: FxHashMap::default(),
         initial: FxHashMap::default(),
         windows: FxHashMap::default(),
+        fetched: FxHashMap::default(),
+        consulted: FxHashSet::default(),
+        events: vec![],
+        tops: FxHashMap::default(),
+        fillings: FxHashMap::default(),
+        postponed: vec![],
         carrying: vec![],
         unsettled: vec![],
         dependencies: FxHashMap::default(),
@@ -127,8 +184,9 @@ pub fn read(program: &Program) -> Result<Record<'_>> {
         most_work: WORK_FOR_ANY_PROGRAM + WORK_FOR_EACH_NODE * program.graph.size() as u64,
     };
     walk.launch()?;
+    walk.settle_postponed();
     walk.follow_dependencies();
-    Ok(walk.record)
+    Ok(walk)
 }
 
 impl<'p> Walk<'p> {
@@ -143,7 +201,13 @@ impl<'p> Walk<'p> {
         }
         self.launch_conditions();
         self.launch_operands();
-        self.grid()
+        self.grid()?;
+        for blocked in &self.program.operands {
+            if !self.windows[&blocked.block].is_whole {
+                self.note_replacement(blocked.block);
+            }
+        }
+        Ok(())
     }
 
     fn block(&mut self, statements: &'p [Statement]) -> Result<()> {
@@ -194,7 +258,10 @@ impl<'p> Walk<'p> {
             Action::Scope { refs, body } => {
                 refs.iter().for_each(|&id| self.bear(id));
                 self.block(body)?;
-                refs.iter().for_each(|id| _ = self.memory.remove(id));
+                for id in refs {
+                    self.memory.remove(id);
+                    self.note_replacement(*id);
+                }
             }
             Action::Pipeline(pipeline) => return self.pipeline(statement, pipeline),
             action => self.operation(action),

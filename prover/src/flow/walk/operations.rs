@@ -10,7 +10,7 @@ use super::views::{How, Seen, Turn};
 use crate::flow::record::{Frame, Section};
 use crate::flow::terms::Node;
 use crate::spec::graph::Binary;
-use crate::spec::program::{Action, Copy, Layout, Memory, Overrun, RefId, RefKind, View, Write, WriteMode};
+use crate::spec::program::{Action, Amount, Copy, Layout, Memory, Overrun, RefId, RefKind, View, Write, WriteMode};
 use crate::spec::{Keys, NoteKind, RuleId, Target};
 
 fn keys<const N: usize>(pairs: [(&str, serde_json::Value); N]) -> Keys {
@@ -43,12 +43,18 @@ impl<'p> Walk<'p> {
                 product.arrive.iter().for_each(|barrier| self.arrive(barrier, true));
             }
             Action::Signal { semaphore, .. } => self.use_view(semaphore, Touch::default()),
-            Action::Wait { semaphore, .. } => {
+            Action::Wait { semaphore, amount, .. } => {
                 self.use_view(semaphore, Touch::default());
+                if let Amount::BytesOf(like) = amount {
+                    self.note_wait(semaphore, Some(like));
+                }
                 self.may_wait("wait");
             }
             Action::Arrive { barrier, tensor_core } => self.arrive(barrier, *tensor_core),
-            Action::WaitPhase { barrier } => self.use_view(barrier, Touch::default()),
+            Action::WaitPhase { barrier } => {
+                self.use_view(barrier, Touch::default());
+                self.note_wait(barrier, None);
+            }
             Action::MultipleOf { value, divisor } => {
                 let value = self.term(*value);
                 let promised = self.record.terms.with(Binary::MultipleOf, value, *divisor);
@@ -108,6 +114,7 @@ impl<'p> Walk<'p> {
         let (source, destination) = (self.see(&copy.source), copy.destination.as_ref().map(|view| self.see(view)));
         if let Some(destination) = &destination {
             self.stored.entry(destination.of).or_default().push(Dependency::Stores(source.of));
+            self.start_copy(copy, &source, destination);
         }
         let is_global = |view: &Seen| self.program[view.of].memory == Memory::Global;
         let remote = !copy.peer.is_here() || copy.destination.as_ref().is_some_and(|view| view.remote.is_some());
@@ -187,7 +194,8 @@ impl<'p> Walk<'p> {
             let races = (self.record.shared.contains(&id) && own.kept).then_some(RuleId::ParallelRace);
             [bounds].into_iter().chain(races).for_each(|rule| self.note(&own.label, rule, reason.to_owned(), kind));
         }
-        if refs.is_empty() {
+        // One that is optional and is given no ref can only put things in order, which no rule about indices minds.
+        if refs.is_empty() && !optional {
             self.note("operation", RuleId::RefBounds, reason.to_owned(), kind);
         }
     }

@@ -16,7 +16,7 @@ use crate::spec::{Block, Error, MemorySpace, Operand, Result, Target};
 const PIPELINE_KEYS: &[&str] = &["name", "grid", "dimension_semantics", "offsets", "inputs", "outputs"];
 const OWN_KEYS: &[&str] = &["ref", "unchecked"];
 const OF_THE_LAUNCH: &[&str] = &["contents"];
-const OF_A_PIPELINE: &[&str] = &["of", "keeps_contents"];
+const OF_A_PIPELINE: &[&str] = &["of", "keeps_contents", "indirect"];
 
 fn operand_fields<'v>(value: &'v Value, output: bool, more: &[&str]) -> Result<Fields<'v>> {
     Fields::new(value, &[INPUT_KEYS, if output { OUTPUT_KEYS } else { &[] }, OWN_KEYS, more].concat())
@@ -79,6 +79,7 @@ impl<'a> ProgramReader<'a> {
             contents: None,
             unchecked: fields.get("unchecked").map(|reason| reason.text().map(str::to_owned)).transpose()?,
             keeps_contents: fields.flag("keeps_contents")?,
+            indirect: None,
             written: fields
                 .written(&[OWN_KEYS, OF_THE_LAUNCH, OF_A_PIPELINE, &["index_map", "let", "source"]].concat()),
         })
@@ -169,12 +170,17 @@ impl<'a> ProgramReader<'a> {
             let fields = operand_fields(value, output, OF_A_PIPELINE)?;
             let of = self.reader.parse(fields.require("of")?, |parser| parser.expression())?;
             let of = self.view(&of, outer)?;
+            let rows =
+                fields.get("indirect").map(|rows| self.reader.size(rows, outer, 1, "a block size")).transpose()?;
+            let indirect = rows.map(|rows| (self.local("lane", vec![], false), rows));
+            let axes: Vec<Meaning> = axes.iter().copied().chain(indirect.map(|(lane, _)| lane.1)).collect();
+            let indirect = indirect.map(|(lane, rows)| (lane.0, rows));
             let mut operand =
                 self.reader.blocks_of(&fields, name, output, self.shape_of(&of), &axes, [outer, outer])?;
             operand.dtype = self.refs[of.of.0].dtype.filter(|_| fields.get("dtype").is_none()).unwrap_or(operand.dtype);
             let mut copied = operand.clone();
             self.reader.as_a_pipeline_copies(&mut copied, &fields, outer)?;
-            let blocked = Blocked { of: Some(of), copied: copied.dims, ..self.blocked(&fields, operand)? };
+            let blocked = Blocked { of: Some(of), copied: copied.dims, indirect, ..self.blocked(&fields, operand)? };
             let label = &blocked.operand.label;
             let (name, span) =
                 fields.get("ref").map_or(Ok((&*label.name, label.span)), |it| it.text().map(|t| (t, it.span)))?;

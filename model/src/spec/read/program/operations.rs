@@ -188,6 +188,7 @@ impl ProgramReader<'_> {
             "logical",
             "core",
             "add",
+            "indices",
             "arrive",
             "collective_axes",
             "partitioned_axis",
@@ -195,7 +196,7 @@ impl ProgramReader<'_> {
             "oob_mode",
             "tma",
         ];
-        let [signal, sent, device, logical, core, add, on_a_gpu @ ..] = arguments(&keywords, names, 0)?;
+        let [signal, sent, device, logical, core, add, indices, on_a_gpu @ ..] = arguments(&keywords, names, 0)?;
         if views.len() != 1 + usize::from(lands) {
             return Err(Error::at(call.span, "`copy` takes a source and a destination, and `prefetch` a source"));
         } else if self.reader.target != Target::MosaicGpu && (!lands || on_a_gpu.iter().any(Option::is_some)) {
@@ -208,6 +209,7 @@ impl ProgramReader<'_> {
             signal: self.optional_view(signal, "a semaphore", scope)?,
             sent: self.optional_view(sent, "a semaphore", scope)?,
             arrive: self.optional_view(arrive, "a barrier", scope)?,
+            indices: self.optional_view(indices, "data", scope)?,
             peer: self.peer([device, logical, core], scope)?,
             add: flag(add, false)?,
             collective: self.collective(collective)?,

@@ -2,9 +2,12 @@
 //!
 //! Each variable from outside becomes a parameter, or an inexact table if it is an unknown.
 
+mod unknowns;
+
 use itertools::Itertools;
 use serde_json::json;
 
+use self::unknowns::is_of_a_step;
 use super::Context;
 use super::declarations::Section;
 use super::document::{Document, keys_of, source};
@@ -12,14 +15,14 @@ use super::operands::CONTENT_RULES;
 use super::placement::Placement;
 use crate::flow::Flattened;
 use crate::flow::questions::Questions;
-use crate::flow::record::{Claim, Mapped, Pipeline};
+use crate::flow::record::{Claim, Mapped, Note, Pipeline};
 use crate::flow::terms::{FALSE, Node, Term, Var, ZERO};
 use crate::spec::program::Contents;
-use crate::spec::{Result, RuleId};
+use crate::spec::{NoteKind, Result, RuleId};
 
-impl Context<'_> {
+impl<'p> Context<'p> {
     /// `None` if the pipeline has no blocks, or is never reached.
-    pub(super) fn pipeline(&mut self, pipeline: &Pipeline, questions: &mut Questions) -> Result<Option<Flattened>> {
+    pub(super) fn pipeline(&mut self, pipeline: &Pipeline<'p>, questions: &mut Questions) -> Result<Option<Flattened>> {
         let never = [Claim { scope: pipeline.scope.clone(), condition: FALSE }];
         if pipeline.operands.is_empty() {
             return Ok(None);
@@ -27,6 +30,7 @@ impl Context<'_> {
             questions.keep(self, &never);
             return Ok(None);
         }
+        let pipeline = &self.with_fewer_unknowns(pipeline, questions)?;
         match Placement::of(&mut self.record, &pipeline.scope, &pipeline.terms(), &pipeline.axes) {
             Ok(place) => {
                 let outer = (
@@ -74,6 +78,11 @@ impl Context<'_> {
             let used = self.record.terms.resolve_all([&mapped.terms()[..], &mapped.view, &pipeline.grid].concat());
             let varies = self.record.terms.variables(used).iter().any(|var| !axes.contains(var));
             let (label, waived) = (&mapped.blocked.operand.label, self.waived(mapped, varies));
+            if mapped.blocked.indirect.is_some() && mapped.blocked.operand.output && self.is_kept(mapped) {
+                let (name, origin) = (label.name.clone(), label.origin.clone());
+                let text = "gridproof does not compare the rows that an `Indirect` block is written to".into();
+                self.record.notes.push(Note { name, rule: RuleId::Revisit, text, origin, kind: NoteKind::Optional });
+            }
             if mapped.blocked.operand.output && varies && is_shared && !waived.contains(&RuleId::ParallelRace) {
                 let reason = "the blocks that each core writes depend on values from outside the pipeline";
                 self.unchecked(&label.name, RuleId::ParallelRace, reason.into(), label.origin.as_ref());
@@ -93,13 +102,17 @@ impl Context<'_> {
         self.finish(header, document).map(|own| Some(Flattened { pipeline: Some(pipeline.statement), ..own }))
     }
 
+    fn is_kept(&self, mapped: &Mapped) -> bool {
+        mapped.blocked.of.iter().all(|view| self.program[view.of].kept)
+    }
+
     fn waived(&self, mapped: &Mapped, varies: bool) -> &'static [RuleId] {
         let Some(id) = mapped.blocked.of.as_ref().map(|view| view.of).filter(|_| mapped.blocked.operand.output) else {
             return &[];
         };
         let array = &self.program[id];
         let starts_blank = array.output && array.alias.is_none() && matches!(array.contents, Contents::Garbage);
-        if !array.kept {
+        if !array.kept || mapped.blocked.indirect.is_some() {
             CONTENT_RULES
         } else if mapped.blocked.keeps_contents {
             &[RuleId::Revisit, RuleId::WindowOverlap, RuleId::Coverage]
@@ -133,7 +146,8 @@ impl Context<'_> {
             axes.iter().map(|&(axis, size)| (axis, Some([ZERO, size]))).chain(place.loops.iter().copied())
         {
             let terms = &mut self.record.terms;
-            let (name, own) = (self.names.fresh(&format!("outer_{}", terms[var].hint)), terms.var(var));
+            let prefix = if is_of_a_step(terms, pipeline, var) { "" } else { "outer_" };
+            let (name, own) = (self.names.fresh(&format!("{prefix}{}", terms[var].hint)), terms.var(var));
             let [min, max] = match bounds.map(|bounds| (bounds, bounds.map(|end| terms.value(end)))) {
                 Some((_, [Some(start), Some(stop)])) if start < stop => [start, stop - 1],
                 Some(([start, stop], _)) => {
