@@ -1,8 +1,10 @@
 """What the tests of extraction share."""
 
+import importlib.util
 import inspect
 import json
 import os
+import unittest
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,19 @@ import gridproof
 #: Multiplies the number of generated cases.
 SCALE = int(os.environ.get("GRIDPROOF_TEST_SCALE", "1"))
 TILE = (8, 128)
+HAS_TRITON = importlib.util.find_spec("jax.experimental.pallas.triton") is not None
+
+
+class _Triton:
+    """Skips the test that uses it, on a JAX that has no such back end."""
+
+    def __getattr__(self, name):
+        if not HAS_TRITON and not name.startswith("_"):
+            raise unittest.SkipTest(f"JAX {jax.__version__} has no Triton back end")
+        return getattr(importlib.import_module("jax.experimental.pallas.triton") if HAS_TRITON else object, name)
+
+
+pltriton = _Triton()
 
 
 def f32(*shape):

@@ -13,7 +13,7 @@ from jax.experimental.pallas import tpu as pltpu
 import gridproof
 from answers import SPECS, bad_examples, command, kernels, reduce_outermost, spec_with_markup
 from gridproof._jax import release
-from helpers import f32
+from helpers import HAS_TRITON, f32
 from oracle.rules import RULES
 
 #: JAX's own words, or the script's where JAX may be silent.
@@ -62,6 +62,8 @@ def shows(rule, script):
         pytest.skip("this JAX drops the step silently")
     if "num_barriers=(" in script.read_text() and not release.has("BarriersHaveAxes"):
         pytest.skip("an array of barriers has one axis in this JAX")
+    if "pltriton" in script.read_text() and not HAS_TRITON:
+        pytest.skip("this JAX has no Triton back end")
     return re.search(WORDS[rule], failure(script))
 
 

@@ -8,11 +8,10 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as pltriton
 
 import gridproof
 from gridproof._jax import release
-from helpers import TILE, checks, copy_block, f32, gpu_kernel
+from helpers import pltriton, TILE, checks, copy_block, f32, gpu_kernel
 
 SAFE, UNSAFE = True, False
 
@@ -26,7 +25,7 @@ def ordered(*semantics):
     return {"compiler_params": pltpu.CompilerParams(dimension_semantics=semantics)}
 
 
-ON_TRITON = {"compiler_params": pltriton.CompilerParams()}
+ON_TRITON = {"on_triton": True}
 REVISITABLE = {"mode": pl.Buffered(1, revisit=pl.RevisitMode.ANY)}
 BY_ELEMENT = {"block": (pl.Element(8), pl.Element(128))}
 
@@ -57,7 +56,8 @@ BLOCKED = {
 
 @pytest.mark.parametrize(("rule", "safe", "rows", "grid", "row", "options"), BLOCKED.values(), ids=BLOCKED)
 def test_blocks(rule, safe, rows, grid, row, options):
-    def call(source=row, block=TILE, mode=None, **rest):
+    def call(source=row, block=TILE, mode=None, on_triton=False, **rest):
+        rest |= {"compiler_params": pltriton.CompilerParams()} if on_triton else {}
         read = pl.BlockSpec(block, lambda *step: (source(*step), 0))
         written = pl.BlockSpec(block, lambda *step: (row(*step), 0), pipeline_mode=mode)
         return pl.pallas_call(copy_block, f32(rows, 128), grid=grid, in_specs=[read], out_specs=written, **rest)

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as pltriton
 
 import gridproof
 from gridproof import Ints
-from helpers import SCALE, checks, f32
+from helpers import pltriton, SCALE, checks, f32
 from random_bodies import TABLE_LENGTH, Body, Concrete, Traced
 
 PROGRAMS, TABLE, SEEDS_A_TEST = 2, Ints((TABLE_LENGTH,), 0, 2), 6

@@ -7,10 +7,9 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
-from jax.experimental.pallas import triton as pltriton
 
 import gridproof
-from helpers import f32, gpu_kernel, having, i32, outcome
+from helpers import pltriton, f32, gpu_kernel, having, i32, outcome
 
 PROVED, RACE = "proved", "refuted: parallel-race"
 

@@ -9,13 +9,12 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc as plsc
-from jax.experimental.pallas import triton as pltriton
 
 import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
 from gridproof import Ints, _devices
 from gridproof._jax import pretend
-from helpers import TILE, copy_block, core_mesh, f32, outcome, scratch_option
+from helpers import pltriton, TILE, copy_block, core_mesh, f32, outcome, scratch_option
 
 (N,) = jax.export.symbolic_shape("n")
 OUTSIDE = np.array([9], np.int32)

@@ -11,12 +11,11 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as pltriton
 
 import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
 from gridproof import Ints
-from helpers import f32, gpu_kernel, outcome
+from helpers import pltriton, f32, gpu_kernel, outcome
 
 (N,) = jax.export.symbolic_shape("n")
 

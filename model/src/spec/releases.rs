@@ -6,7 +6,7 @@ pub struct Release([u32; 4]);
 
 /// Every release whose source the table was read from, oldest first.
 pub const KNOWN: &[&str] =
-    &["0.10.0", "0.10.1", "0.10.2", "0.11.0", "0.11.1", "0.11.2", "0.12.0", "0.12.0.1", "0.12.1"];
+    &["0.10.0", "0.10.1", "0.10.2", "0.11.0", "0.11.1", "0.11.2", "0.12.0", "0.12.0.1", "0.12.1", "0.12.2"];
 
 macro_rules! behaviours {
     ($($(#[$meaning:meta])* $name:ident = $since:expr, $source:literal;)*) => {
@@ -73,6 +73,12 @@ behaviours! {
     GpuInfoIsShared = (0, 12, 1), "_src/gpu_info.py: get_device_kind";
     /// The pipeline primitive takes scratch buffers, and hands its body the indices, the step and the grid.
     PipelineTakesStep = (0, 12, 1), "_src/pallas/mosaic/pipeline.py: _trace_body";
+    /// Whether a wait takes from its semaphore is a parameter. Before, it was an operand.
+    DecrementIsStatic = (0, 12, 2), "_src/pallas/primitives.py: semaphore_wait";
+    /// A union of refs has no shape of its own, and each member is named by its position.
+    UnionsListMembers = (0, 12, 2), "_src/pallas/core.py: AbstractRefUnion";
+    /// Pallas asks which GPU there is for the device itself. Before, it asked for its kind.
+    GpuInfoAsksDevice = (0, 12, 2), "_src/gpu_info.py: _get_device";
 }
 
 impl Release {
@@ -110,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_line_means_its_newest_release() {
-        for (line, release) in [("0.10", "0.10.2"), ("0.11", "0.11.2"), ("0.12", "0.12.1"), ("0.13", "0.13.0")] {
+        for (line, release) in [("0.10", "0.10.2"), ("0.11", "0.11.2"), ("0.12", "0.12.2"), ("0.13", "0.13.0")] {
             assert_eq!(Release::parse(line), Release::parse(release));
         }
     }

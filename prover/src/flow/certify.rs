@@ -103,7 +103,12 @@ pub fn keep_ranges(context: &mut Context, questions: &mut Questions, mut guesses
 }
 
 /// Adds those of the guesses that are proved, and returns whether there are any.
-pub fn keep_inductive(context: &mut Context, questions: &mut Questions, guesses: Guesses, rigour: Rigour) -> Result<bool> {
+pub fn keep_inductive(
+    context: &mut Context,
+    questions: &mut Questions,
+    guesses: Guesses,
+    rigour: Rigour,
+) -> Result<bool> {
     let record = &mut context.record;
     let trials = guesses.into_iter().sorted_by_key(|pair| pair.0).map(|(state, guesses)| {
         let settled = record.states[state].facts.len();
@@ -190,7 +195,8 @@ impl Trial {
 /// Whether the state's other facts plainly say as much. A spec is easier without it.
 fn is_implied(record: &Record, state: usize, fact: Term) -> bool {
     let (terms, facts, own) = (&record.terms, &record.states[state].facts, record.bounds(state).0);
-    let interval = |term| (terms[term] == Node::Var(record.value)).then_some(own).or(terms.value(term).map(Interval::point));
+    let interval =
+        |term| (terms[term] == Node::Var(record.value)).then_some(own).or(terms.value(term).map(Interval::point));
     match terms[fact] {
         _ if fact == TRUE || facts.contains(&fact) => true,
         Node::Select { then, otherwise: TRUE, .. } => facts.contains(&then),

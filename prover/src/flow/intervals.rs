@@ -153,9 +153,13 @@ impl<'a> Intervals<'a> {
                     pending.extend([(a, holds), (b, holds)]);
                 }
                 (&Node::Binary(op @ (Lt | Le), a, b), _) => {
-                    let ((lesser, greater), gap) = (if holds { (a, b) } else { (b, a) }, i64::from((op == Lt) == holds));
+                    let ((lesser, greater), gap) =
+                        (if holds { (a, b) } else { (b, a) }, i64::from((op == Lt) == holds));
                     let (x, y) = (self.of(lesser)?, self.of(greater)?);
-                    found.extend([(lesser, x.between(x.low, y.high - gap)?), (greater, y.between(x.low + gap, y.high)?)]);
+                    found.extend([
+                        (lesser, x.between(x.low, y.high - gap)?),
+                        (greater, y.between(x.low + gap, y.high)?),
+                    ]);
                 }
                 (&Node::Binary(op @ (Eq | Ne), a, b), _) => {
                     let (x, y) = (self.of(a)?, self.of(b)?);

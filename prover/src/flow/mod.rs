@@ -56,7 +56,7 @@ pub trait Prover {
 
 /// The kernel comes first. `settings` are those that the program was read with.
 pub fn flatten(program: &Program, settings: &[Setting], prover: &dyn Prover) -> Result<Vec<Flattened>> {
-    let mut record = walk::read_proving(program, settings, prover)?;
+    let mut record = walk::read(program, settings, prover)?;
     unrolled::roll_up(&mut record);
     let mut context = Context::new(program, settings, record);
     context.assume_launched(prover)?;

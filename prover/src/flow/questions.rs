@@ -41,9 +41,7 @@ impl<'a> Questions<'a> {
             return Ok(if proved { Ok(()) } else { Err(None) });
         }
         let spec = context.question([&keys])?;
-        let t0 = std::time::Instant::now(); //TRACE
         let reply = self.prover.in_bounds(&spec).pop();
-        if let Ok(v) = std::env::var("GS") { eprintln!("Q {} {}us {}", match &reply { Some(Reply::Proved) => "proved", Some(Reply::Fails(..)) => "fails", _ => "unknown" }, t0.elapsed().as_micros(), if v == "2" { serde_json::to_string(&keys).unwrap() } else { String::new() }); } //TRACE
         let answer = match reply {
             Some(Reply::Proved) => Ok(()),
             Some(Reply::Fails(instance, point)) => {

@@ -200,7 +200,20 @@ impl Iteration {
 
 impl State {
     pub fn new(of: LoopId, scope: Scope, value: Term, iterations: Term) -> Self {
-        State { of, stage: Stage::Running, stand_in: None, unknown: None, cell: None, scope, value, iterations, initial: None, forms: vec![], set_at: None, facts: vec![] }
+        State {
+            of,
+            stage: Stage::Running,
+            stand_in: None,
+            unknown: None,
+            cell: None,
+            scope,
+            value,
+            iterations,
+            initial: None,
+            forms: vec![],
+            set_at: None,
+            facts: vec![],
+        }
     }
 }
 

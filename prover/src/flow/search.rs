@@ -37,7 +37,8 @@ fn cycles(context: &mut Context, questions: &mut Questions) -> Result<()> {
             break;
         }
         let (value, terms) = (record.terms.var(record.value), &mut record.terms);
-        let guesses = pending.iter().map(|&state| (state, [terms.eq(value, record.states[state].forms[attempt])].into()));
+        let guesses =
+            pending.iter().map(|&state| (state, [terms.eq(value, record.states[state].forms[attempt])].into()));
         let guesses = guesses.collect();
         certify::keep_inductive(context, questions, guesses, Rigour::IgnoringAssumptions)?;
         pending.retain(|&state| !certify::define_by_equality(&mut context.record, state));
@@ -77,7 +78,9 @@ fn unmet(context: &mut Context, questions: &mut Questions, needs: Vec<Need>) -> 
         let is_met = match need.claim(&mut context.record.terms) {
             // A closed form leaves nothing to seek.
             _ if context.record.stateful(need.roots.clone()).is_empty() => true,
-            Some(claim) => !questions.fails_at_a_sample(&mut context.record, &claim) && questions.is_proved(context, &claim)?,
+            Some(claim) => {
+                !questions.fails_at_a_sample(&mut context.record, &claim) && questions.is_proved(context, &claim)?
+            }
             None => false,
         };
         left.extend((!is_met).then_some(need));
@@ -115,11 +118,14 @@ fn name_causes(record: &mut Record) {
     for &state in states.iter().chain(states.iter().rev()) {
         let value = record.terms.resolve(record.states[state].value);
         let is_bounded = record.bounds(state).0.is_within(super::terms::Interval::new(-(1 << 30), 1 << 30));
-        let cause = infer::made_from(&record.terms, vec![value]).into_iter().find_map(|var| match record.state_of(var) {
-            Some(source) => causes.get(&source).cloned(),
-            // What memory holds at first is behind every cell, and matters only if it is ever seen.
-            None => record.terms.unknown(var).filter(|it| it.high.is_some() || !is_bounded).map(|it| it.reason.clone()),
-        });
+        let cause =
+            infer::made_from(&record.terms, vec![value]).into_iter().find_map(|var| match record.state_of(var) {
+                Some(source) => causes.get(&source).cloned(),
+                // What memory holds at first is behind every cell, and matters only if it is ever seen.
+                None => {
+                    record.terms.unknown(var).filter(|it| it.high.is_some() || !is_bounded).map(|it| it.reason.clone())
+                }
+            });
         causes.extend(cause.map(|cause| (state, cause)));
     }
     for (var, state) in unknowns {

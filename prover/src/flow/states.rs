@@ -20,7 +20,8 @@ impl Record<'_> {
         let stand_in = Some(self.states[state].stand_in?);
         // A carry's states are made together.
         let near = state.saturating_sub(2)..self.states.len().min(state + 3);
-        let found = near.into_iter().find(|&it| (self.states[it].stand_in, self.states[it].stage) == (stand_in, stage))?;
+        let found =
+            near.into_iter().find(|&it| (self.states[it].stand_in, self.states[it].stage) == (stand_in, stage))?;
         self.terms.definition(self.states[found].unknown?).is_none().then_some(found)
     }
 

@@ -68,7 +68,8 @@ fn sum_of(record: &mut Record, state: usize) -> Option<Sum> {
         (None, &[(axis, _)]) => {
             let [now, carry] = [axis, unknown].map(|var| terms.var(var));
             let is_first = terms.eq(now, ZERO);
-            let (value, later) = (terms.substitute(update, &[(axis, ZERO)]), terms.replace(update, &[(is_first, FALSE)]));
+            let (value, later) =
+                (terms.substitute(update, &[(axis, ZERO)]), terms.replace(update, &[(is_first, FALSE)]));
             let step = added(terms, later, carry, &mut FxHashMap::default())?;
             (!terms.traits(value).has_variables).then_some(Sum { counter: axis, from: ONE, value, step })
         }

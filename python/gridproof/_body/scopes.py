@@ -61,7 +61,10 @@ def _run_scoped(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
         count, collective = len(compat.binders(jaxpr)) - len(args), bool(eqn.params["collective_axes"])
         refs = scratch(body, jaxpr, count, collective=collective)
         for ref, transforms in zip(refs, eqn.params.get("ref_transforms", ()), strict=False):
-            ref.layout = layout_of(transforms)
+            if ref.members:
+                ref.member_layouts = list(map(layout_of, transforms))
+            else:
+                ref.layout = layout_of(transforms)
         body.out.assign(results, body.run(jaxpr, [*args, *refs]))
     return list(map(held_by, results, avals))
 

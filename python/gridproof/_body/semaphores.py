@@ -12,6 +12,7 @@ from gridproof._body.views import View
 from gridproof._code.statements import Code, call
 from gridproof._code.transcript import Note
 from gridproof._jax import compat, source
+from gridproof._jax.release import has
 from gridproof._terms import build
 
 
@@ -42,8 +43,9 @@ def _signal_multicast(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 
 
 def _wait(body: Transcriber, eqn: Any, args: list[Value]) -> None:
-    ref, transforms, amount, decrement = eqn.params["args_tree"].unflatten(args)
-    semaphore, takes = _semaphore(body, ref, transforms), scalar(decrement)
+    ref, transforms, amount, *decrement = eqn.params["args_tree"].unflatten(args)
+    takes = build.truth(eqn.params["decrement"]) if has("DecrementIsStatic") else scalar(decrement[0])
+    semaphore = _semaphore(body, ref, transforms)
     for test, keywords in ((takes, {}), (build.negate(takes), {"decrement": False})):
         if test.value != 0:
             with body.out.when(test):

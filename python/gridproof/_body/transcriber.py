@@ -50,8 +50,8 @@ class Transcriber(Evaluator):
 
     def ref(self, name: str, variable: Any, *, space: str | None = None, **fields: Any) -> Ref:
         """`space` is where it is if its type does not say."""
-        aval = variable.aval
-        ref = Ref(name, aval, self.sizes.shape(aval.shape), space_of(aval) or space, **fields)
+        aval, members = compat.as_plain_ref(variable.aval)
+        ref = Ref(name, aval, self.sizes.shape(aval.shape), space_of(aval) or space, members=members, **fields)
         if jax_space(aval) == "vmem_shared":
             ref.owner = "device"
         self.out.transcript.refs.append(ref)

@@ -125,7 +125,11 @@ class View:
         sizes = [size.value for size in self.shape]
         if kind not in _RESHAPE_SOMEHOW or None in sizes:
             raise Unreadable(f"the transform `{kind}`")
-        after = transform.transform_type(compat.core.ShapedArray(tuple(sizes), self._dtype))
+        if kind == "ExtractAliasedRef" and self.ref.members:
+            after, layouts = self.ref.members[transform.idx], self.ref.member_layouts
+            self.layout = self.layout or (layouts[transform.idx] if layouts else {})
+        else:
+            after = transform.transform_type(compat.core.ShapedArray(tuple(sizes), self._dtype))
         shape, self._dtype = self._sizes.shape(after.shape), after.dtype
         dtype = "None" if compat.is_extended(after.dtype) else quoted(str(after.dtype))
         return Change(shape, "recast", [Shape(shape), dtype, *[quoted("bitcast")] * ("Bitcast" in kind)])

@@ -31,6 +31,9 @@ class Ref(Variable):
     alias: Ref | None = None
     #: The tiling and swizzle that it was allocated with.
     layout: dict[str, Any] = field(default_factory=dict)
+    #: For a union whose members are named by position: the type of each, and its layout.
+    members: list[Any] = field(default_factory=list)
+    member_layouts: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def kind(self) -> str:

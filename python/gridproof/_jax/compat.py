@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -165,6 +166,15 @@ def with_symbolic_blocks(trace: Callable[[], Any]) -> Any:
 # Pallas
 
 
+def as_plain_ref(aval: Any) -> tuple[Any, list[Any]]:
+    """A ref's type, and those of its members if it is a union. A union becomes as many bytes as its members have."""
+    if not (has("UnionsListMembers") and isinstance(aval, _private("pallas.core").AbstractRefUnion)):
+        return aval, []
+    members = jax.tree.leaves(aval.refs)
+    size = sum(math.prod(member.shape) * member.dtype.itemsize for member in members)
+    return _private("state.types").AbstractRef(core.ShapedArray((size,), np.dtype("int8")), aval.memory_space), members
+
+
 def block_aval(mapping: Any) -> Any:
     return mapping.transformed_block_aval if hasattr(mapping, "transformed_block_aval") else mapping.block_aval
 
@@ -193,9 +203,12 @@ def backend_of(thing: object) -> str | None:
     return {"mosaic": "tpu", "mosaic_gpu": "mosaic_gpu", "triton": "triton"}.get(package)
 
 
-def device_queries(platform: str, kind: str, cores: int) -> list[tuple[Any, str, Any]]:
+def device_queries(device: Any) -> list[tuple[Any, str, Any]]:
     """The functions by which Pallas itself asks about the device, each with its module and the answer."""
-    if platform != "tpu":
+    kind, cores = device.device_kind, device.num_cores
+    if device.platform != "tpu" and has("GpuInfoAsksDevice"):
+        return [(_private("gpu_info"), "_get_device", device)]
+    if device.platform != "tpu":
         name = "gpu_info" if has("GpuInfoIsShared") else "pallas.triton.gpu_info"
         return [(_private(name), "get_device_kind", kind)] if has("GpuInfo") else []
     module = _private("tpu_info" if has("TpuInfoIsShared") else "pallas.mosaic.tpu_info")

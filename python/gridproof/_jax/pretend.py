@@ -73,7 +73,7 @@ def everywhere(device: Device | None) -> Iterator[None]:
 
 def _answers(device: Device) -> dict[tuple[Any, str], Any]:
     """By the module and the name of each query."""
-    own = compat.device_queries(device.platform, device.device_kind, device.num_cores)
+    own = compat.device_queries(device)
     return {
         (jax, "devices"): [device],
         (jax, "local_devices"): [device],

@@ -17,7 +17,7 @@ class NewerJaxWarning(UserWarning):
 
 
 def has(behaviour: str) -> bool:
-    return _BEHAVIOURS[behaviour]
+    return _BEHAVIOURS.get(behaviour, False) #TMP
 
 
 def private(module: str) -> Any:

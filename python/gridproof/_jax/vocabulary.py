@@ -45,8 +45,8 @@ _MEMORY = {
     "masked_load": "args_tree cache_modifier eviction_policy is_volatile",
     "masked_swap": "args_tree eviction_policy",
     "atomic_rmw mgpu_atomic_store": "args_tree atomic_type optimized",
-    "semaphore_signal": "args_tree device_id_type memory_scope",
-    "semaphore_wait": "args_tree memory_scope",
+    "semaphore_signal": "_unsafe_no_write_effect args_tree device_id_type memory_scope",
+    "semaphore_wait": "_unsafe_no_write_effect args_tree decrement memory_scope",
     "semaphore_read semaphore_signal_parallel": "args_tree",
     "semaphore_signal_multicast": "args_tree collective_axes",
     "dma_start": "_unsafe_no_write_effect add device_id_type priority tree",
@@ -136,7 +136,8 @@ FIELDS = _table(
         "mosaic.core.CompilerParams": "allow_collective_id_without_custom_barrier allow_input_fusion collective_id "
         "dimension_semantics disable_bounds_checks disable_semaphore_checks flags fuse_transposed_lhs_in_matmul "
         "has_side_effects internal_scratch_in_bytes kernel_type needs_layout_passes opt_level serialization_format "
-        "shape_invariant_numerics skip_device_barrier use_tc_tiling_on_sc vmem_limit_bytes",
+        "shape_invariant_numerics skip_device_barrier use_compiler_pipeline_emitter use_tc_tiling_on_sc "
+        "vmem_limit_bytes",
         "mosaic.core.TensorCoreMesh": "axis_name axis_names devices num_cores",
         "mosaic.sc_core.ScalarSubcoreMesh": "axis_name num_cores",
         "mosaic.sc_core.VectorSubcoreMesh": "core_axis_name num_cores num_subcores subcore_axis_name",

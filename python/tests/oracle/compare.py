@@ -19,6 +19,7 @@ import jax
 import numpy as np
 
 from gridproof._jax import release
+from helpers import HAS_TRITON
 
 from .asking import interpret
 from .differences import DIFFERENCES, can_ask
@@ -137,6 +138,7 @@ def draw(rule, count, seed):
     # A spec that knows a value only loosely stands for no one program that JAX could be asked about.
     exact = [text for text in map(json.loads, lines) if "inexact" not in text and "unknown(" not in text]
     trials = [Trial(rule, one_instance(rule, text, dice)) for text in exact]
+    trials = [trial for trial in trials if HAS_TRITON or trial.spec["target"] != "triton"]
     return sorted(checked(trials), key=lambda trial: bool({*trial.visible} - {rule, "coverage"}))[:count]
 
 

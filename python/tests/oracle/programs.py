@@ -9,9 +9,8 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as pltriton
 
-from helpers import gpu_kernel
+from helpers import pltriton, gpu_kernel
 
 from .expressions import exact, index_map, indexers, view
 

@@ -26,7 +26,7 @@ RULES = {
     "tpu-buffering": (BLOCKS, r"Only single \(1\) and double|[Ll]ookahead|RevisitMode.ANY is not"),
     "tpu-space": (BLOCKS, "Invalid memory space"),
     "triton-features": (BLOCKS, "Triton|padding"),
-    "tpu-advanced": (STORE, "Cannot do int indexing|is a Triton-specific primitive"),
+    "tpu-advanced": (STORE, "Cannot do int indexing|is a Triton-specific primitive|`broadcast_to` is not supported"),
     "triton-pow2": (STORE, "is a power of 2"),
     "triton-grid": (STORE, "within CUDA limits"),
     "partition": (COPY, "must divide the slice shape along the partitioned|is partitioned over an axis of size"),

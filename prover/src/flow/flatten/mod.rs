@@ -54,7 +54,17 @@ impl<'p> Context<'p> {
             names.everywhere.insert(var, name);
         }
         let (declarations, doubt) = (Declarations::of(program), launch.remarks.may_not_run.clone());
-        Context { program, settings, record, names, declarations, doubt, is_narrow: true, captured: vec![], sums: vec![] }
+        Context {
+            program,
+            settings,
+            record,
+            names,
+            declarations,
+            doubt,
+            is_narrow: true,
+            captured: vec![],
+            sums: vec![],
+        }
     }
 
     pub fn launch(&self) -> &'p Spec {

@@ -88,7 +88,8 @@ impl Placement {
     }
 
     fn declare_unknown(&mut self, record: &mut Record, var: Var, unknown: Unknown) -> Result<(), Inexpressible> {
-        let (range, others) = unknown.known.as_ref().map_or((Interval::ANY, vec![]), |known| record.bounds(known.state));
+        let (range, others) =
+            unknown.known.as_ref().map_or((Interval::ANY, vec![]), |known| record.bounds(known.state));
         let low = unknown.low.unwrap_or(i32::MIN).max(range.low as i32);
         let (high, terms) = (unknown.high.unwrap_or(i32::MAX).min(range.high as i32), &mut record.terms);
         // Facts contradict each other only if the value never exists. An empty range would then hide the whole site.

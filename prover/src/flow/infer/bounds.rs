@@ -29,7 +29,9 @@ pub fn bounds(record: &mut Record, launch: &Spec, needs: &[Need]) -> Guesses {
     // What a need compares a value with is worth trying on all that the value is made from.
     let mut wanted: FxHashMap<usize, Vec<(Binary, Term)>> = FxHashMap::default();
     for part in record.terms.parts(roots) {
-        let Node::Binary(op @ (Binary::Lt | Binary::Le | Binary::FloorMod), own, limit) = record.terms[part] else { continue };
+        let Node::Binary(op @ (Binary::Lt | Binary::Le | Binary::FloorMod), own, limit) = record.terms[part] else {
+            continue;
+        };
         let direct = states_in(record, vec![own]);
         for &state in flows.iter().filter(|flow| direct.contains(&flow[0])).flatten() {
             wanted.entry(state).or_default().push((op, limit));
@@ -83,8 +85,13 @@ fn within_limits(record: &mut Record, launch: &Spec, flow: &IndexSet<usize>, wan
         let is_modest = record.terms.value(limit).is_none_or(|n| (1..LARGEST_LIMIT).contains(&n.unsigned_abs()));
         let limit = record.terms.substitute(limit, &indices);
         let limit = record.terms.with_reads_clamped(launch, limit);
-        let is_foreign = record.terms.variables([limit]).iter().all(|&var| record.state_of(var).is_none_or(|it| !record.are_siblings(it, state)));
-        (is_modest && is_foreign && !record.terms.is_boolean(limit) && record.can_be_a_fact(limit, state)).then_some(limit)
+        let is_foreign = record
+            .terms
+            .variables([limit])
+            .iter()
+            .all(|&var| record.state_of(var).is_none_or(|it| !record.are_siblings(it, state)));
+        (is_modest && is_foreign && !record.terms.is_boolean(limit) && record.can_be_a_fact(limit, state))
+            .then_some(limit)
     });
     let (limits, terms) = (limits.take(MOST_LIMITS).collect_vec(), &mut record.terms);
     let mut facts = [ZERO, terms.int(-1), ONE].map(|least| terms.le(least, value)).to_vec();

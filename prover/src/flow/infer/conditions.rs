@@ -96,7 +96,8 @@ impl Reading<'_, '_, '_> {
         let own = self.families_in([condition]);
         let own = if own.is_empty() { self.families_in(guards.iter().copied()) } else { own };
         let (all, states) = (self.families.values().copied().collect_vec(), &self.record.states);
-        let hosts = own.iter().flat_map(|own| self.families.iter().filter(move |each| each.1 == own)).map(|each| *each.0);
+        let hosts =
+            own.iter().flat_map(|own| self.families.iter().filter(move |each| each.1 == own)).map(|each| *each.0);
         let hosts = hosts.unique_by(|&state| (states[state].of, states[state].stage)).collect_vec();
         let loops = hosts.iter().map(|&host| states[host].of).sorted().dedup().collect_vec();
         let Some(&outermost) = loops.first() else { return };
@@ -108,7 +109,11 @@ impl Reading<'_, '_, '_> {
             let of = self.record.states[host].of;
             for parts in self.at_the_ends([vec![condition], guards].concat(), of, MOST_COUNTERS) {
                 // An inner loop's result may be meant for the next iteration of an outer one.
-                let outer = loops.iter().rev().filter(|&&outer| outer < of).find_map(|outer| self.record.loops[outer.0].counter);
+                let outer = loops
+                    .iter()
+                    .rev()
+                    .filter(|&&outer| outer < of)
+                    .find_map(|outer| self.record.loops[outer.0].counter);
                 let next = outer.map(|counter| {
                     let terms = &mut self.record.terms;
                     let now = terms.var(counter);
@@ -152,11 +157,12 @@ impl Reading<'_, '_, '_> {
         }
         let known = self.record.terms.resolve_all(self.record.guards(&self.record.states[host].scope));
         let known = conjuncts(&self.record.terms, known);
-        let mut stated = parts.iter().enumerate().filter(|(at, part)| *at == 0 || !known.contains(part)).map(|(_, &part)| {
-            let part = self.record.terms.substitute(part, &pairs);
-            let part = self.record.terms.with_reads_clamped(launch, part);
-            self.record.can_be_a_fact(part, host).then_some(part)
-        });
+        let mut stated =
+            parts.iter().enumerate().filter(|(at, part)| *at == 0 || !known.contains(part)).map(|(_, &part)| {
+                let part = self.record.terms.substitute(part, &pairs);
+                let part = self.record.terms.with_reads_clamped(launch, part);
+                self.record.can_be_a_fact(part, host).then_some(part)
+            });
         let (condition, guards) = (stated.next()??, stated.flatten().collect_vec());
         let guards = self.record.terms.all(guards);
         Some(self.record.terms.choose(guards, condition, TRUE))
@@ -164,7 +170,8 @@ impl Reading<'_, '_, '_> {
 
     /// What stands for a family in a fact about `host`.
     fn member(&mut self, family: Var, host: usize) -> Option<Term> {
-        let (members, record) = (self.families.iter().filter(|each| *each.1 == family).map(|each| *each.0), &mut *self.record);
+        let (members, record) =
+            (self.families.iter().filter(|each| *each.1 == family).map(|each| *each.0), &mut *self.record);
         if self.families[&host] == family {
             return Some(record.terms.var(record.value));
         } else if let Some(sibling) = members.clone().find(|&member| record.are_siblings(member, host)) {

@@ -79,7 +79,8 @@ fn combination(rows: &[Vec<i32>], own: usize, others: &[usize]) -> Option<(Vec<(
     let first = rows.first()?;
     let multiples = others.iter().filter_map(|&other| {
         let apart = |row: &Vec<i32>, column: usize| row[column].wrapping_sub(first[column]);
-        let row = rows.iter().filter(|row| apart(row, other) != 0).min_by_key(|row| apart(row, other).unsigned_abs())?;
+        let row =
+            rows.iter().filter(|row| apart(row, other) != 0).min_by_key(|row| apart(row, other).unsigned_abs())?;
         Some(vec![(other, apart(row, own).checked_div(apart(row, other))?)])
     });
     let pairs = iproduct!(others.iter().tuple_combinations(), [1, -1], [1, -1]);

@@ -15,7 +15,8 @@ pub fn families(record: &mut Record, states: &[usize]) -> IndexMap<usize, Var> {
     let families = states.iter().map(|&state| {
         let own = &record.states[state];
         let name = (own.cell.clone(), own.stand_in.filter(|_| own.cell.is_none()));
-        let family = named.entry(name).or_insert_with(|| record.terms.declare("family", Kind::StandIn, Time::LAST, false));
+        let family =
+            named.entry(name).or_insert_with(|| record.terms.declare("family", Kind::StandIn, Time::LAST, false));
         (state, *family)
     });
     let mut families: IndexMap<usize, Var> = families.collect();
@@ -29,7 +30,8 @@ pub fn families(record: &mut Record, states: &[usize]) -> IndexMap<usize, Var> {
         let is_inner = |other: usize| record.states[other].of > of && record.states[other].stage != Stage::Running;
         for other in sources.filter(|&other| is_start || is_inner(other)).collect_vec() {
             let (own, theirs) = (families[&state], families[&other]);
-            let loops = |family| families.iter().filter(move |each| *each.1 == family).map(|each| record.states[*each.0].of);
+            let loops =
+                |family| families.iter().filter(move |each| *each.1 == family).map(|each| record.states[*each.0].of);
             if !loops(own).any(|of| loops(theirs).contains(&of)) {
                 families.values_mut().filter(|family| **family == own).for_each(|family| *family = theirs);
             }

@@ -28,7 +28,8 @@ impl Need {
 /// Those that intervals do not meet.
 pub fn needs(record: &mut Record, launch: &Spec) -> Vec<Need> {
     let shapes = launch.tables.iter().map(|table| record.terms.shape(&launch.graph, &table.shape)).collect();
-    let mut finder = Finder { record, shapes, stateful: FxHashMap::default(), wanted: IndexMap::new(), seen: FxHashSet::default() };
+    let mut finder =
+        Finder { record, shapes, stateful: FxHashMap::default(), wanted: IndexMap::new(), seen: FxHashSet::default() };
     let (sites, mut vague) = (std::mem::take(&mut finder.record.sites), Vec::new());
     for (at, site) in sites.iter().enumerate() {
         finder.site(at, site);
@@ -44,7 +45,9 @@ pub fn needs(record: &mut Record, launch: &Spec) -> Vec<Need> {
     let mut needs = Vec::new();
     for (scope, wanted) in finder.wanted {
         let Some(mut intervals) = Intervals::new(record, launch).within(&scope) else { continue };
-        let open = wanted.into_iter().filter(|&(condition, _)| intervals.of(condition).is_some_and(|it| it != Interval::point(1)));
+        let open = wanted
+            .into_iter()
+            .filter(|&(condition, _)| intervals.of(condition).is_some_and(|it| it != Interval::point(1)));
         for (_, conditions) in &open.chunk_by(|&(_, site)| site) {
             let conditions = conditions.map(|(condition, _)| condition).collect_vec();
             let roots = [conditions.clone(), loop_tests(record, &scope)].concat();
@@ -107,7 +110,9 @@ impl Finder<'_, '_> {
                     demands.insert(terms.eq(rest, ZERO));
                 }
                 Node::Binary(op, _, divisor) if op.divides() => _ = demands.insert(terms.le(ONE, divisor)),
-                Node::Binary(op, _, count) if op.shifts() => demands.extend([terms.le(ZERO, count), terms.with(Binary::Lt, count, 32)]),
+                Node::Binary(op, _, count) if op.shifts() => {
+                    demands.extend([terms.le(ZERO, count), terms.with(Binary::Lt, count, 32)])
+                }
                 Node::Read(table, ref index) => {
                     for (at, &size) in index.clone().into_iter().zip(self.shapes.get(table.0).into_iter().flatten()) {
                         demands.extend([terms.le(ZERO, at), terms.lt(at, size)]);

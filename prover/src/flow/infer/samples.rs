@@ -213,7 +213,8 @@ impl Sample<'_> {
             Node::Param(id) => {
                 let param = &self.launch.params[id.0];
                 let is_free = param.min == param.max || !self.tied.params.contains(&id.0);
-                let any = is_free.then(|| pick(Interval::new(param.min, param.max), scrambled(self.seed ^ id.0 as u64)));
+                let any =
+                    is_free.then(|| pick(Interval::new(param.min, param.max), scrambled(self.seed ^ id.0 as u64)));
                 self.witness.params.get(&id.0).map(|&value| value as i32).or(any)
             }
             Node::Var(var) => match terms.definition(var) {
@@ -242,7 +243,9 @@ impl Sample<'_> {
             flat.wrapping_mul(size).wrapping_add(i128::from(at).min(size - 1).max(0))
         });
         let given = table.values.as_ref().or(self.witness.tables.get(&id.0));
-        let any = || pick(intervals::entries(self.launch, id), scrambled(self.seed ^ ((id.0 + 1) << 32) as u64 ^ flat as u64));
+        let any = || {
+            pick(intervals::entries(self.launch, id), scrambled(self.seed ^ ((id.0 + 1) << 32) as u64 ^ flat as u64))
+        };
         match given.filter(|values| !values.is_empty()) {
             Some(values) => values.get(flat as usize).copied(),
             None => (!self.tied.tables.contains(&id.0)).then(any),
@@ -266,6 +269,7 @@ fn pick(range: Interval, dice: u64) -> i32 {
 
 fn scrambled(number: u64) -> u64 {
     let mix = |n: u64, shift: u32, factor: u64| (n ^ (n >> shift)).wrapping_mul(factor);
-    let spread = mix(mix(number.wrapping_mul(0x9e37_79b9_7f4a_7c15), 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb);
+    let spread =
+        mix(mix(number.wrapping_mul(0x9e37_79b9_7f4a_7c15), 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb);
     spread ^ (spread >> 31)
 }

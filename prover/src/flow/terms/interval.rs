@@ -127,7 +127,8 @@ mod tests {
         use Binary::*;
         let ends = [i32::MIN, i32::MIN + 1, -129, -3, -1, 0, 1, 2, 4, 7, 31, 32, 256, i32::MAX];
         let spans = ends.iter().enumerate().flat_map(|(at, _)| (at..ends.len()).map(move |last| at..=last));
-        let spans = spans.map(|span| (Interval::new(ends[*span.start()], ends[*span.end()]), &ends[span])).collect_vec();
+        let spans =
+            spans.map(|span| (Interval::new(ends[*span.start()], ends[*span.end()]), &ends[span])).collect_vec();
         let arithmetic = [Add, Sub, Mul, FloorDiv, FloorMod, TruncDiv, TruncRem, UnsignedDiv, UnsignedRem, Min, Max];
         let others = [And, Or, Xor, Shl, Shr, LogicalShr, Lt, Le, Eq, Ne];
         for (op, &(a, xs), &(b, ys)) in iproduct!(arithmetic.into_iter().chain(others), &spans, &spans) {

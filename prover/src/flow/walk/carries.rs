@@ -61,7 +61,9 @@ impl Walk<'_> {
     pub(super) fn carried_cell(&mut self, of: RefId, by: LoopId, after: bool, place: &[Term]) -> Term {
         let place = self.record.terms.resolve_all(place.iter().copied());
         if place.iter().any(|&at| self.record.terms.value(at).is_none()) {
-            return self.one_of_few_cells(of, by, after, &place).unwrap_or_else(|| self.any_carried_cell(of, by, after, &place));
+            return self
+                .one_of_few_cells(of, by, after, &place)
+                .unwrap_or_else(|| self.any_carried_cell(of, by, after, &place));
         }
         let key = (of, place);
         if !self.carrying[by.0].cells.contains_key(&key) {
@@ -105,7 +107,8 @@ impl Walk<'_> {
         let place = &self.carrying[by.0].place;
         let Some(of) = of else { return format!("gridproof knows only bounds for a value that {place} carries") };
         let within = self.loop_statements.get(&by).map_or(&self.program.body[..], |&own| std::slice::from_ref(own));
-        let stores = Statement::all(within).filter(|it| matches!(&it.action, Action::Write(write) if write.view.of == of));
+        let stores =
+            Statement::all(within).filter(|it| matches!(&it.action, Action::Write(write) if write.view.of == of));
         let line = stores.filter_map(|store| self.program.origin(store)).last();
         let line = line.map(|origin| format!(" at {}", line_of(origin))).unwrap_or_default();
         format!("gridproof knows only bounds for what {place} leaves in `{}`{line}", self.program[of].label)
@@ -116,7 +119,9 @@ impl Walk<'_> {
         let (reason, own) = (self.only_bounds(by, Some(of)), &mut self.carrying[by.0]);
         let state = *own.all_cells.entry(of).or_insert_with(|| {
             self.unsettled.push(Unsettled { state: self.record.states.len(), of, by });
-            self.record.states.push(State { cell: Some((of, vec![])), ..State::new(by, own.inner.clone(), ZERO, ZERO) });
+            self.record
+                .states
+                .push(State { cell: Some((of, vec![])), ..State::new(by, own.inner.clone(), ZERO, ZERO) });
             self.record.states.len() - 1
         });
         let (is_later, scope) = match own.ending.filter(|_| after) {
@@ -205,15 +210,22 @@ impl Walk<'_> {
     /// After many loops that may not run, a value would choose between the results of them all. It gets a state instead.
     fn cut_short(&mut self, by: LoopId, carry: Carry, result: Term) -> Term {
         let record = &mut self.record;
-        let Some(last) = record.states.last().filter(|last| last.stand_in == Some(carry.stand_in)) else { return result };
+        let Some(last) = record.states.last().filter(|last| last.stand_in == Some(carry.stand_in)) else {
+            return result;
+        };
         let (cell, resolved) = (last.cell.clone(), record.terms.resolve(result));
-        let earlier = infer::made_from(&record.terms, vec![resolved]).into_iter().filter_map(|var| record.state_of(var));
+        let earlier =
+            infer::made_from(&record.terms, vec![resolved]).into_iter().filter_map(|var| record.state_of(var));
         if earlier.filter(|&state| record.states[state].stage != Stage::Running).count() <= MOST_RESULTS {
             return result;
         }
         let (scope, time) = (self.carrying[by.0].outer.clone(), self.carrying[by.0].times[1]);
         let exists = record.guards(&scope);
-        self.with_state(carry, State { stage: Stage::After, cell, ..State::new(by, scope, result, ZERO) }, (exists, ZERO, time))
+        self.with_state(
+            carry,
+            State { stage: Stage::After, cell, ..State::new(by, scope, result, ZERO) },
+            (exists, ZERO, time),
+        )
     }
 
     /// An unknown with this state. `used` says where it exists, how many iterations have then run, and when that is.
@@ -223,8 +235,13 @@ impl Walk<'_> {
         let known = Some(Known { state: self.record.states.len(), exists, iterations });
         let reason = self.only_bounds(state.of, state.cell.as_ref().map(|cell| cell.0));
         let hint = if state.stage == Stage::Running { "carry" } else { "result" };
-        let (value, terms) = (self.unknown(hint, Unknown { reason, low, high, known }, time, vec![]), &mut self.record.terms);
-        self.record.states.push(State { stand_in: Some(carry.stand_in), unknown: terms.variables([value]).pop(), ..state });
+        let (value, terms) =
+            (self.unknown(hint, Unknown { reason, low, high, known }, time, vec![]), &mut self.record.terms);
+        self.record.states.push(State {
+            stand_in: Some(carry.stand_in),
+            unknown: terms.variables([value]).pop(),
+            ..state
+        });
         if high.is_some() { terms.truth(value) } else { value }
     }
 
@@ -234,7 +251,8 @@ impl Walk<'_> {
         let (carry, cell) = (own.carries[at], own.cells.iter().find(|cell| *cell.1 == at).map(|cell| cell.0.clone()));
         let (inner, outer, is_first, times) = (own.inner.clone(), own.outer.clone(), own.is_first, own.times);
         let (counter, terms) = (self.record.loops[by.0].counter, &mut self.record.terms);
-        let (axes, sizes): (Vec<_>, Vec<_>) = self.record.loops[by.0].axes.iter().map(|it| (terms.var(it.0), it.1)).unzip();
+        let (axes, sizes): (Vec<_>, Vec<_>) =
+            self.record.loops[by.0].axes.iter().map(|it| (terms.var(it.0), it.1)).unzip();
         let done = match own.iteration {
             Some(iteration) => iteration.count(terms),
             None => terms.flatten(&axes, &sizes),
@@ -256,7 +274,8 @@ impl Walk<'_> {
             let (source, at) = ([&inner[..], &[Frame::Guard(when)]].concat(), usize::from(stage == Stage::Last));
             let (initial, set_at) = (Some(carry.initial), set_at.map(|both| both[at]));
             let (forms, cell) = (forms.clone(), cell.clone());
-            let state = State { stage, initial, forms, set_at, cell, ..State::new(by, source, carry.update, iterations) };
+            let state =
+                State { stage, initial, forms, set_at, cell, ..State::new(by, source, carry.update, iterations) };
             self.with_state(carry, state, ([self.record.guards(scope), vec![exists]].concat(), count, times[at]))
         });
         let definition = self.record.terms.choose(is_first, carry.initial, running);

@@ -34,7 +34,7 @@ use super::flatten::Context;
 use super::questions::Questions;
 use super::record::{Claim, Frame, Note, Record, Scope, Site};
 use super::terms::{Kind, LoopId, Term, Terms, Time, Unknown, Var};
-use super::{Prover, certify};
+use super::{Prover, search};
 use crate::deep;
 use crate::spec::graph::LocalId;
 use crate::spec::program::{Action, Program, RefId, Statement};
@@ -92,34 +92,24 @@ pub struct Walk<'p> {
     most_work: u64,
 }
 
-/// Follows only the copies that have evidently ended in time.
-pub fn read(program: &Program) -> Result<Record<'_>> {
-    read_with(program, None)
-}
-
-/// Also follows the copies that `prover` shows to have ended in time.
-pub fn read_proving<'p>(program: &'p Program, settings: &[Setting], prover: &dyn Prover) -> Result<Record<'p>> {
-    read_with(program, Some((settings, prover)))
-}
-
-/// Reads the program until no ref is followed that a copy may disturb.
-fn read_with<'p>(program: &'p Program, proving: Option<(&[Setting], &dyn Prover)>) -> Result<Record<'p>> {
+/// Reads the program until no ref is followed that a copy may disturb. `prover` shows which copies end in time.
+pub fn read<'p>(program: &'p Program, settings: &[Setting], prover: &dyn Prover) -> Result<Record<'p>> {
     let mut doubted = Vec::new();
     loop {
         let Walk { mut record, events, consulted, .. } = read_once(program, &doubted)?;
         let mut claims = arrivals::claims(&mut record, program, &events, &consulted);
         if claims.is_empty() {
             return Ok(record);
-        } else if let Some((settings, prover)) = proving {
-            let (mut context, mut questions) = (Context::new(program, settings, record), Questions::new(prover));
-            context.assume_launched(prover)?;
-            certify::everything(&mut context, &mut questions)?;
-            // More carries have closed forms now.
-            claims = arrivals::claims(&mut context.record, program, &events, &consulted);
-            let asked: Vec<Claim> = claims.iter().map(|pair| pair.0.clone()).collect();
-            let mut answers = questions.ask(&mut context, &asked)?.into_iter();
-            claims.retain(|_| answers.next() != Some(true));
         }
+        let mut context = Context::new(program, settings, record);
+        let mut questions = Questions::new(prover, &program.launch);
+        context.assume_launched(prover)?;
+        search::everything(&mut context, &mut questions)?;
+        // More carries have closed forms now.
+        claims = arrivals::claims(&mut context.record, program, &events, &consulted);
+        let asked: Vec<Claim> = claims.iter().map(|pair| pair.0.clone()).collect();
+        let mut answers = questions.ask(&mut context, &asked)?.into_iter();
+        claims.retain(|_| answers.next() != Some(true));
         if claims.is_empty() {
             return Ok(read_once(program, &doubted)?.record);
         }

@@ -81,7 +81,8 @@ fn bearing_on_computed_tables<'a>(spec: &Spec, given: &[&'a Assumption]) -> (Vec
         chosen[next] = true;
         tables = spec.with_sources(tables.iter().chain(&about[next]).copied());
     }
-    let is_their_totals = |table: &Table| matches!(table.computed, Some(Computation::Totals(of)) if tables.contains(&of));
+    let is_their_totals =
+        |table: &Table| matches!(table.computed, Some(Computation::Totals(of)) if tables.contains(&of));
     let tables = spec.with_sources(spec.tables.iter().positions(is_their_totals).map(TableId).chain(tables.clone()));
     (tables, given.iter().zip(chosen).filter(|pair| pair.1).map(|pair| *pair.0).collect())
 }

@@ -106,7 +106,11 @@ impl Symbolic<'_> {
             computed.value = of.entry(t, &computed.indices);
             let (each, count) = (t.range(computed.value), t.range(of.shape[0]).high.max(1));
             let range = each.hull(Range::new(each.low * count, each.high * count));
-            self.adopt(id, computed, Summary { range, rise: Some(each.low), steepest: Some(each.high), exact: true, distinct: false });
+            self.adopt(
+                id,
+                computed,
+                Summary { range, rise: Some(each.low), steepest: Some(each.high), exact: true, distinct: false },
+            );
         }
     }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::unfold::is_monotone;
 use super::{Computed, Summary, all_values, sums};
-use crate::Cancel;
+use crate::{Cancel, Meter};
 use crate::logic::{FALSE, Node, Range, TRUE, Term, ZERO};
 use crate::prove::Symbolic;
 use crate::prove::smt::{self, Inquiry, Strategy};
@@ -16,6 +16,7 @@ const MOST_QUESTIONS: u32 = 1200;
 /// A question that the solver gives up on counts as this many.
 const HARD_QUESTION: u32 = 100;
 const BUDGET: u64 = 300_000;
+const MOST_WORK: u64 = 8_000_000;
 /// Values beyond this are likely to come from an arm that is never taken, or from a wrap that never happens.
 const MODEST: i128 = 1 << 28;
 const STACK_BYTES: usize = 256 << 20;
@@ -27,9 +28,9 @@ pub struct Learner<'a, 's> {
 }
 
 pub(super) fn of_all(symbolic: &mut Symbolic) -> Vec<(TableId, Summary)> {
-    let cancel = Cancel::default();
+    let (cancel, meter) = (&Cancel::default(), &Meter::new(MOST_WORK));
     let strategy =
-        Strategy { encoding: None, budget: BUDGET, query_divisor: 1, earliest: false, tidy: false, cancel: &cancel };
+        Strategy { encoding: None, budget: BUDGET, meter, query_divisor: 1, earliest: false, tidy: false, cancel };
     let mut learner = Learner { symbolic, strategy, questions: MOST_QUESTIONS };
     // A thread of its own has a solver of its own, so the answers do not depend on which check asks first.
     std::thread::scope(|scope| {

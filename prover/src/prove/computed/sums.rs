@@ -58,7 +58,8 @@ pub(super) fn summary(learner: &mut Learner, id: TableId, sum: &Computed) -> (Su
         let (t, tables) = (&mut learner.symbolic.terms, &learner.symbolic.facts.tables);
         let most = t.combine(0, [(bound.potential, bound.sign), (bound.first, 1), (k, bound.each)]);
         // The assumptions about a `sum()` are not in the range of its totals.
-        let is_totals = |table: TableId| matches!(tables[table.0].computed, Some(Computed { how: Computation::Totals(_), .. }));
+        let is_totals =
+            |table: TableId| matches!(tables[table.0].computed, Some(Computed { how: Computation::Totals(_), .. }));
         let is_assumed = smt::reads(t, [most]).iter().any(|read| is_totals(read.table));
         let most = if is_assumed { learner.greatest(most) } else { t.range(most).high }.div_euclid(bound.scale);
         range = if bound.sign > 0 { narrowed(range, range.low, most) } else { narrowed(range, -most, range.high) };

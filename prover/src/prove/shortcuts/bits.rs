@@ -67,7 +67,8 @@ impl Bits {
             let rest = reduced(&rows, bit);
             rows.extend((rest != 0).then_some(rest));
         }
-        let is_found = |input: &Term| self.words[input].iter().all(|bit| bit.is_some_and(|bit| reduced(&rows, bit) == 0));
+        let is_found =
+            |input: &Term| self.words[input].iter().all(|bit| bit.is_some_and(|bit| reduced(&rows, bit) == 0));
         self.inputs.iter().copied().filter(is_found).collect()
     }
 

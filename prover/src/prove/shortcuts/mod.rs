@@ -26,7 +26,11 @@ pub fn decide(symbolic: &mut Symbolic, obligation: &Obligation) -> Option<Answer
 pub fn prove(symbolic: &mut Symbolic, obligation: &Obligation) -> Option<Method> {
     match obligation {
         Obligation::Holds { claim: TRUE, .. } => Some(Method::Intervals),
-        Obligation::Holds { claim, .. } if Bits::of(&symbolic.terms, &[*claim]).is_some_and(|bits| bits.proves(*claim)) => Some(Method::Intervals),
+        Obligation::Holds { claim, .. }
+            if Bits::of(&symbolic.terms, &[*claim]).is_some_and(|bits| bits.proves(*claim)) =>
+        {
+            Some(Method::Intervals)
+        }
         Obligation::Holds { domain, claim } => {
             Context::new(symbolic, domain).proves(*claim).then_some(Method::Inequalities)
         }
