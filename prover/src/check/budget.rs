@@ -11,7 +11,7 @@ use crate::Meter;
 use crate::reference::{Budget, Unfinished};
 
 /// In the solver's units. It comes to a few seconds.
-const USUAL_WORK: u64 = 24_000_000;
+const USUAL_WORK: u64 = 32_000_000;
 /// Whoever asks for the reference engine expects it to walk billions of steps.
 const WALKS_MORE: u64 = 16;
 /// The reference engine's units that take about as long as one of the solver's.

@@ -14,9 +14,9 @@ use crate::prove::smt;
 use crate::rules::Rule;
 use crate::spec::{Spec, Subject};
 
-/// Enough for the solver's first attempt.
-const FIRST_ALLOWANCE: u64 = 600_000;
-const GROWTH: u64 = 5;
+/// Enough for nearly every check that is not about a computed table.
+const FIRST_ALLOWANCE: u64 = 250_000;
+const GROWTH: u64 = 12;
 const MOST_LANES: usize = 8;
 /// A lane's solver costs about as much to make as it saves on this many easy checks.
 const EASY_CHECKS_PER_LANE: usize = 128;

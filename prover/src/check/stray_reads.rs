@@ -6,6 +6,7 @@
 use super::decide::decide_as_written;
 use super::{Engine, Options, Reason, Verdict};
 use crate::rules;
+use crate::spec::graph::TableId;
 use crate::spec::{Assumption, Dtype, Label, RuleId, Site, SiteKind, Spec, Subject};
 
 /// Why the assumptions cannot be trusted, if they cannot.
@@ -16,6 +17,11 @@ pub fn find(spec: &Spec, options: &Options) -> Option<Reason> {
     let mut ordered = spec.assumptions.clone();
     ordered.sort_by_key(|each| (reads(each), !each.fact.loops().is_empty()));
     let mut bare = Spec { grid: vec![], cluster: vec![], operands: vec![], assumptions: vec![], ..spec.clone() };
+    // Describing a computed table is costly, and would be done again for each set of assumptions.
+    let named = spec.with_sources(spec.assumptions.iter().flat_map(|each| spec.tables_of(&each.fact)));
+    for (_, table) in bare.tables.iter_mut().enumerate().filter(|(n, _)| !named.contains(&TableId(*n))) {
+        table.computed = None;
+    }
     let (rule, options) = (rules::get(RuleId::RefBounds), Options { engine: Engine::Auto, ..options.clone() });
     for assumption in ordered {
         if reads(&assumption) {

@@ -56,11 +56,21 @@ impl Terms {
                 let both = self.scale(first, second);
                 deep(|| self.div(inner, both))
             }
+            (&Node::Ite(test, yes, no), Some(by)) if [yes, no].iter().all(|&arm| self.is_multiple(arm, by)) => {
+                let [yes, no] = [yes, no].map(|arm| self.split_multiples(arm, divisor).0);
+                self.ite(test, yes, no)
+            }
             _ => {
                 self.integer(Node::Div(rest, divisor), self.range(rest).corners(self.range(divisor), i128::div_euclid))
             }
         };
         self.add(whole, part)
+    }
+
+    /// Whether it is plainly a multiple.
+    fn is_multiple(&self, a: Term, of: i128) -> bool {
+        let Linear { constant, parts } = self.linear(a);
+        constant % of == 0 && parts.iter().all(|part| part.1 % of == 0)
     }
 
     /// `a % max(divisor, 1)`.
@@ -185,9 +195,29 @@ impl Terms {
                         return if is_min { self.min(yes, no) } else { self.max(yes, no) };
                     }
                 }
+                let failed = self.combine(1, [(tested, -1)]);
+                let arms = [self.range_where(yes, tested), self.range_where(no, failed)];
+                let range = arms.into_iter().flatten().reduce(Range::hull).unwrap_or(self.range(yes));
+                return self.integer(Node::Ite(test, yes, no), range);
             }
             _ => {}
         }
         self.integer(Node::Ite(test, yes, no), self.range(yes).hull(self.range(no)))
+    }
+
+    /// The range of `term` wherever `given <= 0`. `None` if that is nowhere.
+    fn range_where(&mut self, term: Term, given: Term) -> Option<Range> {
+        let Range { mut low, mut high } = self.range(term);
+        let Linear { constant, parts } = self.linear(term);
+        if let [(only, scale)] = parts[..]
+            && let Node::Div(inner, by) = *self.node(only)
+        {
+            let quotient = self.range_where(inner, given)?.corners(self.range(by), i128::div_euclid);
+            Range { low, high } = quotient.corners(Range::point(scale), |a, b| constant + a * b);
+        } else if self.linear(given).parts.iter().any(|other| parts.iter().any(|own| own.0 == other.0)) {
+            let [above, below] = [self.sub(term, given), self.add(term, given)];
+            (low, high) = (low.max(self.range(below).low), high.min(self.range(above).high));
+        }
+        (low <= high).then_some(Range { low, high })
     }
 }

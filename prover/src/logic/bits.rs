@@ -16,6 +16,11 @@ impl Terms {
             };
             return self.flag(result);
         }
+        // Fields that are packed into one word have no bit in common.
+        let is_above = |high: Term, low: Range| low.low >= 0 && self.trailing_zeros(high, 4) >= low.magnitude_bits();
+        if is_above(a, y) || is_above(b, x) {
+            return if op == BitOp::And { ZERO } else { self.add(a, b) };
+        }
         let common = match (x.single(), y.single()) {
             _ if a == b => a,
             // An xor stays whole, so that it can be seen to be invertible.
@@ -57,6 +62,19 @@ impl Terms {
         parts.push((self.ite(negative, high, ZERO), 1));
         let common = self.combine(0, parts);
         self.via_and(op, a, b, common)
+    }
+
+    /// How many of its lowest bits are seen to be 0, within `depth` operations.
+    fn trailing_zeros(&self, term: Term, depth: u32) -> u32 {
+        let of = |operand| depth.checked_sub(1).map_or(0, |depth| self.trailing_zeros(operand, depth));
+        match *self.node(term) {
+            Node::Sum(constant, ref parts) => {
+                let each = parts.iter().map(|&(part, scale)| scale.trailing_zeros() + of(part));
+                each.fold(constant.trailing_zeros(), u32::min)
+            }
+            Node::Ite(_, a, b) | Node::Min(a, b) | Node::Max(a, b) | Node::Mod(a, b) => of(a).min(of(b)),
+            _ => 0,
+        }
     }
 
     fn via_and(&mut self, op: BitOp, a: Term, b: Term, common: Term) -> Term {

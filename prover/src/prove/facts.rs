@@ -11,6 +11,8 @@ use crate::logic::{Linear, Node, ONE, Range, TRUE, Term, Terms, ZERO};
 use crate::spec::graph::TableId;
 use crate::spec::{self, Assumption, Computation, Fact, Instance};
 
+const LONGEST_LINE: usize = 1 << 14;
+
 #[derive(Clone, Default)]
 pub struct Facts {
     pub params: Vec<Term>,
@@ -69,11 +71,22 @@ impl Table {
         let clamped: Vec<Term> = clamped.collect();
         let flat = self.known.as_ref().map(|_| self.flat(t, &clamped));
         let known = flat.and_then(|flat| self.known.as_ref()?.get(t.constant(flat)? as usize).copied());
-        let entry = match known {
-            Some(value) => t.int(value.into()),
-            None => t.read(self.id, clamped, self.range),
+        let entry = match (known, flat.zip(self.line())) {
+            (Some(value), _) => t.int(value.into()),
+            (None, Some((flat, [first, rise]))) => t.combine(first, [(flat, rise)]),
+            (None, None) => match self.computed.as_ref().and_then(|computed| Some((computed, computed.inlined?))) {
+                Some((computed, value)) => computed.at(t, value, &clamped),
+                None => t.read(self.id, clamped, self.range),
+            },
         };
         t.ite(self.occupied, entry, ZERO)
+    }
+
+    /// The first entry and the step, if the entries are known and evenly spaced.
+    fn line(&self) -> Option<[i128; 2]> {
+        let values = self.known.as_ref().filter(|values| values.len() <= LONGEST_LINE && self.shape.len() == 1)?;
+        let rise = values.windows(2).map(|pair| i128::from(pair[1]) - i128::from(pair[0])).all_equal_value().ok()?;
+        Some([values[0].into(), rise])
     }
 
     /// The row-major position of an entry.

@@ -38,6 +38,7 @@ pub struct Segment {
 }
 
 /// A formula, and the points that its models describe, in execution order.
+#[derive(Clone)]
 pub struct Query {
     pub formula: Term,
     pub points: Vec<Domain>,

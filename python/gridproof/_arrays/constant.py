@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,14 @@ class Constant:
         array.concrete = self.concrete
         return array
 
+    @functools.cached_property
+    def operand(self) -> Array:
+        """For an equation to compute with. The likes of `jnp.zeros` and `jnp.arange` need no table there."""
+        if self.concrete:
+            return self.array
+        made = functools.cache(lambda: _as_a_line(self.computed) or self.computed.at)
+        return Array(self.array.shape, self.aval.dtype, lambda index: made()(index))
+
     def _element(self, index: Index) -> Term:
         return self.computed.at(index)
 
@@ -58,6 +66,17 @@ class Constant:
             ends = {"min": build.const(low), "max": build.const(high), "wide": False}
             return unknown_table(shape, dtype, unfollowed="is too large to list, so only its range is known", **ends)
         return Array.of_table(Table(shape, values=values.astype(np.int32), unsigned=dtype == np.uint32), dtype)
+
+
+def _as_a_line(array: Array) -> Callable[[Index], Term] | None:
+    if array.table is None or (values := array.table.values) is None:
+        return None
+    first = build.const(int(values.flat[0]))
+    if (values == values.flat[0]).all():
+        return lambda _: typed(first, array.dtype)
+    if values.ndim == 1 and len(steps := np.unique(np.diff(values))) == 1:
+        return lambda index: typed(build.add(build.mul(index[0], int(steps[0])), first), array.dtype)
+    return None
 
 
 def compute(wanted: Iterable[Constant]) -> None:

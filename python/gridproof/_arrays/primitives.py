@@ -128,6 +128,8 @@ def _structural(
     if name == "rev":
         last = {axis: build.sub(shape[axis], 1) for axis in params["dimensions"]}
         return lambda index: x.at(tuple(build.sub(last[a], i) if a in last else i for a, i in enumerate(index)))
+    if name == "concatenate" and len(arrays) == 2 and arrays[1] is x:
+        return functools.partial(_twice, x, params["dimension"])
     if name == "concatenate" and len(arrays) <= _MOST_SUMMANDS:
         return functools.partial(_concatenated, arrays, params["dimension"])
     if name == "stack" and len(arrays) <= _MOST_SUMMANDS:
@@ -178,6 +180,12 @@ def _concatenated(arrays: list[Array], axis: int, index: Index) -> Term:
         return first.at(index)
     later = _concatenated(rest, axis, _with(index, axis, build.sub(index[axis], first.shape[axis])))
     return build.choose(build.binary("<", index[axis], first.shape[axis]), first.at(index), later)
+
+
+def _twice(x: Array, axis: int, index: Index) -> Term:
+    """`jnp.roll` slices this. With one read of `x` in place of two, a proof about it is half the size."""
+    at, size = index[axis], x.shape[axis]
+    return x.at(_with(index, axis, build.choose(build.binary("<", at, size), at, build.sub(at, size))))
 
 
 def _stacked(arrays: list[Array], axis: int, index: Index) -> Term:

@@ -11,7 +11,7 @@ from gridproof._arrays.array import Array, Index, is_followed
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host import orders, scatters, searches, sums, whole_floats
-from gridproof._host.launch import HostValue, Whole, as_array
+from gridproof._host.launch import HostValue, Whole, operands
 from gridproof._host.tables import Inexpressible, Tables, lazily, mapped, ordered, positions, reads_a_computed_table
 from gridproof._jax import source
 from gridproof._terms import build
@@ -28,7 +28,7 @@ class Equation:
     def __init__(self, tables: Tables, sizes: Sizes, eqn: Any, args: list[HostValue]) -> None:
         self.tables, self.sizes, self.eqn, self.args, self.params = tables, sizes, eqn, args, eqn.params
         self.name, self.avals = eqn.primitive.name, [variable.aval for variable in eqn.outvars]
-        self.arrays = [as_array(arg, atom.aval, sizes) for arg, atom in zip(args, eqn.invars, strict=True)]
+        self.arrays = operands(eqn, args, sizes)
 
     def results(self) -> Results:
         """None if it is not one of these. A single result is None if it is not followed."""

@@ -75,3 +75,11 @@ def as_array(value: HostValue, aval: Any, sizes: Sizes) -> Array | None:
     if value is None or isinstance(value, Data | Whole):
         return unknown_table(sizes.shape(aval.shape), aval.dtype, unfollowed="is in a ref that may have been written")
     return value.array if isinstance(value, Constant) else value
+
+
+def operands(eqn: Any, args: Sequence[HostValue], sizes: Sizes) -> list[Array | None]:
+    """The integers in each argument of an equation."""
+    return [
+        arg.operand if isinstance(arg, Constant) and is_followed(atom.aval) else as_array(arg, atom.aval, sizes)
+        for arg, atom in zip(args, eqn.invars, strict=True)
+    ]

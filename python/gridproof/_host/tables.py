@@ -1,5 +1,6 @@
 """Makes the tables that a program says how to compute, and those of which it knows only a range."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 
 from gridproof._arrays.array import LANES, Array, Index, as_number, lanes, reshaped, unknown_table
 from gridproof._terms import build
-from gridproof._terms.term import DIVISIONS, INT_MIN, SHIFTS, Computation, Table, Term, tables, walk, with_sources
+from gridproof._terms.term import DIVISIONS, INT_MIN, SHIFTS, Computation, Table, Term, tables, variables, walk, with_sources
 
 _MOST_ENTRIES = 1 << 18
 #: Past this depth an array is worked out at once, which keeps recursion shallow.
@@ -61,15 +62,30 @@ class Tables:
         return Array(limits.shape, np.int32, element)
 
     def summarised(self, array: Array) -> Array:
-        """The same elements. If they come from computed tables they get one too, whose range and order are proved once."""
+        """The same elements. If they come from computed tables they get one too, whose range and order are proved once.
+
+        Words with several fields packed into them have no order, and are best taken apart where they are read.
+        """
+        return self._named(array, lambda parts: reads_a_computed_table(array) and all(it.op != "|" for it in parts))
+
+    def shared(self, array: Array) -> Array:
+        """For one that several equations use. A solver is slow to see that two copies of a long quotient are equal."""
+
+        def is_worth_it(parts: list[Term]) -> bool:
+            is_long = reads_a_computed_table(array) or sum(part.op == "read" and bool(part.args) for part in parts) > 1
+            return is_long and any(part.op in DIVISIONS and LANES[0] in variables(part) for part in parts)
+
+        return self._named(array, is_worth_it)
+
+    def _named(self, array: Array, is_worth_it: Callable[[list[Term]], bool]) -> Array:
+        if len(array.shape) != 1 or array.dtype != np.int32 or array.table:
+            return array
 
         def make() -> Array:
-            if len(array.shape) != 1 or array.dtype != np.int32 or not reads_a_computed_table(array):
-                return array
-            try:
-                return Array.of_table(self.of(array), array.dtype)
-            except Inexpressible:
-                return array
+            with contextlib.suppress(Inexpressible):
+                if is_worth_it(list(walk([array.at(lanes(1))]))):
+                    return Array.of_table(self.of(array), array.dtype)
+            return array
 
         return lazily(array.shape, array.dtype, make, [array], "")
 

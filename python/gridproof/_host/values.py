@@ -1,6 +1,7 @@
 """Follows integers through the equations around the kernels, from a program's arguments and constants."""
 
 import abc
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from gridproof._arrays.array import Array, Axis, axis_index, is_followed, lanes,
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host import computing
-from gridproof._host.launch import Cell, HostValue, Whole, as_array, forget
+from gridproof._host.launch import Cell, HostValue, Whole, forget, operands
 from gridproof._host.tables import Tables
 from gridproof._host.samples import Recipes
 from gridproof._host.survey import Survey, live_variables
@@ -41,6 +42,7 @@ class Follower(abc.ABC):
         own = zip(binders[: len(binders) - len(args)], compat.consts(jaxpr), strict=False)
         values = dict(zip(binders, [*(self.given(v.aval, value) for v, value in own), *args], strict=True))
         live = live_variables(inner, read)
+        uses = Counter(atom for eqn in inner.eqns for atom in set(filter(compat.is_variable, eqn.invars)))
 
         def look_up(atom: Any) -> HostValue:
             return Constant(atom.aval, atom.val) if compat.is_literal(atom) else values[atom]
@@ -49,6 +51,8 @@ class Follower(abc.ABC):
             given = [look_up(atom) for atom in eqn.invars]
             results = self._equation(eqn, given, [v in live for v in eqn.outvars])
             for variable, result in zip(eqn.outvars, results or [None] * len(eqn.outvars), strict=True):
+                if self._tables and uses[variable] > 1 and isinstance(result, Array) and result not in self._inexact:
+                    result = self._tables.shared(result)
                 values[variable] = result or self.opaque(variable.aval, f"is computed by `{eqn.primitive.name}`", eqn)
             values |= self._recipes.note(eqn, given, [values[variable] for variable in eqn.outvars])
         return [look_up(atom) for atom in inner.outvars]
@@ -110,7 +114,7 @@ class Follower(abc.ABC):
     def _follow(self, eqn: Any, args: list[HostValue]) -> list[Array] | None:
         if not all(is_followed(variable.aval) for variable in eqn.outvars):
             return None
-        arrays = [as_array(arg, atom.aval, self._sizes) for arg, atom in zip(args, eqn.invars, strict=True)]
+        arrays = operands(eqn, args, self._sizes)
         # A term is an int32, so it cannot say what comes of a value that is not.
         if any(array and array.dtype == np.int64 and _reads_a_wide_table(array) for array in arrays):
             return None

@@ -9,8 +9,8 @@ from gridproof._arrays.array import Array, as_number, narrow_range
 from gridproof._arrays.constant import Constant, compute
 from gridproof._host.launch import HostValue, Whole
 from gridproof._host.tables import Inexpressible, mapped
+from gridproof._jax import compat
 from gridproof._terms import build
-from gridproof._terms.term import Table
 
 #: Below this, float32 holds every integer. Rounding keeps order, so a larger one compares with a smaller as it should.
 EXACT = 1 << 24
@@ -44,4 +44,4 @@ def thresholds(edges: Constant, *, strictly: bool) -> Array:
     least = (np.floor(values) + 1 if strictly else np.ceil(values)).astype(np.int32)
     if not least.shape:
         return Array.scalar(build.const(int(least)))
-    return Array.of_table(Table(tuple(map(build.const, least.shape)), "edges", values=least), np.int32)
+    return Constant(compat.core.ShapedArray(least.shape, least.dtype), least).operand

@@ -46,6 +46,10 @@ def is_literal(atom: Any) -> bool:
     return isinstance(atom, core.Literal)
 
 
+def is_variable(atom: Any) -> bool:
+    return not is_literal(atom)
+
+
 def is_ref(aval: Any) -> bool:
     return hasattr(aval, "inner_aval") and hasattr(aval, "memory_space")
 

@@ -17,7 +17,7 @@ class NewerJaxWarning(UserWarning):
 
 
 def has(behaviour: str) -> bool:
-    return _BEHAVIOURS.get(behaviour, False) #TMP
+    return _BEHAVIOURS[behaviour]
 
 
 def private(module: str) -> Any:

@@ -102,7 +102,7 @@ class Translation:
         for name, value in values.items():
             if isinstance(value, Constant) and name in arrays and not value.concrete and value.aval.shape:
                 arrays[name] = _labelled(arrays[name], name, value)
-            elif name in arrays and isinstance(value, Array) and not arrays[name].table:
+            elif name in arrays and isinstance(value, Array):
                 arrays[name] = self.extraction.tables.summarised(arrays[name])
         return {name: self.document.naming.watch(array, name) for name, array in arrays.items()}
 

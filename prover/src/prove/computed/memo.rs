@@ -141,23 +141,19 @@ impl Learnt {
         self.facts.tables[self.tables.iter().position(|name| name == table)?].known.clone()
     }
 
-    /// Gives each of `to`'s computed tables the relations that were proved of it.
-    pub(super) fn copy_relations(&self, to: &mut Symbolic) {
+    /// Gives one of `to`'s tables the relations that were proved of it.
+    pub(super) fn copy_relations(&self, to: &mut Symbolic, id: TableId) {
         let spec = to.spec;
         let tables = self.tables.iter().map(|name| spec.tables.iter().position(|it| it.name == *name)).collect_vec();
+        let own = tables.iter().position(|&at| at == Some(id.0)).and_then(|at| self.facts.tables[at].computed.as_ref());
+        let Some((own, other)) = own.zip(to.facts.tables[id.0].computed.as_mut()) else { return };
         let params = self.params.iter().zip(&self.facts.params).filter_map(|(name, &own)| {
             Some((own, to.facts.params[spec.params.iter().position(|it| it.name == *name)?]))
         });
-        let mut copy = Copy { from: &self.terms, to: &mut to.terms, tables: &tables, done: params.collect() };
-        for (table, &at) in self.facts.tables.iter().zip(&tables) {
-            let Some((own, other)) =
-                table.computed.as_ref().zip(at.and_then(|at| to.facts.tables[at].computed.as_mut()))
-            else {
-                continue;
-            };
-            copy.done.extend(own.indices.iter().copied().zip(other.indices.iter().copied()));
-            other.relations = own.relations.iter().map(|&relation| copy.term(relation)).collect();
-        }
+        let done = params.chain(own.indices.iter().copied().zip(other.indices.iter().copied())).collect();
+        let mut copy = Copy { from: &self.terms, to: &mut to.terms, tables: &tables, done };
+        other.relations = own.relations.iter().map(|&relation| copy.term(relation)).collect();
+        other.inlined = own.inlined.map(|value| copy.term(value));
     }
 }
 

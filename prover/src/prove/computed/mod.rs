@@ -13,14 +13,17 @@ mod values;
 
 use std::sync::Arc;
 
-pub use unfold::{about_pair, about_read, guesses_of_place};
+pub use unfold::{about_pair, about_read, guesses_of_place, sums_ending_at};
 pub use values::{Whole, all_values};
 
 use super::Symbolic;
 use super::facts::{Facts, Slope, Stretch};
-use crate::logic::{Range, Substitution, TRUE, Term, Terms, ZERO};
+use crate::logic::{Node, Range, Substitution, TRUE, Term, Terms, ZERO};
 use crate::spec::graph::TableId;
 use crate::spec::{Assumption, Computation};
+
+/// A greater limit on the rise from one entry to the next is not worth its lemmas.
+const GENTLE: i128 = 8;
 
 #[derive(Clone)]
 pub struct Computed {
@@ -33,6 +36,8 @@ pub struct Computed {
     pub exact: bool,
     /// Each holds at all `indices` inside the table.
     pub relations: Vec<Term>,
+    /// What to put for a read of it, if that is as simple as the read.
+    pub inlined: Option<Term>,
 }
 
 /// What is proved of a whole table.
@@ -63,6 +68,15 @@ impl Computed {
 impl Facts {
     pub fn has_computed_tables(&self) -> bool {
         self.tables.iter().any(|table| table.computed.is_some())
+    }
+
+    /// Roughly, in the solver's units, for working out the computed tables of one instance.
+    pub fn cost_of_computing(&self, t: &Terms) -> u64 {
+        let each = self.tables.iter().filter_map(|table| {
+            let sizes = table.shape.iter().map(|&size| t.constant(size).unwrap_or(1).clamp(0, 1 << 20) as u64);
+            Some(sizes.fold(t.cone([table.computed.as_ref()?.value]).len() as u64, u64::saturating_mul).min(1 << 22))
+        });
+        each.sum::<u64>() / 2
     }
 
     /// The least rise from one entry to the next, if one is known for the whole table.
@@ -126,21 +140,23 @@ impl Symbolic<'_> {
             let computed = self.define(id, how);
             self.adopt(id, computed, learnt.summary(&self.spec.tables[id.0].name));
             self.facts.tables[id.0].known = learnt.known(&self.spec.tables[id.0].name);
+            learnt.copy_relations(self, id);
         }
-        learnt.copy_relations(self);
     }
 
     fn define(&mut self, id: TableId, how: Computation) -> Computed {
         let (t, shape) = (&mut self.terms, &self.facts.tables[id.0].shape);
         let indices: Vec<Term> = shape.iter().map(|&size| t.var(Range::new(0, t.range(size).high - 1))).collect();
         let value = how.expr().map_or(ZERO, |expr| self.at_indices(expr, &indices));
-        Computed { how, indices, value, exact: false, relations: vec![] }
+        Computed { how, indices, value, exact: false, relations: vec![], inlined: None }
     }
 
     fn adopt(&mut self, id: TableId, computed: Computed, summary: Summary) {
         let (t, table) = (&mut self.terms, &mut self.facts.tables[id.0]);
         (table.range, table.min, table.max) = (summary.range, t.int(summary.range.low), t.int(summary.range.high));
-        table.computed = Some(Computed { exact: summary.exact, ..computed });
+        let inlined = matches!(computed.how, Computation::Each(_)).then_some(computed.value);
+        let inlined = inlined.filter(|&value| is_as_simple_as_a_read(t, value, summary.range));
+        table.computed = Some(Computed { exact: summary.exact, inlined, ..computed });
         if let [stop] = table.shape[..] {
             let stretch = Stretch { table: id, start: ZERO, stop };
             self.facts.slopes.extend(summary.rise.filter(|&rise| rise >= 0).map(|rise| Slope {
@@ -148,11 +164,19 @@ impl Symbolic<'_> {
                 rise,
                 sign: 1,
             }));
-            let steepest = summary.steepest.filter(|&rise| rise < summary.range.count() - 1 && rise < 1 << 16);
+            let steepest = summary.steepest.filter(|&rise| rise < summary.range.count() - 1 && rise <= GENTLE);
             self.facts.slopes.extend(steepest.map(|rise| Slope { stretch, rise, sign: -1 }));
             self.facts.distinct.extend(summary.distinct.then_some(stretch));
         }
     }
+}
+
+/// Whether it is a sum with at most one read in it, and loses nothing of the table's `range`.
+fn is_as_simple_as_a_read(t: &Terms, value: Term, range: Range) -> bool {
+    let is_a_var = |term: &Term| matches!(t.node(*term), Node::Var(_));
+    let mut others = t.linear(value).parts.into_iter().map(|part| part.0).filter(|part| !is_a_var(part));
+    let is_plain = |read: Term| matches!(t.node(read), Node::Read(_, place, _) if place.iter().all(is_a_var));
+    t.range(value).within(range) && others.next().is_none_or(is_plain) && others.next().is_none()
 }
 
 type Values = Arc<[i32]>;

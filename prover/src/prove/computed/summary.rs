@@ -12,11 +12,7 @@ use crate::spec::Computation;
 use crate::spec::graph::TableId;
 
 /// For all the tables of one spec. Past it, nothing more is proved of them.
-const MOST_QUESTIONS: u32 = 1200;
-/// A question that the solver gives up on counts as this many.
-const HARD_QUESTION: u32 = 100;
-const BUDGET: u64 = 300_000;
-const MOST_WORK: u64 = 8_000_000;
+const MOST_WORK: u64 = 6_000_000;
 /// Values beyond this are likely to come from an arm that is never taken, or from a wrap that never happens.
 const MODEST: i128 = 1 << 28;
 const STACK_BYTES: usize = 256 << 20;
@@ -24,14 +20,17 @@ const STACK_BYTES: usize = 256 << 20;
 pub struct Learner<'a, 's> {
     pub symbolic: &'a mut Symbolic<'s>,
     strategy: Strategy<'a>,
-    questions: u32,
+    /// How many questions the solver has given up on.
+    pub too_hard: u32,
+    /// The definitions of the tables before this one are not used.
+    pub first_unfolded: usize,
 }
 
 pub(super) fn of_all(symbolic: &mut Symbolic) -> Vec<(TableId, Summary)> {
     let (cancel, meter) = (&Cancel::default(), &Meter::new(MOST_WORK));
     let strategy =
-        Strategy { encoding: None, budget: BUDGET, meter, query_divisor: 1, earliest: false, tidy: false, cancel };
-    let mut learner = Learner { symbolic, strategy, questions: MOST_QUESTIONS };
+        Strategy { encoding: None, budget: MOST_WORK, meter, query_divisor: 4, attempts: 1, earliest: false, tidy: false, cancel };
+    let mut learner = Learner { symbolic, strategy, too_hard: 0, first_unfolded: 0 };
     // A thread of its own has a solver of its own, so the answers do not depend on which check asks first.
     std::thread::scope(|scope| {
         let work = || smt::with_shared_solver(|| learner.all());
@@ -52,6 +51,7 @@ impl Learner<'_, '_> {
                 Some(summary) => (summary, vec![]),
                 None => self.summary(id, &computed),
             };
+            if std::env::var_os("GP").is_some() { eprintln!("SUM {} {:?} rise={:?} steep={:?} exact={} bounds={:?} q={} work={}", self.symbolic.spec.tables[id.0].name, summary.range, summary.rise, summary.steepest, summary.exact, bounds.iter().map(|b| b.show(self.symbolic)).collect_vec(), self.too_hard, self.strategy.meter.spent()); } //TRACE
             self.symbolic.adopt(id, computed, summary);
             sums::relate(self.symbolic, id, &bounds);
             found.push((id, summary, bounds));
@@ -93,16 +93,8 @@ impl Learner<'_, '_> {
             Computation::Argsort { .. } => {
                 Summary { range: Range::new(0, length(id).high - 1), distinct: true, ..plain }
             }
-            Computation::Bisect { keys, limits } | Computation::Tally { keys, limits, .. } => {
-                let amounts = if let Computation::Tally { amounts, .. } = computed.how { amounts } else { None };
-                let each = amounts.map_or(Range::point(1), |amounts| facts.tables[amounts.0].range);
-                let range = each.corners(Range::new(0, length(keys).high), |a, b| a * b);
-                let (keys, reach) = (facts.tables[keys.0].range, facts.tables[limits.0].range);
-                let range = if reach.high < keys.low { Range::point(0) } else { range };
-                let exact = range.within(Range::INT32);
-                let rises = facts.is_sorted(limits) && is_monotone(facts, &Computed { exact, ..computed.clone() });
-                Summary { range: if exact { range } else { Range::INT32 }, rise: rises.then_some(0), exact, ..plain }
-            }
+            Computation::Bisect { keys, limits } => self.of_count(computed, keys, limits, None),
+            Computation::Tally { keys, limits, amounts } => self.of_count(computed, keys, limits, amounts),
             Computation::Writer { places } => {
                 // As many distinct places as there are entries, all inside the table, leave none unwritten.
                 let (own, given) = (&facts.tables[id.0], &facts.tables[places.0]);
@@ -117,6 +109,20 @@ impl Learner<'_, '_> {
             }
         };
         (summary, vec![])
+    }
+
+    fn of_count(&mut self, computed: &Computed, keys: TableId, limits: TableId, amounts: Option<TableId>) -> Summary {
+        let (t, facts) = (&mut self.symbolic.terms, &self.symbolic.facts);
+        let (keys, reach) = (&facts.tables[keys.0], facts.tables[limits.0].range);
+        let each = amounts.map_or(Range::point(1), |amounts| facts.tables[amounts.0].range);
+        let most = if reach.high < keys.range.low { 0 } else { t.range(keys.shape[0]).high };
+        let exact = each.corners(Range::new(0, most), |a, b| a * b).within(Range::INT32);
+        let rises = facts.is_sorted(limits) && is_monotone(facts, &Computed { exact, ..computed.clone() });
+        // The first key is often 0, so that it always counts.
+        let (first, may_count) = (keys.entry(t, &[ZERO]), each.low > 0 && keys.range.low <= reach.low);
+        let least = may_count && self.least_of(TRUE, first, &[reach.low]).is_some();
+        let range = if exact { each.corners(Range::new(least.into(), most), |a, b| a * b) } else { Range::INT32 };
+        Summary { range, rise: rises.then_some(0), exact, ..Summary::NONE }
     }
 
     fn of_each(&mut self, id: TableId, computed: &Computed) -> Summary {
@@ -151,13 +157,19 @@ impl Learner<'_, '_> {
     pub fn range_of(&mut self, given: Term, term: Term) -> Range {
         let (own, t) = (self.symbolic.terms.range(term), &mut self.symbolic.terms);
         let ends = smt::reads(t, [term]).into_iter().flat_map(|read| [t.range(read.term).low, t.range(read.term).high]);
-        let ends = ends.chain([0, -MODEST, MODEST]).collect_vec();
+        let mut ends = ends.chain([0, -MODEST, MODEST]).collect_vec();
+        // A size that is the difference of two clamped ends is at most the tile that they were clamped to.
+        let is_clamped = |part: &(Term, i128)| matches!(t.node(part.0), Node::Min(..) | Node::Max(..));
+        let clamps = t.cone([term]).into_iter().filter(|&sum| t.linear(sum).parts.iter().filter(|it| is_clamped(it)).count() > 1);
+        let tiles = t.cone(clamps).into_iter().filter(|&sum| t.constant(sum).is_none()).map(|sum| t.linear(sum).constant);
+        let tiles = tiles.filter(|&tile| tile > 1).collect_vec();
+        ends.extend(&tiles);
         let negated = t.scale(term, -1);
         let mut side = |term: Term, sign: i128, widest: i128, enough: i128| {
             let narrower = ends.iter().map(|end| sign * end).filter(|&end| 0 <= end && end < widest && widest > enough);
             self.least_of(given, term, &narrower.sorted().dedup().collect_vec()).unwrap_or(widest)
         };
-        Range::new(-side(negated, -1, -own.low, 0), side(term, 1, own.high, MODEST))
+        Range::new(-side(negated, -1, -own.low, 0), side(term, 1, own.high, if tiles.is_empty() { MODEST } else { 0 }))
     }
 
     /// The least of these rising `limits` that `term` is proved never to exceed where `given` holds.
@@ -170,7 +182,7 @@ impl Learner<'_, '_> {
         while low < high {
             let bound = t.int(limits[at]);
             let exceeds = t.lt(bound, term);
-            match ask(&mut self.questions, exceeds, || inquiry.model(t, exceeds, &mut { self.strategy })) {
+            match ask(&mut self.too_hard, exceeds, || inquiry.model(t, exceeds, self.first_unfolded, &mut { self.strategy })) {
                 Ok(None) => high = at,
                 Ok(Some(mut model)) => {
                     let reached = model.value(t, term);
@@ -193,7 +205,7 @@ impl Learner<'_, '_> {
             let bound = t.int(probe);
             let exceeds = t.lt(bound, term);
             match (low < high)
-                .then(|| ask(&mut self.questions, exceeds, || inquiry.model(t, exceeds, &mut { self.strategy })))
+                .then(|| ask(&mut self.too_hard, exceeds, || inquiry.model(t, exceeds, self.first_unfolded, &mut { self.strategy })))
             {
                 Some(Ok(None)) => high = probe,
                 Some(Ok(Some(mut model))) => low = model.value(t, term),
@@ -209,10 +221,6 @@ impl Learner<'_, '_> {
     }
 }
 
-fn ask<M, E>(left: &mut u32, formula: Term, solve: impl FnOnce() -> Result<Option<M>, E>) -> Result<Option<M>, ()> {
-    if formula == FALSE {
-        return Ok(None);
-    }
-    *left = left.checked_sub(1).ok_or(())?;
-    solve().map_err(|_| *left = left.saturating_sub(HARD_QUESTION))
+fn ask<M, E>(too_hard: &mut u32, formula: Term, solve: impl FnOnce() -> Result<Option<M>, E>) -> Result<Option<M>, ()> {
+    if formula == FALSE { Ok(None) } else { solve().map_err(|_| *too_hard += 1) }
 }

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::summary::Learner;
 use super::unfold::{sum_before, tallied};
-use super::{Computed, Summary};
+use super::{Computed, Summary, is_as_simple_as_a_read};
 use crate::logic::{Node, ONE, Range, TRUE, Term, Terms, ZERO};
 use crate::prove::facts::Facts;
 use crate::prove::{Symbolic, smt};
@@ -43,16 +43,30 @@ pub(super) fn summary(learner: &mut Learner, id: TableId, sum: &Computed) -> (Su
     let mut range = each.hull(Range::new(each.low * (last + 1), each.high * (last + 1)));
     let rise = learner.least_of(later, negated, if each.low == 0 { &[-1] } else { &[] }).map_or(each.low, |it| -it);
 
-    let mut bounds = Vec::new();
-    for (potential, scale) in potentials(learner.symbolic, id, sum) {
-        let found =
-            [1, -1].map(|sign| bound(learner, sum, later, Bound { potential, scale, sign, first: ZERO, each: 0 }));
-        bounds.extend(found.into_iter().flatten());
-        // Nothing is to be gained once the sum has a closed form.
-        if matches!(found, [Some(above), Some(below)] if above.each == -below.each) {
-            break;
+    let (mut bounds, mut is_closed) = (Vec::new(), false);
+    for (family, is_of_siblings) in potentials(learner.symbolic, id, sum).into_iter().zip([false, true]) {
+        let too_hard = learner.too_hard;
+        for (potential, scale) in family {
+            // If one of a family is too hard, so are the rest.
+            if is_closed || learner.too_hard > too_hard {
+                break;
+            }
+            // Two sums of the same summands are related whatever those are.
+            let read = smt::reads(&learner.symbolic.terms, [potential]).into_iter().map(|read| read.table.0);
+            learner.first_unfolded = read.max().filter(|_| is_of_siblings).unwrap_or(0);
+            let wanted = |sign| Bound { potential, scale, sign, first: ZERO, each: 0 };
+            let Some(above) = bound(learner, sum, later, wanted(1)) else { continue };
+            let below = tight(learner, sum, later, Bound { each: -above.each, ..wanted(-1) });
+            // A lower bound that is not tight is seldom of use, and slows every query.
+            is_closed = below.is_some();
+            bounds.extend([above].into_iter().chain(below));
+            // The others of its family would say about the same, but for the one that never goes below 1.
+            if above.each <= scale && learner.symbolic.terms.range(potential).low > 0 {
+                break;
+            }
         }
     }
+    learner.first_unfolded = 0;
     let total = total(learner, id, sum);
     for bound in &bounds {
         let (t, tables) = (&mut learner.symbolic.terms, &learner.symbolic.facts.tables);
@@ -86,20 +100,35 @@ fn narrowed(range: Range, low: i128, high: i128) -> Range {
 
 /// Completes `wanted` with its `first` and `each`, if `each` is small.
 fn bound(learner: &mut Learner, sum: &Computed, later: Term, wanted: Bound) -> Option<Bound> {
-    let (each, first) = slack(learner, sum, sum.value, later, wanted)?;
+    let (each, first) = slack(learner, sum, [sum.value, later], wanted, &small(wanted.scale))?;
     Some(Bound { first, each, ..wanted })
 }
 
-/// The two premises, for any `summand` in the sum's index. `first` is a constant if a small one is proved.
-fn slack(learner: &mut Learner, sum: &Computed, summand: Term, later: Term, of: Bound) -> Option<(i128, Term)> {
+/// Completes `wanted` with its `first`, if its `each` is right.
+fn tight(learner: &mut Learner, sum: &Computed, later: Term, wanted: Bound) -> Option<Bound> {
+    slack(learner, sum, [sum.value, later], wanted, &[wanted.each]).map(|(_, first)| Bound { first, ..wanted })
+}
+
+fn small(scale: i128) -> Vec<i128> {
+    (-scale..=MOST_SLACK * scale).collect()
+}
+
+/// The two premises, for any `summand` in the sum's index: `each`, from among `limits`, and `first`. That is a constant
+/// if a small one is proved.
+fn slack(
+    learner: &mut Learner,
+    sum: &Computed,
+    [summand, later]: [Term; 2],
+    of: Bound,
+    limits: &[i128],
+) -> Option<(i128, Term)> {
     let (t, Bound { potential, scale, sign, .. }) = (&mut learner.symbolic.terms, of);
     let earlier = t.offset(sum.indices[0], -1);
     let before = sum.at(t, potential, &[earlier]);
     let excess = t.combine(0, [(summand, sign * scale), (potential, -sign)]);
     let (step, start) = (t.combine(0, [(excess, 1), (before, sign)]), sum.at(t, excess, &[ZERO]));
-    let limits = (-scale..=MOST_SLACK * scale).collect_vec();
-    let each = learner.least_of(later, step, &limits)?;
-    let first = learner.least_of(TRUE, start, &limits);
+    let each = learner.least_of(later, step, limits)?;
+    let first = learner.least_of(TRUE, start, &small(scale));
     Some((each, first.map_or(start, |first| learner.symbolic.terms.int(first))))
 }
 
@@ -121,11 +150,12 @@ fn total(learner: &mut Learner, id: TableId, sum: &Computed) -> Option<Range> {
     Some(Range::new(-learner.greatest(negated), learner.greatest(total)))
 }
 
-/// Terms in the sum's index that may grow as it does, each with the scale at which it would.
-fn potentials(symbolic: &mut Symbolic, id: TableId, sum: &Computed) -> Vec<(Term, i128)> {
+/// Terms in the sum's index that may grow as it does, each with the scale at which it would: those from the tables that
+/// it reads, and those from its siblings.
+fn potentials(symbolic: &mut Symbolic, id: TableId, sum: &Computed) -> [Vec<(Term, i128)>; 2] {
     let (t, facts, k) = (&mut symbolic.terms, &symbolic.facts, sum.indices[0]);
     if t.constant(k).is_some() || t.constant(sum.value).is_some() {
-        return vec![];
+        return Default::default();
     }
     let parts = unfolded(t, facts, sum.value);
     let divisors =
@@ -140,7 +170,10 @@ fn potentials(symbolic: &mut Symbolic, id: TableId, sum: &Computed) -> Vec<(Term
         let next = t.offset(k, 1);
         let table = &facts.tables[read.table.0];
         let is_longer = t.range(table.shape[0]).low > t.range(k).high + 1;
-        let entries = [Some(table.entry(t, &[k])), is_longer.then(|| table.entry(t, &[next])), Some(read.term)];
+        let (here, after) = (table.entry(t, &[k]), table.entry(t, &[next]));
+        let is_read = |entry: Term| moving.iter().any(|other| other.term == entry);
+        let own = if is_read(here) { here } else { sum_before(t, facts, read.table, k) };
+        let entries = [(is_longer && is_read(after)).then_some(after), Some(own), Some(here)];
         for entry in entries.into_iter().flatten() {
             found.extend(divisors.is_empty().then_some((entry, 1)));
             for &by in &divisors {
@@ -153,7 +186,7 @@ fn potentials(symbolic: &mut Symbolic, id: TableId, sum: &Computed) -> Vec<(Term
     let sources = moving.iter().map(|read| read.table).collect_vec();
     let window = window(t, &parts, k);
     let siblings = siblings(t, facts, id, sum, &sources, window);
-    siblings.into_iter().chain(found.into_iter().unique().take(MOST_POTENTIALS)).collect()
+    [found.into_iter().unique().take(MOST_POTENTIALS).collect(), siblings]
 }
 
 /// The parts of `term`, and of the expressions of the tables that it reads.
@@ -195,21 +228,17 @@ fn siblings(
     for table in facts.tables.iter().filter(|table| table.shape == facts.tables[id.0].shape) {
         let Some(other) = table.computed.as_ref().filter(|other| other.exact && other.value != ZERO) else { continue };
         let parts = unfolded(t, facts, other.value);
-        let mut own = smt::reads(t, parts).into_iter().map(|read| read.table).collect_vec();
-        own.sort_by_key(|table| table.0);
-        own.dedup();
+        let moving = smt::reads(t, parts).into_iter().filter(|read| !t.mentioned(read.term, &other.indices).is_empty());
+        let own = moving.map(|read| read.table).collect_vec();
         if own.is_empty() || !own.iter().all(|table| sources.contains(table)) || sources.contains(&table.id) {
             continue;
         }
         let (has_begun, inside) = (t.le(start, k), t.min(k, end));
         let (at, summand) = (table.entry(t, &[inside]), sum.at(t, sum.value, &[inside]));
         let (skipped, first) = (sum_before(t, facts, table.id, start), table.entry(t, &[start]));
-        let caught_up = t.add(at, summand);
-        found.extend([
-            t.ite(has_begun, at, skipped),
-            t.ite(has_begun, caught_up, first),
-            sum_before(t, facts, table.id, k),
-        ]);
+        let [inclusive, exclusive] = [t.sub(at, skipped), t.combine(0, [(at, 1), (summand, 1), (first, -1)])];
+        found.extend([inclusive, exclusive].map(|since_start| t.ite(has_begun, since_start, ZERO)));
+        found.push(sum_before(t, facts, table.id, k));
     }
     found.into_iter().map(|potential| (potential, 1)).take(MOST_POTENTIALS / 2).collect()
 }
@@ -223,7 +252,16 @@ pub(super) fn relate(symbolic: &mut Symbolic, id: TableId, bounds: &[Bound]) {
         let excess = t.combine(0, [(own, sign * scale), (potential, -sign), (first, -1), (indices[0], -each)]);
         t.le(excess, ZERO)
     });
-    table.computed.as_mut().expect("it is adopted").relations = relations.filter(|&it| it != TRUE).unique().collect();
+    let relations = relations.filter(|&it| it != TRUE).unique().collect();
+    let closed = bounds.iter().tuple_windows().find_map(|(above, below)| {
+        let is_pinned = (above.potential, above.scale, above.sign) == (below.potential, 1, 1)
+            && (below.scale, below.sign, below.each) == (1, -1, -above.each)
+            && t.add(above.first, below.first) == ZERO;
+        let value = t.combine(0, [(above.potential, 1), (above.first, 1), (indices[0], above.each)]);
+        (is_pinned && is_as_simple_as_a_read(t, value, table.range)).then_some(value)
+    });
+    let computed = table.computed.as_mut().expect("it is adopted");
+    (computed.relations, computed.inlined) = (relations, closed.or(computed.inlined));
 }
 
 /// A tally over as many keys is a sum of the same length, so the difference of the two telescopes too.
@@ -247,7 +285,7 @@ pub(super) fn relate_to_tallies(learner: &mut Learner, id: TableId, bounds: &[Bo
         let (later, limit) = ([inside, t.lt(ZERO, k)], facts.tables[limits.0].entry(t, &tally.indices));
         let counted = tallied(t, &facts, *keys, *amounts, k, limit);
         let (later, summand) = (t.all(later), t.sub(sum.value, counted));
-        let Some((each, first)) = slack(learner, sum, summand, later, Bound { sign: -1, ..loose }) else { continue };
+        let Some((each, first)) = slack(learner, sum, [summand, later], Bound { sign: -1, ..loose }, &[0]) else { continue };
 
         let t = &mut learner.symbolic.terms;
         let last = t.offset(table.shape[0], -1);
@@ -258,3 +296,4 @@ pub(super) fn relate_to_tallies(learner: &mut Learner, id: TableId, bounds: &[Bo
         learner.symbolic.facts.tables[other.id.0].computed.iter_mut().for_each(|tally| tally.relations.push(relation));
     }
 }
+impl Bound { pub fn show(&self, s: &Symbolic) -> String { format!("{}*({}*S - {}) <= {} + {}k", self.sign, self.scale, crate::show(s, self.potential), crate::show(s, self.first), self.each) } } //TRACE

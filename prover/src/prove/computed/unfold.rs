@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::Computed;
 use crate::logic::{Node, ONE, TRUE, Term, Terms, ZERO};
 use crate::prove::facts::Facts;
+use crate::prove::smt::{self, Read};
 use crate::spec::Computation;
 use crate::spec::graph::TableId;
 
@@ -74,6 +75,26 @@ pub fn sum_before(t: &mut Terms, facts: &Facts, table: TableId, k: Term) -> Term
     let sum = facts.tables[table.0].entry(t, &[earlier]);
     t.ite(is_later, sum, ZERO)
 }
+
+/// If `table` is a running sum: its entries whose last summands are made from one of `reads`.
+pub fn sums_ending_at(t: &mut Terms, facts: &Facts, table: TableId, reads: &[Read]) -> Vec<Term> {
+    let Some(sum) = definition(facts, table).filter(|it| matches!(it.how, Computation::RunningSum(_))) else {
+        return vec![];
+    };
+    let mut entries = Vec::new();
+    for own in smt::reads(t, [sum.value]).into_iter().filter(|own| own.indices.len() == 1) {
+        let unclamped = if let Node::Max(at, _) | Node::Min(at, _) = *t.node(own.indices[0]) { at } else { own.indices[0] };
+        let ahead = t.sub(sum.indices[0], unclamped);
+        let Some(ahead) = t.constant(ahead) else { continue };
+        for read in reads.iter().filter(|read| read.table == own.table).take(MOST_SUMMANDS) {
+            let last = t.offset(read.indices[0], ahead);
+            entries.push(facts.tables[table.0].entry(t, &[last]));
+        }
+    }
+    entries
+}
+
+const MOST_SUMMANDS: usize = 4;
 
 /// What key number `k` adds to a tally.
 pub fn tallied(t: &mut Terms, facts: &Facts, keys: TableId, amounts: Option<TableId>, k: Term, limit: Term) -> Term {

@@ -12,7 +12,7 @@ use super::portfolio::{Model, Portfolio, Undecided};
 use crate::logic::{Node, TRUE, Term, Terms};
 use crate::prove::facts::Facts;
 use crate::prove::{Method, computed};
-use crate::spec::Computation;
+use crate::spec::graph::TableId;
 
 /// A plain assumption with more reads than this, such as a long sum, waits for a later wave.
 const SHORT_FACT: usize = 8;
@@ -24,8 +24,8 @@ const PATIENCE: usize = 4;
 const MOST_READS: usize = 12_000;
 /// No definition is unfolded once this many have been.
 const MOST_UNFOLDED: usize = 160;
-/// Waves for a question about a computed table's summary.
-const WAVES: usize = 2;
+/// The same, for a question about a computed table's summary.
+const FEW_UNFOLDED: usize = 14;
 
 pub struct Inquiry<'a> {
     facts: &'a Facts,
@@ -34,6 +34,7 @@ pub struct Inquiry<'a> {
     pub stated: Vec<Term>,
     pub reads: Vec<Read>,
     seen: FxHashSet<Term>,
+    lemmas: FxHashSet<Term>,
     held_back: Vec<Term>,
     /// The plain assumptions that have not been stated.
     unstated: Vec<(Term, Vec<Read>)>,
@@ -43,6 +44,8 @@ pub struct Inquiry<'a> {
     folded: Vec<Read>,
     neighbours: Vec<Read>,
     unfolded: Vec<Read>,
+    /// The running sums that have been related to the reads of their summands.
+    widened: FxHashSet<usize>,
     waves: usize,
     told: usize,
 }
@@ -61,12 +64,14 @@ impl<'a> Inquiry<'a> {
             stated,
             reads,
             seen,
+            lemmas: FxHashSet::default(),
             held_back,
             unstated,
             unmatched,
             folded,
             neighbours,
             unfolded,
+            widened: FxHashSet::default(),
             waves: 0,
             told: 1,
         };
@@ -84,11 +89,29 @@ impl<'a> Inquiry<'a> {
         self.portfolio.method()
     }
 
-    /// A model that survives a few waves, or `None` if there is provably none with `extra`.
-    pub fn model(&mut self, t: &mut Terms, extra: Term, strategy: &mut Strategy) -> Result<Option<Model>, Undecided> {
+    pub fn has_folded_tables(&self) -> bool {
+        !self.folded.is_empty() && self.unfolded.len() < MOST_UNFOLDED
+    }
+
+    pub fn state_held_back(&mut self) {
+        if self.held_back.len() <= MANY_LEMMAS {
+            self.stated.append(&mut self.held_back);
+        }
+    }
+
+    /// A model that survives a few waves, or `None` if there is provably none with `extra`. No wave unfolds a table
+    /// before number `first`.
+    pub fn model(
+        &mut self,
+        t: &mut Terms,
+        extra: Term,
+        first: usize,
+        strategy: &mut Strategy,
+    ) -> Result<Option<Model>, Undecided> {
         loop {
             let model = self.solve(t, extra, strategy)?;
-            if model.is_none() || self.waves >= WAVES || !self.next_wave(t) {
+            let goes_on = first == 0 || self.folded.iter().any(|read| read.table.0 >= first);
+            if model.is_none() || !goes_on || self.unfolded.len() >= FEW_UNFOLDED || !self.next_wave(t) {
                 return Ok(model);
             }
         }
@@ -115,26 +138,34 @@ impl<'a> Inquiry<'a> {
     }
 
     /// States facts that bring in new reads. False if there are none left.
+    ///
+    /// Computed tables are unfolded one at a time, the latest first, since a proof seldom has to go back to the sources.
     pub fn next_wave(&mut self, t: &mut Terms) -> bool {
-        let (before, facts) = (self.stated.len() + self.held_back.len(), self.facts);
-        self.waves += 1;
+        let before = self.stated.len() + self.held_back.len();
         if self.folded.is_empty() {
             self.folded.append(&mut self.neighbours);
         }
-        let mut pending = std::mem::take(&mut self.folded);
-        while let Some(read) = pending.pop().filter(|_| self.unfolded.len() < MOST_UNFOLDED) {
-            self.unfold(t, read);
-            // An expression only renames what it reads, so it is no wave of its own.
-            let is_plain = |read: &mut Read| {
-                facts.tables[read.table.0].computed.as_ref().is_some_and(|it| matches!(it.how, Computation::Each(_)))
-            };
-            pending.extend(self.folded.extract_if(.., is_plain));
+        let latest = self.folded.iter().map(|read| read.table.0).max();
+        if std::env::var_os("GZ").is_some() { eprintln!("  wave table={latest:?} reads={:?}", self.reads.iter().map(|r| r.table.0).counts().into_iter().sorted().collect_vec()); } //TRACE
+        if let Some(table) = latest.filter(|&table| self.widened.insert(table)) {
+            let summed = computed::sums_ending_at(t, self.facts, TableId(table), &self.reads);
+            self.mention(t, &summed, None);
+            // Among many entries of a running sum, those whose summands are read are the ones that matter.
+            let own = self.folded.iter().filter(|read| read.table.0 == table).count();
+            let can_wait = |read: &mut Read| read.table.0 == table && !summed.contains(&read.term);
+            if own > summed.len() + 2 && !summed.is_empty() {
+                self.neighbours.extend(self.folded.extract_if(.., can_wait));
+            }
         }
-        if self.waves == 1 {
-            self.state_ends(t, false);
+        for read in self.folded.extract_if(.., |read| Some(read.table.0) == latest).collect_vec() {
+            if self.unfolded.len() < MOST_UNFOLDED {
+                self.unfold(t, read);
+            }
         }
-        self.match_assumptions(t, self.waves == 1);
-        self.stated.len() + self.held_back.len() > before
+        self.state_ends(t, false);
+        self.match_assumptions(t, self.waves == 0);
+        self.waves += 1;
+        self.stated.len() + self.held_back.len() > before || (!self.folded.is_empty() && self.next_wave(t))
     }
 
     /// States the ends of quantifiers and of sorted stretches, so that what lies between can be filled in. With `all`,
@@ -183,7 +214,7 @@ impl<'a> Inquiry<'a> {
 
     /// `origin` is the quantified assumption that they are instances of.
     pub fn state(&mut self, t: &mut Terms, lemmas: &[Term], origin: Option<usize>) {
-        self.stated.extend(lemmas.iter().filter(|&&lemma| lemma != TRUE));
+        self.stated.extend(lemmas.iter().filter(|&&lemma| lemma != TRUE && self.lemmas.insert(lemma)));
         self.mention(t, lemmas, origin);
     }
 
@@ -214,7 +245,8 @@ impl<'a> Inquiry<'a> {
         }
         if any_new {
             let (seen, reads) = (&self.seen, &self.reads);
-            let is_due = |(_, own): &mut (Term, Vec<Read>)| match own.len() <= SHORT_FACT {
+            let short = if self.unfolded.is_empty() { SHORT_FACT } else { SHORT_FACT / 4 };
+            let is_due = |(_, own): &mut (Term, Vec<Read>)| match own.len() <= short {
                 true => own.iter().any(|it| reads.iter().any(|read| read.table == it.table)),
                 false => 2 * own.iter().filter(|it| seen.contains(&it.term)).count() >= own.len(),
             };

@@ -5,8 +5,8 @@
 
 use itertools::Itertools;
 
-use crate::logic::{BitOp, Node, Substitution, Term, Terms, ZERO};
-use crate::prove::facts::{Facts, Stretch, Table, Universal};
+use crate::logic::{BitOp, Node, Substitution, TRUE, Term, Terms, ZERO};
+use crate::prove::facts::{Facts, Slope, Stretch, Table, Universal};
 use crate::prove::invert;
 use crate::spec::graph::TableId;
 
@@ -100,11 +100,16 @@ pub fn listed(t: &mut Terms, table: &Table, read: &Read) -> Option<Term> {
 pub fn about_pair(t: &mut Terms, facts: &Facts, a: &Read, b: &Read) -> Vec<Term> {
     let table = &facts.tables[a.table.0];
     let (same_place, same_value) = (t.all_equal(&a.indices, &b.indices), t.eq(a.term, b.term));
-    let mut lemmas = vec![t.implies(same_place, same_value)];
     let slopes = facts.slopes.iter().filter(|slope| slope.stretch.table == table.id);
+    // A slope along the whole table says it too, if it is stated of equal places.
+    let is_whole = |slope: &Slope| slope.stretch.start == ZERO && slope.stretch.stop == table.shape[0];
+    let mut lemmas = if slopes.clone().any(is_whole) { vec![] } else { vec![t.implies(same_place, same_value)] };
     for (slope, (a, b)) in slopes.cartesian_product([(a, b), (b, a)]) {
         let (from, to) = (a.indices[0], b.indices[0]);
-        let between = [t.le(slope.stretch.start, from), t.lt(from, to), t.lt(to, slope.stretch.stop)];
+        let between = match is_whole(slope) {
+            true => [t.le(from, to), TRUE, TRUE],
+            false => [t.le(slope.stretch.start, from), t.lt(from, to), t.lt(to, slope.stretch.stop)],
+        };
         let shortfall = t.combine(0, [(to, slope.rise), (from, -slope.rise), (b.term, -1), (a.term, 1)]);
         let shortfall = t.scale(shortfall, slope.sign);
         let (between, holds) = (t.all(between), t.le(shortfall, ZERO));
@@ -168,7 +173,7 @@ pub fn known_values(t: &mut Terms, table: &Table, read: &Read, runs: &[Run]) -> 
         let (early, before, after) = (t.lt(at, boundary), lookup(t, at, before), lookup(t, at, after));
         t.ite(early, before, after)
     }
-    let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return crate::logic::TRUE };
+    let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return TRUE };
     let (at, start, end) = (table.flat(t, &read.indices), t.int(first.start as i128), t.int(last.end as i128));
     let (covered, value) = ([t.le(start, at), t.lt(at, end)], lookup(t, at, runs));
     let (covered, equal) = (t.all(covered), t.eq(read.term, value));

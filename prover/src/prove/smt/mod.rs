@@ -3,12 +3,14 @@
 //! `refine` states the spec's facts where a formula needs them, `search` finds the least model, `portfolio` tries the
 //! encodings within one budget, and only `z3` knows the solver.
 
+mod cases;
 mod complete;
 mod cover;
 mod escape;
 mod inquiry;
 mod later;
 mod lemmas;
+mod lumps;
 mod portfolio;
 mod races;
 mod refine;
@@ -18,7 +20,7 @@ mod z3;
 pub use self::escape::escape;
 pub use self::inquiry::Inquiry;
 pub use self::later::later;
-pub use self::lemmas::reads;
+pub use self::lemmas::{Read, reads};
 pub use self::races::footprints_apart;
 pub use self::z3::{Encoding, with_shared_solver};
 use super::obligation::Query;
@@ -36,12 +38,29 @@ pub struct Strategy<'a> {
     pub meter: &'a Meter,
     /// Each single query gets its usual limit divided by this.
     pub query_divisor: u32,
+    /// How many of the portfolio's attempts each query may make.
+    pub attempts: usize,
     /// Whether to look for the earliest failing step. If not, any will do.
     pub earliest: bool,
     /// Whether to make more than the failing step small.
     pub tidy: bool,
     pub cancel: &'a Cancel,
 }
+
+impl Strategy<'_> {
+    /// Runs `work`, if `is_brief` with only a fraction of the solver's first attempt for each query.
+    fn briefly<T>(&mut self, is_brief: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        let usual = *self;
+        if is_brief && self.encoding != Some(Encoding::BitVector) {
+            (self.query_divisor, self.attempts) = (self.query_divisor.max(BRIEF), 1);
+        }
+        let result = work(self);
+        *self = Strategy { budget: self.budget, ..usual };
+        result
+    }
+}
+
+const BRIEF: u32 = 5;
 
 /// Proves a sub-obligation by some cheaper means, or returns false.
 pub type Shortcut = fn(&mut Symbolic, &Obligation) -> bool;
@@ -63,6 +82,16 @@ pub fn any_instance(symbolic: &mut Symbolic, strategy: Strategy) -> Answer {
 
 fn solve(symbolic: &mut Symbolic, query: &Query, mut strategy: Strategy) -> Answer {
     self::z3::with_context(strategy.cancel, strategy.budget, || {
-        refine::find(&mut symbolic.terms, &symbolic.facts, query, &mut strategy).0
+        let (t, facts) = (&mut symbolic.terms, &symbolic.facts);
+        match cases::decide(t, facts, query, &mut strategy) {
+            Some(Answer::Candidate(any)) if strategy.earliest || strategy.tidy => {
+                match refine::find(t, facts, query, &mut strategy).0 {
+                    Answer::Unknown(_) => Answer::Candidate(any),
+                    least => least,
+                }
+            }
+            Some(answer) => answer,
+            None => refine::find(t, facts, query, &mut strategy).0,
+        }
     })
 }

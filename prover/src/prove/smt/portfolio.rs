@@ -22,6 +22,7 @@ const ATTEMPTS: [(Encoding, u32); 11] = [
     (Encoding::Int, 400_000_000),
     (Encoding::BitVector, 600_000_000),
 ];
+const LEAST_LIMIT: u32 = 20_000;
 /// Spelling out a bitwise operation in integers pays only for an operand this narrow.
 const NARROW_BITS: u32 = 10;
 /// In terms. Bit-vectors get nowhere with a larger formula, and take long about it, unless it is about bits.
@@ -39,16 +40,17 @@ pub struct Portfolio {
     /// The attempt that answered last, which goes first.
     favourite: usize,
     spelt_out: bool,
-    suits_vectors: bool,
 }
 
 impl Portfolio {
     pub fn new(t: &mut Terms, formula: Term) -> Self {
         let assertions = vec![formula, lemmas::bit_laws(t, formula)];
-        let cone = t.cone([formula]);
-        let suits_vectors =
-            cone.len() <= MOST_FOR_VECTORS || cone.iter().any(|&term| matches!(t.node(term), Node::Bit(..)));
-        Portfolio { suits_vectors, assertions, sessions: Default::default(), favourite: 0, spelt_out: false }
+        Portfolio { assertions, sessions: Default::default(), favourite: 0, spelt_out: false }
+    }
+
+    fn suits_vectors(&self, t: &Terms) -> bool {
+        let cone = t.cone(self.assertions.iter().copied());
+        cone.len() <= MOST_FOR_VECTORS || cone.iter().any(|&term| matches!(t.node(term), Node::Bit(..)))
     }
 
     pub fn assert(&mut self, formula: Term) {
@@ -73,10 +75,11 @@ impl Portfolio {
         }
         let (favourite, only) = (self.favourite, strategy.encoding);
         let order = std::iter::once(favourite).chain((0..ATTEMPTS.len()).filter(|&at| at != favourite));
-        let suits_vectors = self.suits_vectors;
-        let suits = |encoding| only.map_or(encoding == Encoding::Int || suits_vectors, |only| only == encoding);
-        for at in order.filter(|&at| suits(ATTEMPTS[at].0)) {
-            if let Ok(answer) = self.attempt(at, t, extra, strategy) {
+        for at in order.take(strategy.attempts) {
+            let encoding = ATTEMPTS[at].0;
+            if only.map_or_else(|| encoding == Encoding::Int || self.suits_vectors(t), |only| only == encoding)
+                && let Ok(answer) = self.attempt(at, t, extra, strategy)
+            {
                 self.favourite = at;
                 return Ok(answer);
             }
@@ -91,23 +94,29 @@ impl Portfolio {
         extra: Term,
         strategy: &mut Strategy,
     ) -> Result<Option<Model>, Undecided> {
-        let (encoding, limit) = (ATTEMPTS[at].0, ATTEMPTS[at].1 / strategy.query_divisor);
-        if strategy.budget < limit.into() || !strategy.meter.affords(limit.into()) || strategy.cancel.requested() {
+        let (encoding, usual) = (ATTEMPTS[at].0, ATTEMPTS[at].1 / strategy.query_divisor);
+        // Most queries need a small part of the first attempt's limit, so it is made with whatever is left.
+        let least = if at == 0 { usual.min(LEAST_LIMIT) } else { usual };
+        if strategy.budget < usual.into() || !strategy.meter.affords(least.into()) || strategy.cancel.requested() {
             return Err(Undecided);
         }
-        let (session, given) = self.sessions[at].get_or_insert_with(|| (Session::new(encoding, at as u32, limit), 0));
+        let limit = strategy.meter.left().min(usual.into()) as u32;
+        let (session, given) = self.sessions[at].get_or_insert_with(|| (Session::new(encoding, at as u32), 0));
         for &assertion in self.assertions[*given..].iter().filter(|&&assertion| assertion != TRUE) {
             session.assert(t, assertion);
         }
         *given = self.assertions.len();
-        let (outcome, spent) = session.check(t, extra);
+        let (outcome, spent) = session.check(t, extra, limit);
         strategy.budget = strategy.budget.saturating_sub(spent);
         // Each of Z3's units takes longer with bit-vectors.
         strategy.meter.spend(if encoding == Encoding::Int { spent } else { spent + spent / 2 });
         let mut model = match outcome {
             Outcome::Unsatisfiable => return Ok(None),
             Outcome::Satisfiable(leaves) => Model::new(leaves),
-            Outcome::OutOfBudget => return Err(Undecided),
+            Outcome::OutOfBudget => {
+                (limit < usual).then(|| strategy.meter.fall_short());
+                return Err(Undecided);
+            }
         };
         if self.assertions.iter().chain([&extra]).all(|&formula| model.holds(t, formula)) {
             return Ok(Some(model));

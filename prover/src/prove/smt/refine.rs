@@ -15,6 +15,9 @@ const MOST_ROUNDS: usize = 48;
 /// For a caller that wants only proofs. Few come of facts that are stated at one model's places.
 const MOST_ROUNDS_TO_PROVE: usize = 6;
 
+/// How many models from before the last wave are tried, if that wave leads nowhere.
+const EARLY_MODELS: usize = 3;
+
 const TOO_LARGE: &str = "an example would need a table, or a range in `all`, of more than 2**24 entries";
 const TABLES_TOO_HARD: &str = "the solver could not build whole tables that meet the assumptions";
 const COMPUTED_TOO_HARD: &str =
@@ -55,20 +58,50 @@ fn candidate(t: &Terms, query: &Query, model: &mut Model, instance: Instance, ea
 }
 
 fn find_any(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry, strategy: &mut Strategy) -> Found {
-    let (mut has_all_ends, mut reason) = (false, TABLES_TOO_HARD);
-    for round in 0..if strategy.earliest { MOST_ROUNDS } else { MOST_ROUNDS_TO_PROVE } {
+    let mut early = Vec::new();
+    // A model that a later wave would rule out is not worth much work.
+    while inquiry.has_folded_tables() && !strategy.meter.fell_short() {
+        let answer = strategy.briefly(true, |strategy| inquiry.solve(t, TRUE, strategy));
+        let (known, is_hard) = (inquiry.reads.len(), answer.is_err());
+        match answer {
+            Ok(None) => return (Answer::Proved(inquiry.method()), vec![]),
+            Ok(model) => early.extend(model.map(|model| (model, known))),
+            Err(Undecided) => {}
+        }
+        inquiry.next_wave(t);
+        if is_hard {
+            inquiry.state_held_back();
+        }
+    }
+    let found = find_whole(t, facts, query, inquiry, strategy);
+    for (mut model, known) in early.into_iter().rev().take(EARLY_MODELS).filter(|_| matches!(found.0, Answer::Unknown(_))) {
+        if let Completion::Whole(instance) = complete(t, facts, query.formula, &inquiry.reads[..known], &mut model) {
+            return candidate(t, query, &mut model, instance, query.order.is_empty(), Method::SmtInt);
+        }
+    }
+    found
+}
+
+/// Goes on until a model can be completed to whole tables.
+fn find_whole(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry, strategy: &mut Strategy) -> Found {
+    let (mut has_all_ends, mut round) = (false, 0);
+    let (reason, cost) = (if facts.has_computed_tables() { COMPUTED_TOO_HARD } else { TABLES_TOO_HARD }, facts.cost_of_computing(t));
+    while round < if strategy.earliest { MOST_ROUNDS } else { MOST_ROUNDS_TO_PROVE } {
         let mut model = match inquiry.solve(t, TRUE, strategy) {
             Ok(Some(model)) => model,
             Ok(None) => return (Answer::Proved(inquiry.method()), vec![]),
             Err(Undecided) => return unknown(OUT_OF_BUDGET),
         };
+        strategy.meter.spend(cost);
         let completion = complete(t, facts, query.formula, &inquiry.reads, &mut model);
         if let Completion::Whole(instance) = completion {
             let method = inquiry.method().max(Method::SmtInt);
             return candidate(t, query, &mut model, instance, query.order.is_empty(), method);
+        } else if facts.has_computed_tables() && inquiry.next_wave(t) {
+            continue;
         }
-        reason = if facts.has_computed_tables() { COMPUTED_TOO_HARD } else { reason };
-        if (round == 0 || facts.has_computed_tables()) && inquiry.next_wave(t) {
+        round += 1;
+        if round == 1 && inquiry.next_wave(t) {
             continue;
         } else if !std::mem::replace(&mut has_all_ends, true) {
             inquiry.state_ends(t, true);

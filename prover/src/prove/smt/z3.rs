@@ -39,8 +39,8 @@ thread_local! {
     static SHARING: Cell<bool> = const { Cell::new(false) };
     /// Made when the first query needs it.
     static SHARED: RefCell<Option<Context>> = const { RefCell::new(None) };
-    /// By seed, which fixes the other settings too.
-    static SPARE: RefCell<Vec<(u32, Rc<Solver>)>> = const { RefCell::new(Vec::new()) };
+    /// By seed, which fixes the other settings too. With each is the limit that it was last given.
+    static SPARE: RefCell<Vec<(u32, (Rc<Solver>, u32))>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Runs `work`, which has `budget` units to spend, in a new context or in the one that is being shared.
@@ -98,18 +98,17 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(encoding: Encoding, seed: u32, limit: u32) -> Self {
+    pub fn new(encoding: Encoding, seed: u32) -> Self {
         let reusable = SHARING.get();
         let spare = SPARE.with_borrow_mut(|spare| {
             Some(spare.swap_remove(spare.iter().position(|each| reusable && each.0 == seed)?).1)
         });
-        let solver = spare.unwrap_or_else(|| {
+        let (solver, limit) = spare.unwrap_or_else(|| {
             let solver = match encoding {
                 Encoding::Int => Solver::new(),
                 Encoding::BitVector => Solver::new_for_logic("QF_BV").expect("Z3 knows this logic"),
             };
             let mut params = Params::new();
-            params.set_u32("rlimit", limit);
             params.set_u32("random_seed", seed);
             params.set_bool("ctrl_c", false);
             if encoding == Encoding::Int {
@@ -120,7 +119,7 @@ impl Session {
                 params.set_bool("arith.nl.horner", seed > 0);
             }
             solver.set_params(&params);
-            Rc::new(solver)
+            (Rc::new(solver), 0)
         });
         solver.push();
         let (formulas, integers, vectors) = Default::default();
@@ -133,7 +132,12 @@ impl Session {
     }
 
     /// Checks the assertions together with `extra`, which is then forgotten. Also returns the work that took.
-    pub fn check(&mut self, t: &Terms, extra: Term) -> (Outcome, u64) {
+    pub fn check(&mut self, t: &Terms, extra: Term, limit: u32) -> (Outcome, u64) {
+        if std::mem::replace(&mut self.limit, limit) != limit {
+            let mut params = Params::new();
+            params.set_u32("rlimit", limit);
+            self.solver.set_params(&params);
+        }
         let before = self.used();
         // Encoding may assert the ranges of new leaves, which must outlive the push.
         let extra = (extra != TRUE).then(|| self.formula(t, extra));
@@ -141,11 +145,13 @@ impl Session {
             self.solver.push();
             self.solver.assert(extra);
         }
+        let t0 = std::time::Instant::now(); //TRACE
         let outcome = match self.solver.check() {
             SatResult::Unsat => Outcome::Unsatisfiable,
             SatResult::Sat => self.leaf_values(t).map_or(Outcome::OutOfBudget, Outcome::Satisfiable),
             SatResult::Unknown => Outcome::OutOfBudget,
         };
+        if let Some(gp) = std::env::var_os("GZ") { static N: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0); let n = N.fetch_add(1, std::sync::atomic::Ordering::Relaxed); let u = self.used().saturating_sub(before); let o = match outcome { Outcome::Unsatisfiable => "unsat", Outcome::OutOfBudget => "OUT", _ => "sat" }; eprintln!("  z3 at={} {o} units={u} us={} size={} n={n}", self.seed, t0.elapsed().as_micros(), self.formulas.len() + self.integers.len() + self.vectors.len()); if gp != "1" && self.encoding == Encoding::Int && u > 50000 { std::fs::write(format!("{}_{n}_{o}.smt2", gp.to_string_lossy()), self.solver.to_string() + "(check-sat)").unwrap(); } } //TRACE
         self.reusable &= !matches!(outcome, Outcome::OutOfBudget);
         if extra.is_some() {
             self.solver.pop(1);
@@ -232,6 +238,11 @@ impl Session {
                 (by_cases(&of(a), &of(b), t.range(b), |a, b| a * b), true)
             }
             Node::Div(a, b) => (by_cases(&of(a), &of(b), t.range(b), |a, b| a.div(b)), t.constant(b).is_none()),
+            // The digits of one number then share their quotients, so that a sum of digits telescopes.
+            Node::Mod(a, b) if digit(t, a, b).is_some() => {
+                let (whole, first, second) = digit(t, a, b).expect("it was just tested");
+                (of(a) - Int::from_i128(second) * of(whole).div(Int::from_i128(first * second)), true)
+            }
             Node::Mod(a, b) => (by_cases(&of(a), &of(b), t.range(b), |a, b| a.modulo(b)), t.constant(b).is_none()),
             Node::Min(a, b) => (of(a).le(of(b)).ite(&of(a), &of(b)), false),
             Node::Max(a, b) => (of(a).le(of(b)).ite(&of(b), &of(a)), false),
@@ -313,7 +324,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         if self.reusable && !std::thread::panicking() {
             self.solver.pop(1);
-            SPARE.with_borrow_mut(|spare| spare.push((self.seed, self.solver.clone())));
+            SPARE.with_borrow_mut(|spare| spare.push((self.seed, (self.solver.clone(), self.limit))));
         }
     }
 }
@@ -325,6 +336,12 @@ fn by_cases(a: &Int, b: &Int, values: Range, op: impl Fn(&Int, &Int) -> Int) -> 
     let case = |value| op(a, &Int::from_i128(value));
     (values.low..values.high)
         .fold(case(values.high), |otherwise, value| b.eq(Int::from_i128(value)).ite(&case(value), &otherwise))
+}
+
+/// `(x, m, n)`, if `a % b` is `x // m % n` with small constants.
+fn digit(t: &Terms, a: Term, b: Term) -> Option<(Term, i128, i128)> {
+    let (whole, first) = if let Node::Div(whole, by) = *t.node(a) { (whole, t.constant(by)?) } else { (a, 1) };
+    t.constant(b).filter(|&second| second == 2 && first < 1 << 32).map(|second| (whole, first, second))
 }
 
 /// Enough bits for the term as a signed number.
