@@ -70,13 +70,17 @@ fn is_possible(spec: &Spec, options: &Options) -> Result<Option<Reason>> {
     if spec.assumptions.iter().all(always_met) && plain_bounds {
         return Ok(None);
     }
-    Ok(smallest_instance(spec, options)?
+    Ok(instance(spec, options, false)?
         .err()
         .map(|reason| reason.behind("could not show that the assumptions can be met")))
 }
 
 /// An instance that meets the assumptions, or why none was found. It is an error if none exists.
 pub fn smallest_instance(spec: &Spec, options: &Options) -> Result<std::result::Result<Instance, Reason>> {
+    instance(spec, options, true)
+}
+
+fn instance(spec: &Spec, options: &Options, is_smallest: bool) -> Result<std::result::Result<Instance, Reason>> {
     let budget = |left| Budget { left, cancel: &options.cancel };
     if let Some(instance) = spec.only_instance()
         && let Ok(admitted) = reference::admits(&World::new(spec, &instance), &mut budget(CHECKING_ONE_INSTANCE))
@@ -90,7 +94,7 @@ pub fn smallest_instance(spec: &Spec, options: &Options) -> Result<std::result::
     {
         return Ok(Ok(instance));
     }
-    let strategy = options.solver();
+    let strategy = smt::Strategy { tidy: is_smallest && options.solver().tidy, ..options.solver() };
     let search = |count| smt::any_instance(&mut Symbolic::assuming(spec, count), strategy);
     match search(spec.assumptions.len()) {
         Answer::Candidate(found) => {

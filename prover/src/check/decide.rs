@@ -57,6 +57,10 @@ pub fn decide(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> 
     }
     let verdict = guarded(|| match decide_as_written(spec, rule, subject, options) {
         Verdict::Refuted(found) => settle(spec, rule, subject, found, options),
+        Verdict::Unknown(reason) if !reason.internal => Verdict::Unknown(match spec.doubt(subject) {
+            Some(doubt) => format!("{doubt}; and {reason}").into(),
+            None => reason,
+        }),
         verdict => verdict,
     });
     match verdict {
@@ -151,7 +155,9 @@ impl Task<'_> {
         match self.solve(None, |symbolic, premise| shortcuts::prove(symbolic, premise).is_some()) {
             verdict if verdict.is_internal_error() => verdict,
             Verdict::Refuted(found) if self.earliest && !found.earliest => {
-                self.walk(&found.instance, long_walk).unwrap_or(Verdict::Refuted(found))
+                // A walk takes every value of an unknown, which seldom ends.
+                let units = if self.spec.doubt(self.subject).is_some() { PROBE } else { long_walk };
+                self.walk(&found.instance, units).unwrap_or(Verdict::Refuted(found))
             }
             unknown @ Verdict::Unknown(_) => {
                 // No walk gets far through the values of a table.
@@ -192,7 +198,7 @@ impl Task<'_> {
         let strategy = smt::Strategy { encoding, earliest: self.earliest, ..self.options.solver() };
         if let Some((mut symbolic, footprints)) = self.footprints() {
             // The stores themselves keep some of the work, since only they can show a race.
-            let proved = self.options.meter.lend(self.options.meter.left() / 3 * 2, |meter| {
+            let proved = self.options.meter.lend(self.options.meter.left() / 8 * 7, |meter| {
                 smt::footprints_apart(&mut symbolic, &footprints, smt::Strategy { meter, ..strategy }, shortcut)
             });
             if let Some(method) = proved {

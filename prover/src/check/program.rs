@@ -1,5 +1,7 @@
 //! Checks a program, through the specs that it flattens to.
 
+use std::cell::Cell;
+
 use super::budget::Count;
 use super::{Check, Checked, Effort, Kernel, Options, Status, Verdict};
 use super::{admit, admit_within_budget, check, check_admitted, decide, refute};
@@ -8,12 +10,22 @@ use crate::prove::{Method, smt};
 use crate::rules;
 use crate::spec::{ErrorKind, Input, Program, Result, RuleId, Setting, Spec, Subject};
 
-struct Quickly(Options);
+/// For one claim about state, and for one after a few have been too hard.
+const WORK_FOR_A_CLAIM: [u64; 2] = [1_500_000, 200_000];
+const PATIENCE: u32 = 2;
+
+/// With how many claims it has given up on.
+struct Quickly(Options, Cell<u32>);
 
 impl flow::Prover for Quickly {
     fn in_bounds(&self, spec: &Spec) -> Vec<flow::Reply> {
         let rule = rules::get(RuleId::RefBounds);
-        let reply = |site| decide::reply(spec, rule, Subject::Site(site), &self.0);
+        let reply = |site| {
+            let work = self.0.budget.of(WORK_FOR_A_CLAIM[usize::from(self.1.get() >= PATIENCE)]);
+            let reply = self.0.meter.lend(work, |meter| decide::reply(spec, rule, Subject::Site(site), &self.0.on(meter)));
+            self.1.set(self.1.get() + u32::from(matches!(reply, flow::Reply::Unknown)));
+            reply
+        };
         (0..spec.sites.len()).map(reply).inspect(|_| self.0.progress.add(Count::Claims, 1)).collect()
     }
 
@@ -34,13 +46,13 @@ pub fn check_input(input: Input, settings: &[Setting], options: &Options) -> Res
 pub fn flatten(program: &Program, settings: &[Setting], options: &Options) -> Result<Vec<Flattened>> {
     let options = &options.for_one_kernel();
     let effort = if options.effort == Effort::Full { Effort::Quick } else { options.effort };
-    let (progress, cancel) = (options.progress.clone(), options.cancel.clone());
+    let (progress, cancel, budget) = (options.progress.clone(), options.cancel.clone(), options.budget);
     // Making a solver costs more than most of these questions do.
     smt::with_shared_solver(|| {
         // Assumptions that nothing meets would prove every guess.
         admit_within_budget(&program.launch, options)?;
         options.meter.lend(options.meter.left() / 2, |meter| {
-            let quickly = Quickly(Options { effort, progress, cancel, ..Options::default().on(meter) });
+            let quickly = Quickly(Options { effort, progress, cancel, budget, ..Options::default().on(meter) }, 0.into());
             flow::flatten(program, settings, &quickly)
         })
     })

@@ -35,13 +35,14 @@ impl<'a> Intervals<'a> {
 
     /// Of the value that a state is given, if the states have been within `supposed` until then.
     pub fn of_state(
-        record: &'a Record,
-        launch: &'a Spec,
-        supposed: &'a FxHashMap<usize, Option<Interval>>,
+        record: &mut Record,
+        launch: &Spec,
+        supposed: &FxHashMap<usize, Option<Interval>>,
         state: usize,
     ) -> Option<Interval> {
-        let (own, intervals) = (&record.states[state], Intervals::new(record, launch));
-        Intervals { supposed: Some(supposed), ..intervals }.within(&own.scope)?.of(own.value)
+        let value = record.terms.resolve(record.states[state].value);
+        let intervals = Intervals { supposed: Some(supposed), ..Intervals::new(record, launch) };
+        intervals.within(&record.states[state].scope)?.of(value)
     }
 
     /// Only for where the scope's guards hold.
@@ -106,6 +107,13 @@ impl<'a> Intervals<'a> {
     fn given(&mut self, term: Term, narrowings: &Narrowings, depth: usize) -> Option<Interval> {
         let mut own = narrowings.iter().filter(|each| each.0 == term);
         let found = own.try_fold(self.of(term)?, |found, each| found.meet(each.1))?;
+        let terms = &self.record.terms;
+        let term = if let Node::Var(var) = terms[term] { terms.definition(var).unwrap_or(term) } else { term };
+        if let (&Node::Select { test, then, otherwise, .. }, Some(depth)) = (&terms[term], depth.checked_sub(1))
+            && let Some(&(_, outcome)) = narrowings.iter().find(|each| each.0 == test && each.1.low == each.1.high)
+        {
+            return found.meet(self.given(if outcome.low == 0 { otherwise } else { then }, narrowings, depth)?);
+        }
         match depth.checked_sub(1) {
             Some(depth) => found.meet(self.combine(term, |own, operand| own.given(operand, narrowings, depth))?),
             None => Some(found),

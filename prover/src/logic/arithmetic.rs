@@ -123,7 +123,18 @@ impl Terms {
                 _ => (part, scale % modulus),
             })
             .collect();
-        (simpler != parts).then(|| self.combine(constant, simpler))
+        if simpler != parts {
+            return Some(self.combine(constant, simpler));
+        }
+        // They are all dropped if that leaves a constant, as in `x - x % 16`.
+        let whole = |part: Term| match *self.node(part) {
+            Node::Mod(inner, by) if self.constant(by).is_some_and(|by| by % modulus == 0) => inner,
+            _ => part,
+        };
+        let wholes: Vec<(Term, i128)> = parts.iter().map(|&(part, scale)| (whole(part), scale)).collect();
+        let wholes = (wholes != parts && parts.len() > 1).then(|| self.combine(0, wholes))?;
+        let rest = self.linear(wholes);
+        rest.parts.iter().all(|part| part.1 % modulus == 0).then(|| self.int(constant + rest.constant))
     }
 
     /// Keeps the low `bits`, read as a signed number. It is `a` itself if `a` cannot overflow.
@@ -196,9 +207,11 @@ impl Terms {
                     }
                 }
                 let failed = self.combine(1, [(tested, -1)]);
-                let arms = [self.range_where(yes, tested), self.range_where(no, failed)];
-                let range = arms.into_iter().flatten().reduce(Range::hull).unwrap_or(self.range(yes));
-                return self.integer(Node::Ite(test, yes, no), range);
+                let (Some(then), Some(otherwise)) = (self.range_where(yes, tested), self.range_where(no, failed)) else {
+                    return self.integer(Node::Ite(test, yes, no), self.range(yes).hull(self.range(no)));
+                };
+                let [a, b] = [(yes, then), (no, otherwise)].map(|(arm, own)| own.single().map_or(arm, |it| self.int(it)));
+                return self.integer(Node::Ite(test, a, b), then.hull(otherwise));
             }
             _ => {}
         }

@@ -143,7 +143,9 @@ impl Settled {
             let (small, large) = parts.split_at(cut);
             let (low, unit) =
                 (context.t.combine(0, small.to_vec()), large.iter().fold(0, |unit: i128, part| unit.gcd(&part.1)));
-            if context.t.range(low).count() <= unit {
+            // A guard may keep a digit below its base, as that of a thread which computes does.
+            let base = context.t.int(unit);
+            if context.t.range(low).count() <= unit || context.is_below(low, base) {
                 return vec![low, context.t.combine(0, large.to_vec())];
             }
         }

@@ -15,6 +15,9 @@ const MOST_ROUNDS: usize = 48;
 /// For a caller that wants only proofs. Few come of facts that are stated at one model's places.
 const MOST_ROUNDS_TO_PROVE: usize = 6;
 
+/// The facts are stated all at once for a least model, if they have no more terms than this.
+const FEW_TERMS: usize = 2000;
+const FEW_REPAIRS: usize = 8;
 /// How many models from before the last wave are tried, if that wave leads nowhere.
 const EARLY_MODELS: usize = 3;
 
@@ -28,7 +31,7 @@ type Found = (Answer, Vec<i128>);
 
 pub fn find(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strategy) -> Found {
     if facts.tables.is_empty() && facts.universal.is_empty() {
-        return find_least(t, facts, query, vec![], strategy);
+        return find_least(t, facts, query, strategy);
     }
     let mut inquiry = Inquiry::about(t, facts, query.formula, &[]);
     let any = find_any(t, facts, query, &mut inquiry, strategy);
@@ -39,9 +42,12 @@ pub fn find(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strategy
         Answer::Unknown(reason) if wants_least && [TOO_LARGE, TABLES_TOO_HARD].contains(&reason.as_str()) => {}
         _ => return any,
     }
-    let definitions = if facts.has_computed_tables() { inquiry.stated.clone() } else { vec![] };
-    drop(inquiry);
-    match find_least(t, facts, query, definitions, strategy) {
+    let all_at_once = lemmas::about(t, facts, &[query.formula]).is_some_and(|all| t.cone([all]).len() <= FEW_TERMS);
+    let least = match (all_at_once && !facts.has_computed_tables()) || matches!(any.0, Answer::Unknown(_)) {
+        true => find_least(t, facts, query, strategy),
+        false => make_least(t, facts, query, &mut inquiry, strategy),
+    };
+    match least {
         (Answer::Unknown(_), _) => any,
         least => least,
     }
@@ -119,10 +125,31 @@ fn find_whole(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry
     unknown(reason)
 }
 
-/// `required` are true statements to start from.
-fn find_least(t: &mut Terms, facts: &Facts, query: &Query, mut required: Vec<Term>, strategy: &mut Strategy) -> Found {
-    let mut mentioned = Vec::new();
-    required.push(query.formula);
+/// Seeks the least model under the facts that `inquiry` has needed so far, and states more for as long as it breaks one.
+fn make_least(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry, strategy: &mut Strategy) -> Found {
+    for _ in 0..MOST_ROUNDS_TO_PROVE {
+        inquiry.state_held_back();
+        let formula = t.all(inquiry.stated.iter().copied());
+        let Ok(Ok(mut least)) = least(t, facts, formula, query, strategy) else { break };
+        strategy.meter.spend(facts.cost_of_computing(t));
+        match complete(t, facts, query.formula, &least.reads, &mut least.model) {
+            Completion::Whole(instance) => {
+                return candidate(t, query, &mut least.model, instance, least.earliest, least.method);
+            }
+            Completion::Needs { lemmas, mentions } => {
+                inquiry.state(t, &lemmas[..lemmas.len().min(FEW_REPAIRS)], Some(usize::MAX));
+                inquiry.mention(t, &mentions[..mentions.len().min(FEW_REPAIRS)], Some(usize::MAX));
+            }
+            Completion::Astray if inquiry.next_wave(t) => {}
+            Completion::Astray | Completion::TooLarge => break,
+        }
+    }
+    unknown(OUT_OF_BUDGET)
+}
+
+/// The same, with all the facts that bear on the query stated at once.
+fn find_least(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strategy) -> Found {
+    let (mut required, mut mentioned) = (vec![query.formula], Vec::new());
     for _ in 0..MOST_ROUNDS {
         let Some(lemmas) = lemmas::about(t, facts, &[&required[..], &mentioned].concat()) else { break };
         let formula = t.all(required.iter().copied().chain([lemmas]));
