@@ -38,6 +38,21 @@ fn specs_with_inexact_values_get_each_verdict() {
 }
 
 #[test]
+fn each_way_to_compute_a_table_is_both_proved_and_refuted() {
+    let only = [rules::find("block-bounds").unwrap()];
+    let cases: Vec<Case> = (0..1200).map(|number| generate::nth(2, number, &only)).collect();
+    ["cumsum(", "argsort(", "writer(", "bisect(", "tally(", "\"sum("].par_iter().for_each(|mark| {
+        let verdict =
+            |case: &Case| oracle::examine(case).unwrap_or_else(|it| panic!("{}", case.to_file(&[&it.message])));
+        let own = cases.iter().filter(|case| case.text.contains(mark)).take(12);
+        let verdicts: Vec<_> = with_shared_solver(|| own.map(verdict).collect());
+        for status in [Status::Proved, Status::Refuted] {
+            assert!(verdicts.contains(&Some(status)), "no spec with `{mark}` is {}", status.name());
+        }
+    });
+}
+
+#[test]
 fn a_case_depends_only_on_its_seed_and_number() {
     let text = |seed, number| generate::nth(seed, number, &[]).text;
     assert_eq!(text(3, 7), text(3, 7));

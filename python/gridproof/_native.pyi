@@ -1,8 +1,11 @@
 from pathlib import Path
 from typing import Literal
 
+from gridproof._keys import SpecFile
+
 VERSION: str
 MOST_COUNTEREXAMPLES: int
+LONG_TABLE: int
 JAX_RELEASES: list[str]
 
 class SpecError(ValueError): ...
@@ -26,8 +29,9 @@ def jax_behaviours(version: str) -> dict[str, bool]: ...
 def refusal(path: str, text: str) -> str | None: ...
 def printable(text: str) -> str: ...
 def to_toml(json: str) -> str: ...
+def results(file: SpecFile) -> str: ...
 def check(
-    specs: list[tuple[str, str, bool]],
+    specs: list[SpecFile],
     *,
     strict: bool = False,
     counterexamples: int | None = None,

@@ -1,12 +1,11 @@
 """What `extract` and `check` return."""
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from gridproof import _native
+from gridproof import _keys, _native
 
 
 class Spec:
@@ -22,7 +21,7 @@ class Spec:
 
     def to_toml(self) -> str:
         """A spec file, which gets the same verdicts from the command line."""
-        return _native.to_toml(json.dumps(self._keys))
+        return _keys.to_toml(self._keys)
 
     def __repr__(self) -> str:
         return f"<gridproof.Spec {self.name}>"
@@ -42,7 +41,7 @@ class Report:
     ) -> None:
         if counterexamples is not None and not 1 <= counterexamples <= _native.MOST_COUNTEREXAMPLES:
             raise ValueError(f"counterexamples must be from 1 to {_native.MOST_COUNTEREXAMPLES}, not {counterexamples}")
-        files = [(f"{spec.name}.toml", spec.to_toml(), spec._generated) for spec in specs]
+        files = [_keys.to_file(spec._keys, generated=spec._generated) for spec in specs]
         self._checked = _native.check(
             files, strict=strict, counterexamples=counterexamples, require=words(require), budget=budget
         )

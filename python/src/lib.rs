@@ -4,6 +4,8 @@ mod interruptible;
 mod refusal;
 mod releases;
 mod report;
+mod results;
+mod spec_file;
 
 use std::ffi::OsString;
 
@@ -39,6 +41,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<report::Report>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(refusal::refusal, module)?)?;
+    module.add("LONG_TABLE", gridproof::spec::limits::LONG_TABLE)?;
+    module.add_function(wrap_pyfunction!(results::results, module)?)?;
     module.add_function(wrap_pyfunction!(printable, module)?)?;
     module.add_function(wrap_pyfunction!(to_toml, module)?)?;
     module.add_function(wrap_pyfunction!(report::check, module)?)

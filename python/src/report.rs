@@ -16,6 +16,7 @@ use pyo3::prelude::*;
 use rayon::prelude::*;
 
 use crate::interruptible;
+use crate::spec_file::SpecFile;
 
 pyo3::create_exception!(gridproof, SpecError, PyValueError, "A spec or an assumption that has no clear meaning.");
 
@@ -98,10 +99,6 @@ impl Report {
     }
 }
 
-/// A spec's file name and text, and whether gridproof wrote it.
-#[derive(FromPyObject)]
-pub struct SpecFile(String, String, bool);
-
 #[pyfunction]
 #[pyo3(signature = (specs, *, strict = false, counterexamples = None, require = vec![], budget = 1.0))]
 pub fn check(
@@ -115,18 +112,18 @@ pub fn check(
     let require = Require::parse(require.iter().map(String::as_str)).map_err(SpecError::new_err)?;
     let budget = Multiple::new(budget).map_err(PyValueError::new_err)?;
     let options = Options { strict, require, budget, ..Options::default() };
-    let check_one = |SpecFile(path, text, generated): &SpecFile| {
-        let source = Arc::new(Source::new(path, text));
+    let specs = specs.iter().map(|file| Ok((file.source(py)?, file.generated))).collect::<PyResult<Vec<_>>>()?;
+    let check_one = |(source, generated): &(Arc<Source>, bool)| {
         let checked =
-            spec::read_any(source.clone(), &[]).map_err(|error| (is_about_an_assumption(&source, &error), error));
+            spec::read_any(source.clone(), &[]).map_err(|error| (is_about_an_assumption(source, &error), error));
         // Of the errors in checking, those about the launch's own ranges and assumptions have a place.
         let checked = checked.and_then(|input| {
             gridproof::check::check_input(input, &[], &options).map_err(|error| (error.span.is_some(), error))
         });
         let mut kernels = match checked {
             Ok(kernels) => kernels,
-            Err((false, error)) if *generated => vec![unreadable(&source, error)],
-            Err((_, error)) => return Err(text::input_error(path, Some(&source), &error, Style::Plain)),
+            Err((false, error)) if *generated => vec![unreadable(source, error)],
+            Err((_, error)) => return Err(text::input_error(&source.path, Some(source), &error, Style::Plain)),
         };
         for kernel in &mut kernels {
             let rest = options.after(kernel);

@@ -5,6 +5,7 @@
 //! coin chose. That keeps proofs and refutations about equally common for every rule.
 
 mod blocks;
+mod computed;
 mod copies;
 mod digits;
 mod expression;
@@ -26,6 +27,8 @@ const BYTES: usize = 4096;
 const DRAWS: usize = 8;
 /// One case in this many gets inexact tables or unknown values.
 const INEXACT: usize = 5;
+/// One case in this many, of the rules about blocks, has computed tables.
+const COMPUTED: usize = 6;
 const QUICK_LOOK: u64 = 1 << 12;
 
 /// The rules with the most ways to go wrong, and how many more turns each gets.
@@ -53,8 +56,11 @@ pub fn case(bytes: &[u8], only: &[&'static Rule]) -> Case {
     let dice = &mut Dice::new(bytes);
     let case = exact_case(dice, only);
     // These choices come last, so that stored bytes which end before them keep their meaning.
-    if case.planted.is_some() || !dice.one_in(INEXACT) {
+    if case.planted.is_some() {
         return case;
+    } else if !dice.one_in(INEXACT) {
+        let rule = case.focus.filter(|rule| computed::RULES.contains(&rule.id) && dice.one_in(COMPUTED));
+        return rule.and_then(|rule| computed::case(dice, rule)).unwrap_or(case);
     }
     let keys = document::keys(&case.text).expect("a generated spec is TOML");
     let mut edited = (0..DRAWS).map(|_| Case { text: to_toml(&make_inexact(keys.clone(), dice)), ..case.clone() });

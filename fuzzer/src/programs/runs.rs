@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gridproof::Cancel;
-use gridproof::reference::execute::{self, Landing, Observer, Run};
+use gridproof::reference::execute::{self, Landing, Observer, Run, Schedule};
 use gridproof::reference::{self, Budget};
 use gridproof::spec::{self, Input, Instance, Program, Source};
 
@@ -44,7 +44,8 @@ pub fn instances(program: &Program) -> Vec<Instance> {
 pub fn run(program: &Program, instance: &Instance, observer: Option<Observer>) -> Run {
     let schedule = SCHEDULES.iter().find(|(name, _)| *name == program.launch.name);
     let (landing, cancel) = (schedule.map_or(Landing::Whenever, |pair| pair.1), Cancel::default());
-    execute::run_with(landing, program, instance, &mut Budget { left: ONE_RUN, cancel: &cancel }, observer)
+    let steals = execute::can_take_over(program) && landing != Landing::Late;
+    execute::run_with(Schedule { landing, steals }, program, instance, &mut Budget { left: ONE_RUN, cancel: &cancel }, observer)
 }
 
 /// Whether the run has no violation but those that it lists.

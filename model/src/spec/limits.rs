@@ -14,3 +14,5 @@ pub const CLUSTER_BITS: u32 = 62;
 pub const COMPUTED_ENTRIES: i128 = 1 << 20;
 /// `sum()` over a constant stretch of at most this many entries is written out.
 pub const WRITTEN_SUMMANDS: i128 = 256;
+/// A known table of this many entries is attached to the specs that gridproof writes for itself.
+pub const LONG_TABLE: usize = 4096;

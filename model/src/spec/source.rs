@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{Error, Result, limits};
 
@@ -36,13 +37,17 @@ pub struct Source {
     pub text: String,
     /// It was made from the file at `path`, and is not that file's own text.
     pub derived: bool,
+    /// The names in a derived spec that its file does not have, and that no assumption can mention.
+    pub made_up: Vec<String>,
+    /// The entries of long tables, which the text names by position as `values = { attached = 0 }`. No file has any.
+    pub attached: Vec<Arc<[i32]>>,
 }
 
 impl Source {
     pub fn new(path: impl Into<String>, text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}');
         let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() };
-        Self { path: path.into(), text, derived: false }
+        Self { path: path.into(), text, derived: false, made_up: vec![], attached: vec![] }
     }
 
     pub fn open(path: &Path) -> Result<Self> {

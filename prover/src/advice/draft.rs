@@ -178,7 +178,7 @@ impl<'a> Draft<'a> {
             done = edit.span.end as usize;
         }
         check::load(
-            Arc::new(Source { path: old.path.clone(), text: new + &old.text[done..], derived: old.derived }),
+            Arc::new(Source { text: new + &old.text[done..], ..Source::clone(old) }),
             settings,
         )
         .ok()

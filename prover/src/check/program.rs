@@ -42,8 +42,16 @@ pub fn check_input(input: Input, settings: &[Setting], options: &Options) -> Res
     }
 }
 
-/// The search for facts about state gets at most half of the budget.
 pub fn flatten(program: &Program, settings: &[Setting], options: &Options) -> Result<Vec<Flattened>> {
+    with_a_prover(program, options, |prover| flow::flatten(program, settings, prover))
+}
+
+pub fn results(program: &Program, options: &Options) -> Result<flow::Results> {
+    with_a_prover(program, options, |prover| flow::results(program, &[], prover))
+}
+
+/// The search for facts about state gets at most half of the budget.
+fn with_a_prover<T>(program: &Program, options: &Options, search: impl FnOnce(&Quickly) -> Result<T>) -> Result<T> {
     let options = &options.for_one_kernel();
     let effort = if options.effort == Effort::Full { Effort::Quick } else { options.effort };
     let (progress, cancel, budget) = (options.progress.clone(), options.cancel.clone(), options.budget);
@@ -53,7 +61,7 @@ pub fn flatten(program: &Program, settings: &[Setting], options: &Options) -> Re
         admit_within_budget(&program.launch, options)?;
         options.meter.lend(options.meter.left() / 2, |meter| {
             let quickly = Quickly(Options { effort, progress, cancel, budget, ..Options::default().on(meter) }, 0.into());
-            flow::flatten(program, settings, &quickly)
+            search(&quickly)
         })
     })
 }

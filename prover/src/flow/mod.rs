@@ -11,6 +11,7 @@ mod infer;
 mod intervals;
 mod questions;
 mod record;
+mod results;
 mod search;
 mod states;
 mod sums;
@@ -21,6 +22,7 @@ mod walk;
 use self::flatten::Context;
 pub use self::flatten::without_place;
 use self::questions::Questions;
+pub use self::results::{Part, Results, results};
 use crate::spec::program::{RefId, StatementId};
 use crate::spec::{Instance, Point, Program, Result, Setting, Spec};
 
@@ -56,7 +58,7 @@ pub trait Prover {
 
 /// The kernel comes first. `settings` are those that the program was read with.
 pub fn flatten(program: &Program, settings: &[Setting], prover: &dyn Prover) -> Result<Vec<Flattened>> {
-    let mut record = walk::read(program, settings, prover)?;
+    let mut record = walk::read(program, settings, prover, false)?;
     unrolled::roll_up(&mut record);
     let mut context = Context::new(program, settings, record);
     context.assume_launched(prover)?;

@@ -173,6 +173,8 @@ pub struct Record<'p> {
     pub notes: Vec<Note>,
     pub operands: Vec<Mapped<'p>>,
     pub pipelines: Vec<Pipeline<'p>>,
+    /// Only if they were asked for.
+    pub results: Vec<super::results::Entry>,
     /// The tests around the launch. `None` for one that is not followed.
     pub conditions: Vec<Option<Term>>,
     /// Under these, 32 bits give what the kernel's 64-bit arithmetic does.
@@ -307,7 +309,7 @@ impl Record<'_> {
         let pipelines = self.pipelines.iter().flat_map(|it| [it.terms(), self.scope_terms(&it.scope)].concat());
         let claims =
             self.narrow.iter().flat_map(|claim| [vec![claim.condition], self.scope_terms(&claim.scope)].concat());
-        sites.chain(maps).chain(pipelines).chain(claims).collect()
+        sites.chain(maps).chain(pipelines).chain(claims).chain(self.results.iter().map(|it| it.value)).collect()
     }
 
     /// A condition that is not followed.

@@ -13,16 +13,28 @@ use crate::spec::Result;
 /// Gives the states their closed forms and facts. Returns whether 32 bits give what the kernel computes in 64.
 pub fn everything(context: &mut Context, questions: &mut Questions) -> Result<bool> {
     if !context.record.states.is_empty() {
-        cycles(context, questions)?;
-        let roots = context.record.roots();
-        for (unknown, state) in context.record.stateful(roots) {
-            certify::follower(&mut context.record, unknown, state);
-        }
-        ranges(context, questions);
+        cheap_facts(context, questions)?;
         as_needed(context, questions)?;
         name_causes(&mut context.record);
     }
     certify::narrow(context, questions)
+}
+
+/// The same, without what only the kernel's own checks need.
+pub fn without_needs(context: &mut Context, questions: &mut Questions) -> Result<bool> {
+    cheap_facts(context, questions)?;
+    name_causes(&mut context.record);
+    certify::narrow(context, questions)
+}
+
+fn cheap_facts(context: &mut Context, questions: &mut Questions) -> Result<()> {
+    cycles(context, questions)?;
+    let roots = context.record.roots();
+    for (unknown, state) in context.record.stateful(roots) {
+        certify::follower(&mut context.record, unknown, state);
+    }
+    ranges(context, questions);
+    Ok(())
 }
 
 /// Tries each state's forms in turn.

@@ -13,7 +13,7 @@ from gridproof._jax import compat
 from gridproof._terms import build
 from gridproof._terms.term import INT_MAX, INT_MIN, Table, Term
 
-_MOST_ENTRIES = 1 << 21
+_MOST_ENTRIES = 1 << 24
 
 
 class Constant:
@@ -64,8 +64,9 @@ class Constant:
             return Array.scalar(typed(as_number(build.const(low)), dtype), dtype)
         if not 0 < values.size <= _MOST_ENTRIES:
             ends = {"min": build.const(low), "max": build.const(high), "wide": False}
-            return unknown_table(shape, dtype, unfollowed="is too large to list, so only its range is known", **ends)
-        return Array.of_table(Table(shape, values=values.astype(np.int32), unsigned=dtype == np.uint32), dtype)
+            how = f"has {values.size} entries, and gridproof knows only the range of more than {_MOST_ENTRIES}"
+            return unknown_table(shape, dtype, unfollowed=how if values.size else "has no entries", **ends)
+        return Array.of_table(Table(shape, values=values.astype(np.int32, order="C"), unsigned=dtype == np.uint32), dtype)
 
 
 def _as_a_line(array: Array) -> Callable[[Index], Term] | None:

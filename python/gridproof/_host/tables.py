@@ -35,11 +35,13 @@ class Tables:
 
     def of(self, array: Array) -> Table:
         """A table with the array's elements."""
-        index = lanes(len(array.shape))
-        entry = _entry(array)
-        if isinstance(entry.leaf, Table) and entry.args == index and entry.leaf.shape == array.shape:
+        return self.with_entry(array.shape, _entry(array))
+
+    def with_entry(self, shape: Index, entry: Term) -> Table:
+        """`entry` is written in lanes."""
+        if isinstance(entry.leaf, Table) and entry.args == lanes(len(shape)) and entry.leaf.shape == shape:
             return entry.leaf
-        return self._table(array.shape, Computation("", entry))
+        return self._table(shape, Computation("", entry))
 
     def running_sum(self, summands: Array) -> Array:
         return Array.of_table(self._table(summands.shape, Computation("cumsum", _entry(summands))), np.int32)

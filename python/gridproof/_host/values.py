@@ -33,7 +33,7 @@ class Follower(abc.ABC):
         self._inexact: set[Array] = set()
 
     @abc.abstractmethod
-    def _with_kernels(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
+    def _with_kernels(self, eqn: Any, args: list[HostValue], read: list[bool]) -> Sequence[HostValue] | None:
         """Is given each equation that is a kernel, or has one inside and is more than a call."""
 
     def run(self, jaxpr: Any, args: Sequence[HostValue], read: Sequence[bool] | None = None) -> list[HostValue]:
@@ -84,8 +84,10 @@ class Follower(abc.ABC):
             matters = has_cells or self._survey.has_kernel(callee) or any(is_followed(v.aval) for v in eqn.outvars)
             return self.run(callee, args, read) if matters else None
         if self._survey.leads_to_a_kernel(eqn):
-            self._with_kernels(eqn, args, read)
-        elif not strange and (results := self._plain(eqn, args, has_cells)) is not None:
+            results = self._with_kernels(eqn, args, read)
+            forget(args)
+            return results
+        if not strange and (results := self._plain(eqn, args, has_cells)) is not None:
             return results
         forget(args)
         return None

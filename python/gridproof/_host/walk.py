@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,15 @@ _ALWAYS_RUN_THEIR_JAXPR = ("custom_partitioning", "run_state")
 
 
 class Walk(Follower):
-    def __init__(self, sizes: Sizes, tables: Tables | None) -> None:
+    def __init__(
+        self,
+        sizes: Sizes,
+        tables: Tables | None = None,
+        results: Callable[[Launch], Sequence[Array | None]] | None = None,
+    ) -> None:
+        """`results` says what a kernel leaves in its outputs."""
         super().__init__(sizes, tables)
+        self._results = results
         self.launches: list[Launch] = []
         #: Calls of exported functions, whose kernels cannot be read.
         self.exported: list[Any] = []
@@ -32,13 +39,15 @@ class Walk(Follower):
         #: The counters of the scans that are being walked.
         self._counters: tuple[Table, ...] = ()
 
-    def _with_kernels(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
+    def _with_kernels(self, eqn: Any, args: list[HostValue], read: list[bool]) -> Sequence[HostValue] | None:
         if eqn.primitive.name in compat.KERNEL_PRIMITIVES:
             self._launch(eqn, args, read)
-        elif compat.exports_a_kernel(eqn):
+            return self._results(self.launches[-1]) if self._results and not unrecognised(eqn) else None
+        if compat.exports_a_kernel(eqn):
             self.exported.append(eqn)
         else:
             self._enter(eqn, args, read)
+        return None
 
     def _launch(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
         now = [Cell(arg.value) if isinstance(arg, Cell) else arg for arg in args]

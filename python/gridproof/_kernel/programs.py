@@ -1,26 +1,30 @@
 """From a jaxpr to the programs of its kernels."""
 
-import json
+import dataclasses
+import functools
 import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gridproof._arrays.array import is_followed
+from gridproof._arrays.array import Array, is_followed
 from gridproof._code.transcript import Note
 from gridproof._host import arguments
 from gridproof._host.launch import Launch
 from gridproof._jax import compat, source
 from gridproof._jax.names import fresh, function_name
+from gridproof._kernel import results
+from gridproof._keys import fingerprint
+from gridproof._spec.assumptions import Assumptions
 from gridproof._kernel.mesh_kernel import MeshKernel
 from gridproof._kernel.pallas_call import PallasCall
-from gridproof._kernel.translation import Extraction
+from gridproof._kernel.translation import Extraction, Translation
 from gridproof._native import SpecError
 from gridproof._spec.document import Document, Keys
 
 
 def of_jaxpr(extraction: Extraction, jaxpr: Any, leaves: Sequence[Any] | None) -> list[Keys]:
     """One for each distinct kernel, in the order of their launches."""
-    walk = extraction.walk()
+    walk = extraction.walk(functools.partial(_results, extraction))
     try:
         values, extraction.arguments = arguments.of_jaxpr(jaxpr, leaves, extraction.sizes)
         walk.run(jaxpr, values)
@@ -31,7 +35,7 @@ def of_jaxpr(extraction: Extraction, jaxpr: Any, leaves: Sequence[Any] | None) -
     for launch in {_identity(launch): launch for launch in walk.launches}.values():
         for wanted, mesh, body in _bodies(launch.eqn):
             spec = _translate(extraction, launch, fresh(wanted, names, "#"), mesh, body)
-            if specs.setdefault(json.dumps({**spec, "name": wanted}), spec) is spec:
+            if specs.setdefault(fingerprint({**spec, "name": wanted}), spec) is spec:
                 names.add(spec["name"])
     for eqn in walk.exported:
         name = fresh(eqn.params["exported"].fun_name, names, "#")
@@ -59,12 +63,22 @@ def _bodies(eqn: Any) -> Iterator[tuple[str, Any, Any]]:
             yield eqn.params.get("name") or function_name(jaxpr), mesh, jaxpr
 
 
+def _translation(extraction: Extraction, launch: Launch, name: str, mesh: Any, jaxpr: Any) -> Translation:
+    return PallasCall(extraction, launch, name) if mesh is None else MeshKernel(extraction, launch, name, mesh, jaxpr)
+
+
+def _results(extraction: Extraction, launch: Launch) -> list[Array | None]:
+    def translation() -> Translation | None:
+        # A reader's report would not list what was assumed of this kernel, so nothing may follow from that.
+        plain, bodies = dataclasses.replace(extraction, assumptions=Assumptions(())), list(_bodies(launch.eqn))
+        return _translation(plain, launch, *bodies[0]) if len(bodies) == 1 else None
+
+    return results.of_kernel(launch.eqn, translation, extraction.tables)
+
+
 def _translate(extraction: Extraction, launch: Launch, name: str, mesh: Any, jaxpr: Any) -> Keys:
     try:
-        kernel = (
-            PallasCall(extraction, launch, name) if mesh is None else MeshKernel(extraction, launch, name, mesh, jaxpr)
-        )
-        return kernel.translate()
+        return _translation(extraction, launch, name, mesh, jaxpr).translate()
     except SpecError:
         raise
     except Exception as error:

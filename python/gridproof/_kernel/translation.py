@@ -1,6 +1,7 @@
 """What translating any kind of launch involves: naming its tables, reading its body, and writing the result."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import abc
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,9 +44,9 @@ class Extraction:
     arguments: dict[str, HostValue] = field(default_factory=dict)
     tables: Tables = field(default_factory=Tables)
 
-    def walk(self) -> Walk:
+    def walk(self, results: Callable[[Launch], Sequence[Array | None]]) -> Walk:
         # `ids_source` names the last array before `ids` that is no plain expression, so that one must stay a table.
-        return Walk(self.sizes, None if self.assumptions.mention_a_source() else self.tables)
+        return Walk(self.sizes) if self.assumptions.mention_a_source() else Walk(self.sizes, self.tables, results)
 
 
 def distinct_names(given: Sequence[str | None], defaults: Sequence[str]) -> list[str]:
@@ -69,7 +70,7 @@ def _labelled(array: Array, name: str, constant: Constant) -> Array:
     return labelled
 
 
-class Translation:
+class Translation(abc.ABC):
     def __init__(self, extraction: Extraction, launch: Launch, name: str, target: str) -> None:
         self.extraction, self.launch, self.sizes = extraction, launch, extraction.sizes
         self.document = Document(name, target, source.of_equation(launch.eqn), self.sizes)
@@ -78,6 +79,11 @@ class Translation:
             self.sizes.shape(getattr(atom.aval, "shape", ()))
         self.position = Position([], dict(launch.named_axes), self.document.cluster_names, list(launch.named_axes))
         self.body = Transcriber(target, extraction.device, self.sizes, self.position, _HANDLERS)
+        #: The ref of each result.
+        self.outputs: list[Ref | None] = []
+
+    @abc.abstractmethod
+    def translate(self) -> Keys: ...
 
     def integers(self, operands: Mapping[str, tuple[HostValue, Any]], needed: Sequence[str]) -> dict[str, Array]:
         """The contents of the integer operands, each given with its type. Those in `needed` will surely be read."""
@@ -136,6 +142,7 @@ class Translation:
     def mark_outputs(self, inputs: Sequence[Value], outputs: Sequence[Value], aliases: Mapping[int, int]) -> None:
         """The other name of an aliased input may change it at any time, so its contents are not given."""
         sources = {output: inputs[position] for position, output in aliases.items()}
+        self.outputs = [output if isinstance(output, Ref) else None for output in outputs]
         for number, output in enumerate(outputs):
             if isinstance(output, Ref):
                 output.output, output.kept, output.given = True, self.launch.read[number], number in sources

@@ -51,6 +51,9 @@ class Document:
     def _is_parameter(self, table: Table) -> bool:
         return not table.shape and self.naming.inexact(table) is None
 
+    def declared(self) -> dict[str, Table]:
+        return {self.naming[table]: table for table in self._tables}
+
     def _exact_leaf(self, leaf: Table | Variable, index: Sequence[str] = ()) -> str:
         name = self.naming[leaf]
         if isinstance(leaf, Table):
@@ -137,7 +140,7 @@ class Document:
         if table.computed:
             return keys | {"computed": self._computation(table.computed, len(table.shape))}
         if table.values is not None:
-            return keys | {"values": table.values.ravel().tolist()}
+            return keys | {"values": table.values.ravel()}
         keys |= {key: self.size(end) for key, end in (("min", table.min), ("max", table.max)) if end is not None}
         reason = self.naming.inexact(table)
         return keys | {"inexact": reason} if reason else keys

@@ -2,17 +2,15 @@
 
 import contextlib
 import functools
-import json
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gridproof import _devices
+from gridproof._keys import Keys, fingerprint
 from gridproof._results import Report, generated, refuse_unknown_rules
 from gridproof._watch.imports import once_imported
-
-Keys = dict[str, Any]
 
 
 def _needs_values(spec: Keys) -> bool:
@@ -82,7 +80,7 @@ class Watcher:
         return Extraction(self._device, self._allow)
 
     def _check(self, spec: Keys) -> Report:
-        content = json.dumps(spec)
+        content = fingerprint(spec)
         if content not in self._by_spec:
             self._by_spec.setdefault(content, self._report([generated(spec)]))
         return self._by_spec[content]

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::accesses::Touch;
 use super::sharing::Effects;
-use super::values::{Datum, Int};
+use super::values::Datum;
 use super::{Cause, Counter, End, Going, Machine};
 use gridproof_model::deep;
 use gridproof_model::spec::RuleId;
@@ -98,12 +98,9 @@ impl<'p> Machine<'p> {
                 Some(_) => {}
                 None => return Err(End::Unfollowed),
             },
-            // If every block starts before any asks, nothing is taken over. That is one real run of many.
             Action::Steal { answer, taken, step } => {
                 self.touch(answer, Touch::default())?;
-                self.variables[taken.0] = Datum::Scalar(Int::known(0));
-                step.iter().for_each(|(_, id)| self.variables[id.0] = Datum::UNFOLLOWED);
-                self.exact = false;
+                self.steal(*taken, step)?;
             }
         }
         Ok(())
@@ -129,7 +126,10 @@ impl<'p> Machine<'p> {
         self.counters.push(Counter { statement: statement.id, variable: Some(counter), value: 0 });
         for value in range.step_by(step.max(1) as usize) {
             self.set_counter(at, counter, value);
+            let outer = self.thefts.thread.len();
+            self.thefts.thread.extend(matches!(statement.action, Action::Fork { .. }).then_some(value));
             self.block(statement.blocks()[0])?;
+            self.thefts.thread.truncate(outer);
         }
         self.counters.pop();
         Ok(())

@@ -8,7 +8,7 @@ use gridproof_model::spec::program::{Pipeline, RefId, Statement};
 use gridproof_model::spec::{Axis, Point, Target};
 
 impl<'p> Machine<'p> {
-    pub(super) fn launch(&mut self) -> Going {
+    pub(super) fn launch(&mut self, steals: bool) -> Going {
         let (program, launch) = (self.program, &self.program.launch);
         self.measure_tables()?;
         self.meet_conditions()?;
@@ -16,12 +16,17 @@ impl<'p> Machine<'p> {
         (0..program.refs.len()).try_for_each(|n| self.bear(RefId(n)))?;
         let written = Effects::of([&program.body, &[]]).written;
         let mut feeds = program.operands.iter().map(|blocked| self.feed(blocked, &[])).collect::<Going<Vec<_>>>()?;
+        self.thefts.of = steals.then(|| grid.clone());
         for step in positions(&grid) {
             self.spend(4 + step.len())?;
             for cluster in positions(&cluster) {
                 self.begin(Point { step: step.clone(), cluster, ..Point::default() })?;
                 feeds.iter_mut().try_for_each(|feed| self.fetch(feed, &step, &written))?;
                 self.block(&program.body)?;
+            }
+            if steals {
+                // Which steps it left to others depends on when it stopped asking.
+                return Err(End::Unfollowed);
             }
         }
         Ok(())

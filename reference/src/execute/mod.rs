@@ -28,6 +28,7 @@ mod operands;
 mod places;
 mod races;
 mod sharing;
+mod stealing;
 mod values;
 mod violation;
 
@@ -35,6 +36,7 @@ use std::rc::Rc;
 
 pub use copies::Landing;
 use rustc_hash::{FxHashMap, FxHashSet};
+pub use stealing::can_take_over;
 pub use violation::{Cause, Counter, Escape, Level, Moment, RULES, Violation};
 
 use self::expressions::Inputs;
@@ -100,12 +102,19 @@ pub type Observer<'a> = &'a mut dyn FnMut(&Access);
 
 /// The caller sees to it that the launch admits `instance`.
 pub fn run(program: &Program, instance: &Instance, budget: &mut Budget, observer: Option<Observer>) -> Run {
-    run_with(Landing::Whenever, program, instance, budget, observer)
+    run_with(Schedule::default(), program, instance, budget, observer)
 }
 
-/// With another `landing` than `Whenever`, its violations happen under that schedule, and may not under others.
+/// Under any but the default, a violation happens under that schedule and may not under others.
+#[derive(Clone, Copy, Default)]
+pub struct Schedule {
+    pub landing: Landing,
+    /// The first step takes over all the others. Only for a program that [`can_take_over`] work.
+    pub steals: bool,
+}
+
 pub fn run_with(
-    landing: Landing,
+    schedule: Schedule,
     program: &Program,
     instance: &Instance,
     budget: &mut Budget,
@@ -127,7 +136,8 @@ pub fn run_with(
         variables: vec![Datum::UNFOLLOWED; program.locals.len()],
         memory: Memory::new(program.refs.len()),
         stores: races::Stores::default(),
-        traffic: copies::Traffic::new(landing),
+        traffic: copies::Traffic::new(schedule.landing),
+        thefts: stealing::Thefts::default(),
         cache: vec![(0, Int::UNFOLLOWED); program.graph.size()],
         stamps: 0,
         effects: FxHashMap::default(),
@@ -136,7 +146,7 @@ pub fn run_with(
         violations: vec![],
         exact: true,
     };
-    let end = machine.launch().err().unwrap_or(End::Finished);
+    let end = machine.launch(schedule.steals).err().unwrap_or(End::Finished);
     budget.left = machine.budget.left;
     Run { violations: machine.violations, end, exact: machine.exact }
 }
@@ -160,6 +170,7 @@ struct Machine<'p> {
     memory: Memory<'p>,
     stores: races::Stores,
     traffic: copies::Traffic<'p>,
+    thefts: stealing::Thefts,
 
     /// Each node's value, with the stamp of the frame that computed it.
     cache: Vec<(u64, Int)>,

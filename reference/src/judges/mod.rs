@@ -31,7 +31,11 @@ fn moment(eval: &Eval, subject: Subject) -> String {
         format!(" at step {}", tuple(&point.step))
     };
     if let Subject::Site(n) = subject {
-        for (at, (name, value)) in eval.spec().variables(n, point).into_iter().enumerate() {
+        // The author of a program never named its unknowns, and the fault is there whatever they are.
+        let (spec, mut variables) = (eval.spec(), eval.spec().variables(n, point));
+        let unknowns = || spec.sites[point.site.unwrap_or(n)].loops.iter().filter(|each| each.unknown.is_some());
+        variables.retain(|(name, _)| !spec.source.derived || unknowns().all(|each| each.name != *name));
+        for (at, (name, value)) in variables.into_iter().enumerate() {
             text += &format!("{} {name} = {value}", if at == 0 { " with" } else { "," });
         }
     }

@@ -8,7 +8,7 @@ pub type Update = Vec<String>;
 impl Draft<'_, '_> {
     /// Defines one or two variables, for a loop that follows.
     pub fn carry(&mut self) -> Update {
-        let (kind, size) = (self.dice.below(16), self.dice.int(2..=4));
+        let (kind, size) = (self.dice.below(19), self.dice.int(2..=4));
         match kind {
             8 => {
                 let [low, high] = [(); 2].map(|()| self.define("c", Sort::Integer, "0"));
@@ -61,6 +61,22 @@ impl Draft<'_, '_> {
             15 if self.has_arrays() => {
                 let name = self.array();
                 vec![format!("{name} = integers([{LANES}], lambda lane: {name}[lane] + {})", self.fixed())]
+            }
+            // What one gains the other loses.
+            16 | 17 => {
+                let (total, most) = (self.count(), self.dice.pick(&[size.to_string(), "1".into()]));
+                let (left, cursor) = (self.define("c", Sort::Integer, total), self.started());
+                let amount = if kind == 16 { most } else { self.table_entry() };
+                let (taken, scale) = (format!("min({left}, {amount})"), self.dice.pick(&[1, 1, 2]));
+                vec![format!("{cursor}, {left} = {cursor} + {scale} * {taken}, {left} - {taken}")]
+            }
+            // One runs ahead of the other, as a prefetch does.
+            18 => {
+                let (behind, ahead, test) = (self.started(), self.started(), self.test(0));
+                vec![
+                    format!("{ahead} = {ahead} + where({ahead} - {behind} < {size}, 1, 0)"),
+                    format!("{behind} = {behind} + where(({behind} < {ahead}) & {test}, 1, 0)"),
+                ]
             }
             _ => {
                 let name = self.started();

@@ -45,6 +45,10 @@ impl Draft<'_, '_> {
             10 => self.unrolled(),
             11 if self.target != Target::Triton => self.scope(),
             12 if whole && self.target == Target::Tpu => self.pipeline(),
+            12 if whole && self.target == Target::MosaicGpu && self.depth == 0 && !self.axes.is_empty() => {
+                self.looped(Self::stealing_loop);
+            }
+            15 if self.dialect == Dialect::Whole && !self.tables.is_empty() => self.summing_loop(),
             12..=14 if whole && self.target == Target::MosaicGpu => self.threads(),
             _ => (0..2).for_each(|_| self.simple()),
         }
@@ -120,6 +124,46 @@ impl Draft<'_, '_> {
         self.block(format!("for {counter} in range({range})"), |own| {
             own.declare(&counter, Sort::Integer, false);
             own.iteration(updates);
+        });
+    }
+
+    /// Adds up a table, as a kernel does to find where each of its rows starts.
+    fn summing_loop(&mut self) {
+        let (table, counter, start) = (self.dice.pick(&self.tables), self.name("i"), self.start());
+        let (sum, entry) = (self.define("c", Sort::Integer, start), format!("{}[{counter}]", table.name));
+        let amount = self.dice.pick(&[entry.clone(), format!("({entry} + 1) // 2"), format!("{entry} - 1")]);
+        let stop = match self.dice.below(3) {
+            0 => format!("min({}, {})", self.count(), table.length),
+            _ => table.length.to_string(),
+        };
+        if self.dice.one_in(2) {
+            let (sign, total) = (self.dice.pick(&["<=", "==", ">="]), self.dice.int(1..=3));
+            self.push("assume", format!("sum({}) {sign} {total}", table.name).into());
+        }
+        let (guard, first) = (self.dice.one_in(3), self.dice.pick(&[0, 0, 1]));
+        let guarded = vec![format!("if {entry} > {}:", self.dice.int(0..=1)), format!("    {sum} = {sum} + {amount}")];
+        let update = if guard { guarded } else { vec![format!("{sum} = {sum} + {amount}")] };
+        self.block(format!("for {counter} in range({first}, {stop})"), |own| {
+            own.declare(&counter, Sort::Integer, false);
+            own.iteration(&[update]);
+        });
+        self.probe();
+    }
+
+    fn stealing_loop(&mut self, updates: &[Update]) {
+        let (more, answer, axes) = (self.name("more"), self.name("answer"), self.axes.clone());
+        self.push("refs", json!({ "name": answer, "shape": [16], "dtype": "int8", "space": "smem" }));
+        self.line(format!("{more} = True"));
+        let mut taken = vec![more.clone()];
+        for (axis, _) in axes {
+            taken.push(self.define("s", Sort::Integer, axis));
+            self.freeze();
+        }
+        let fresh: Vec<String> = taken.iter().map(|name| format!("next_{name}")).collect();
+        self.block(format!("while {more}"), |own| {
+            own.iteration(updates);
+            own.line(format!("{} = steal({answer})", fresh.join(", ")));
+            own.line(format!("{} = {}", taken.join(", "), fresh.join(", ")));
         });
     }
 

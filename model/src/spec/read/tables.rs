@@ -59,6 +59,10 @@ impl Reader<'_> {
 
     /// Values nested as the shape is, or flat in row-major order.
     fn known_values(&mut self, values: &Value, table: &Table, scope: &Scope) -> Result<Arc<[i32]>> {
+        if values.entries().is_ok() && !self.source.attached.is_empty() {
+            let position = self.constant(Fields::new(values, &["attached"])?.require("attached")?, scope)?;
+            return Ok(self.source.attached[position as usize].clone());
+        }
         let graph = &self.builder.graph;
         let shape: Option<Vec<i128>> = table.shape.iter().map(|&size| graph.constant(size)).collect();
         let shape = shape.ok_or_else(|| Error::at(values.span, "a table with `values` needs a constant shape"))?;

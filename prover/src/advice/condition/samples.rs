@@ -10,8 +10,8 @@ use crate::Cancel;
 use crate::advice::glance;
 use crate::check::Check;
 use crate::reference::{self, Budget, Eval, World};
-use crate::spec::graph::{Binary, Op, ParamId};
-use crate::spec::{Fact, Instance, Spec};
+use crate::spec::graph::{Binary, Op, ParamId, TableId};
+use crate::spec::{Computation, Fact, Instance, Spec};
 
 /// What hardware asks sizes to be multiples of.
 pub const ALIGNMENTS: [i128; 7] = [2, 4, 8, 16, 32, 64, 128];
@@ -26,6 +26,8 @@ const LARGEST_TABLE: i128 = 1 << 17;
 pub enum Quantity {
     Param(usize),
     Table(usize),
+    /// The sum of a table that the spec adds up.
+    Total(usize),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,10 +65,11 @@ const PATTERNS: [Pattern; 8] = [
 ];
 
 impl Quantity {
-    pub fn name(self, spec: &Spec) -> &str {
+    pub fn name(self, spec: &Spec) -> String {
         match self {
-            Quantity::Param(n) => &spec.params[n].name,
-            Quantity::Table(n) => &spec.tables[n].name,
+            Quantity::Param(n) => spec.params[n].name.clone(),
+            Quantity::Table(n) => spec.tables[n].name.clone(),
+            Quantity::Total(n) => format!("sum({})", spec.tables[n].name),
         }
     }
 
@@ -74,6 +77,7 @@ impl Quantity {
     pub fn extremes(self, instance: &Instance) -> Option<(i128, i128)> {
         match self {
             Quantity::Param(n) => Some((instance.params[n], instance.params[n])),
+            Quantity::Total(n) => Some(instance.tables[n].iter().map(|&entry| i128::from(entry)).sum()).map(|sum| (sum, sum)),
             Quantity::Table(n) => {
                 Some(((*instance.tables[n].iter().min()?).into(), (*instance.tables[n].iter().max()?).into()))
             }
@@ -85,7 +89,10 @@ impl<'a> Samples<'a> {
     pub fn new(spec: &'a Spec, open: &'a [&'a Check], cancel: &'a Cancel) -> Self {
         let params = spec.params.iter().positions(|param| param.min < param.max).map(Quantity::Param);
         let tables = spec.tables.iter().positions(|table| table.is_free()).map(Quantity::Table);
-        let quantities = params.chain(tables).take(MOST_QUANTITIES).collect();
+        let sums = spec.tables.iter().positions(|table| matches!(table.computed, Some(Computation::RunningSum(_))));
+        let summed = spec.with_sources(sums.map(TableId)).into_iter().map(|table| table.0);
+        let totals = summed.filter(|&n| spec.tables[n].is_free() && spec.tables[n].shape.len() == 1).map(Quantity::Total);
+        let quantities = params.chain(totals).chain(tables).take(MOST_QUANTITIES).collect();
         Samples { spec, open, budget: Budget { left: BUDGET, cancel }, quantities, list: vec![] }
     }
 
@@ -170,6 +177,11 @@ impl<'a> Samples<'a> {
             landmarks.limits.iter().map(|limit| limit.value(&world)).flat_map(|n| [n - 1, n]).collect_vec();
         let (stride, (min, max)) = match quantity {
             Quantity::Table(n) => (1, self.table_range(&world, n)),
+            Quantity::Total(n) => {
+                let ((min, max), length) = (self.table_range(&world, n), centre.tables[n].len() as i128);
+                values.extend((0..31).map(|power| 1 << power));
+                (1, (min * length, max * length))
+            }
             Quantity::Param(n) => {
                 let (own, stride) = (centre.params[n], self.stride(n));
                 let units =
@@ -225,7 +237,7 @@ impl<'a> Samples<'a> {
     fn with_tables(&self, instance: &Instance, pattern: impl Fn(i128, i128) -> i128) -> Instance {
         self.quantities.iter().fold(instance.clone(), |all, quantity| match *quantity {
             Quantity::Table(n) => self.with_table(all, n, &pattern),
-            Quantity::Param(_) => all,
+            Quantity::Param(_) | Quantity::Total(_) => all,
         })
     }
 
@@ -255,6 +267,7 @@ impl<'a> Samples<'a> {
                 params[n] = value;
                 self.with_params(old, params)
             }
+            Quantity::Total(n) => Some(self.with_table(old.clone(), n, |at, length| (value + at).div_euclid(length))),
             Quantity::Table(n) => Some(self.with_table(old.clone(), n, |at, length| {
                 let changes = least == greatest || at == if value <= least { 0 } else { length - 1 };
                 if changes { value } else { old.tables[n][at as usize].into() }

@@ -62,6 +62,7 @@ pub fn all(draft: &Draft, landmarks: &Landmarks, samples: &Samples) -> Vec<State
         }
         let n = match quantity {
             Quantity::Table(n) => n,
+            Quantity::Total(_) => continue,
             Quantity::Param(n) => {
                 for by in ALIGNMENTS {
                     add(format!("{name} % {by} == 0"), Box::new(move |world| world.instance.params[n] % by == 0));
@@ -84,6 +85,8 @@ pub fn all(draft: &Draft, landmarks: &Landmarks, samples: &Samples) -> Vec<State
     for limit in landmarks.limits.iter().filter(|limit| limit.text.parse::<i128>().is_err()).cloned() {
         add(format!("{} <= 2**31", limit.text), Box::new(move |world| limit.value(world) <= 1 << 31));
     }
+    let is_made_up = |word: &str| spec.source.made_up.iter().any(|name| name == word);
+    all.retain(|each| !each.text.split(|c: char| !c.is_alphanumeric() && c != '_').any(is_made_up));
     all
 }
 

@@ -24,7 +24,7 @@ use super::decide::guarded;
 use super::{Check, Effort, Options, Reason, Verdict};
 use crate::flow::Flattened;
 use crate::reference::Budget;
-use crate::reference::execute::{self, Run, Violation};
+use crate::reference::execute::{self, Run, Schedule, Violation};
 use crate::spec::program::{RefId, StatementId};
 use crate::spec::{Instance, Program, RuleId, Spec, Subject};
 
@@ -139,7 +139,14 @@ impl Search<'_> {
     fn run(&mut self, instance: &Instance) -> Run {
         let given = self.budget.left / self.shares;
         let share = &mut Budget { left: given, cancel: self.budget.cancel };
-        let run = execute::run(self.program, instance, share, None);
+        let mut greedy = Vec::new();
+        if execute::can_take_over(self.program) {
+            let (half, schedule) = (&mut Budget { left: given / 2, ..*share }, Schedule { steals: true, ..Schedule::default() });
+            greedy = execute::run_with(schedule, self.program, instance, half, None).violations;
+            share.left -= given / 2 - half.left;
+        }
+        let mut run = execute::run(self.program, instance, share, None);
+        run.violations.extend(greedy);
         self.budget.left -= given - share.left;
         run
     }

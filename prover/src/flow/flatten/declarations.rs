@@ -1,9 +1,11 @@
 //! Chooses the parameters, tables and assumptions that a spec needs. The rest would only slow its proofs.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::Value;
+use std::sync::Arc;
 
-use crate::spec::{Keys, Program};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::{Value, json};
+
+use crate::spec::{Keys, Program, limits};
 
 /// The keys that hold no expression.
 const PROSE: &[&str] =
@@ -34,6 +36,7 @@ pub struct Declarations {
     /// Parameters with one value, which nothing can narrow.
     fixed: FxHashSet<String>,
     computed: Vec<String>,
+    pub attached: Vec<Arc<[i32]>>,
 }
 
 impl Declarations {
@@ -44,7 +47,13 @@ impl Declarations {
             own.add(Section::Params, name, range.clone());
         }
         for (table, written) in program.launch.tables.iter().zip(listed(&program.written, "tables")) {
-            own.add(Section::Tables, &table.name, written.clone());
+            let mut written = written.clone();
+            if let Some(values) = table.values.as_ref().filter(|values| values.len() >= limits::LONG_TABLE) {
+                written["shape"] = table.shape.iter().map(|&size| json!(program.launch.graph.constant(size))).collect();
+                written["values"] = json!({ "attached": own.attached.len() });
+                own.attached.push(values.clone());
+            }
+            own.add(Section::Tables, &table.name, written);
         }
         listed(&program.written, "assume").iter().for_each(|fact| own.add(Section::Assume, "", fact.clone()));
         own
@@ -72,6 +81,13 @@ impl Declarations {
         }
         let mentions = names_in(&written).into_iter().chain([name]).map(str::to_owned).collect();
         self.all.push(Declaration { section, name: name.to_owned(), written, mentions, relied_on });
+    }
+
+    /// The parameters and tables that were added to the program's own.
+    pub fn made_up(&self, program: &Program) -> Vec<String> {
+        let launch = &program.launch;
+        let own: FxHashSet<&String> = launch.params.iter().map(|it| &it.name).chain(launch.tables.iter().map(|it| &it.name)).collect();
+        self.all.iter().map(|each| &each.name).filter(|name| !name.is_empty() && !own.contains(name)).cloned().collect()
     }
 
     /// Adds an assumption that every report lists.

@@ -13,7 +13,7 @@ mod variables;
 pub use build::{fold, fold_unary};
 pub use interval::Interval;
 use rustc_hash::{FxHashMap, FxHashSet};
-pub use text::{Leaf, Printer};
+pub use text::{Leaf, Printer, spelling};
 pub use variables::{Kind, Known, LoopId, Substitution, Time, Unknown, Var, Variable};
 
 use crate::spec::graph::{Binary, ParamId, TableId, Unary};
@@ -141,7 +141,7 @@ impl Terms {
         traits
     }
 
-    fn can_be_undefined(&self, op: Binary, right: Term) -> bool {
+    pub fn can_be_undefined(&self, op: Binary, right: Term) -> bool {
         let value = self.value(right);
         (op.divides() && value.is_none_or(|n| n == 0)) || (op.shifts() && value.is_none_or(|n| !(0..32).contains(&n)))
     }

@@ -166,7 +166,7 @@ impl Terms {
 }
 
 /// An operator and how tightly it binds, or a function.
-fn spelling(op: Binary) -> (&'static str, u8) {
+pub fn spelling(op: Binary) -> (&'static str, u8) {
     use Binary::*;
     match op {
         Lt => ("<", COMPARISON),

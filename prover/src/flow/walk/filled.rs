@@ -124,7 +124,7 @@ impl Walk<'_> {
     }
 
     /// Unlike `lanes`, it has a variable on an axis of one element too.
-    fn any_cell(&mut self, of: RefId) -> (Vec<Var>, Vec<Term>) {
+    pub(super) fn any_cell(&mut self, of: RefId) -> (Vec<Var>, Vec<Term>) {
         let (shape, terms) = (self.terms(&self.program[of].shape), &mut self.record.terms);
         let lanes = shape.into_iter().map(|stop| {
             let lane = terms.declare("cell", Kind::Ranged { start: ZERO, stop, of: None }, Time::LAST, false);

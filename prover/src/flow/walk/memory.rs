@@ -11,7 +11,9 @@ use super::reach::Dependency;
 use super::sharing::written_by;
 use super::views::Seen;
 use crate::deep;
-use crate::flow::terms::{FALSE, LoopId, TRUE, Term, Time, Unknown, ZERO};
+use crate::flow::results::Entry;
+use crate::spec::Target;
+use crate::flow::terms::{FALSE, LoopId, ONE, TRUE, Term, Time, Unknown, ZERO};
 use crate::spec::graph::Unary;
 use crate::spec::program::{self, Read, RefId, Statement, Write, WriteMode};
 
@@ -147,6 +149,26 @@ impl<'p> Walk<'p> {
         let reason =
             format!("gridproof does not follow what this view of `{}` holds{}", self.program[of].label, self.place());
         self.array(shape, Made::Unknown(Unknown { reason, ..Unknown::default() }, vec![Dependency::Stores(of)]))
+    }
+
+    /// Only a TPU kernel of one step is followed to its end.
+    pub(super) fn load_results(&mut self) {
+        let program = self.program;
+        if program.launch.target != Target::Tpu || self.record.axes.iter().any(|axis| axis.1 != ONE) {
+            return;
+        }
+        for of in (0..program.refs.len()).map(RefId) {
+            let is_the_launchs = program.operands.iter().any(|blocked| blocked.block == of);
+            let is_whole = self.windows.get(&of).is_none_or(|window| window.is_whole && is_the_launchs);
+            if program[of].output && is_whole && program[of].dtype.is_some_and(|dtype| dtype.name == "int32") {
+                self.note_read_of_all(of);
+                self.consulted.insert(of);
+                let (from, (lanes, place)) = (self.holds_now(of), self.any_cell(of));
+                let value = self.load(from, &place);
+                self.record.results.push(Entry { of, lanes, value });
+            }
+        }
+        self.settle_cells();
     }
 
     pub(super) fn store(&mut self, write: &Write, view: Seen) {

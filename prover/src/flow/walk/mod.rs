@@ -93,10 +93,10 @@ pub struct Walk<'p> {
 }
 
 /// Reads the program until no ref is followed that a copy may disturb. `prover` shows which copies end in time.
-pub fn read<'p>(program: &'p Program, settings: &[Setting], prover: &dyn Prover) -> Result<Record<'p>> {
+pub fn read<'p>(program: &'p Program, settings: &[Setting], prover: &dyn Prover, with_results: bool) -> Result<Record<'p>> {
     let mut doubted = Vec::new();
     loop {
-        let Walk { mut record, events, consulted, .. } = read_once(program, &doubted)?;
+        let Walk { mut record, events, consulted, .. } = read_once(program, &doubted, with_results)?;
         let mut claims = arrivals::claims(&mut record, program, &events, &consulted);
         if claims.is_empty() {
             return Ok(record);
@@ -111,13 +111,13 @@ pub fn read<'p>(program: &'p Program, settings: &[Setting], prover: &dyn Prover)
         let mut answers = questions.ask(&mut context, &asked)?.into_iter();
         claims.retain(|_| answers.next() != Some(true));
         if claims.is_empty() {
-            return Ok(read_once(program, &doubted)?.record);
+            return Ok(read_once(program, &doubted, with_results)?.record);
         }
         doubted.extend(claims.into_iter().flat_map(|pair| pair.1));
     }
 }
 
-fn read_once<'p>(program: &'p Program, doubted: &[RefId]) -> Result<Walk<'p>> {
+fn read_once<'p>(program: &'p Program, doubted: &[RefId], with_results: bool) -> Result<Walk<'p>> {
     let mut terms = Terms::default();
     let [value, iterations] = ["value", "iterations"].map(|hint| terms.declare(hint, Kind::StandIn, Time::LAST, false));
     let sharing = Sharing::of(program, doubted);
@@ -132,6 +132,7 @@ fn read_once<'p>(program: &'p Program, doubted: &[RefId]) -> Result<Walk<'p>> {
         notes: vec![],
         operands: vec![],
         pipelines: vec![],
+        results: vec![],
         conditions: vec![],
         narrow: vec![],
         stores: sharing.stores.clone(),
@@ -174,6 +175,9 @@ fn read_once<'p>(program: &'p Program, doubted: &[RefId]) -> Result<Walk<'p>> {
         most_work: WORK_FOR_ANY_PROGRAM + WORK_FOR_EACH_NODE * program.graph.size() as u64,
     };
     walk.launch()?;
+    if with_results {
+        walk.load_results();
+    }
     walk.settle_postponed();
     walk.follow_dependencies();
     Ok(walk)

@@ -50,6 +50,12 @@ impl<'a> Context<'a> {
             let (value, signs) = match *self.t.node(fact) {
                 Node::AtMostZero(value) => (value, &[1][..]),
                 Node::IsZero(value) => (value, &[1, -1][..]),
+                // To rule out a value at one end of a range is to move that end.
+                Node::Not(denied) if let Node::IsZero(value) = *self.t.node(denied) => match self.t.range(value) {
+                    range if range.high == 0 => (self.t.offset(value, 1), &[1][..]),
+                    range if range.low == 0 => (self.t.offset(value, -1), &[-1][..]),
+                    _ => continue,
+                },
                 _ => continue,
             };
             self.limits.extend(signs.iter().filter_map(|&sign| Polynomial::of(self.t, value)?.scaled(sign)));

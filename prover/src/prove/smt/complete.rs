@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lemmas::{self, Read};
@@ -97,9 +98,10 @@ fn unflatten(shape: &[i128], at: usize) -> Vec<i128> {
 
 /// States the known values on either side of a place where the model guessed wrong.
 fn pin_near(t: &mut Terms, table: &Table, values: &[i32], at: usize, read: &Read) -> Term {
-    let runs = lemmas::runs(values, usize::MAX);
-    let piece = runs.chunks(lemmas::RUNS_AT_ONCE).find(|piece| piece.last().is_some_and(|run| run.end > at));
-    lemmas::known_values(t, table, read, piece.unwrap_or_default())
+    let pieces = lemmas::runs(values).chunks(lemmas::RUNS_AT_ONCE);
+    let mut pieces = pieces.into_iter().map(Vec::from_iter);
+    let piece = pieces.find(|piece| piece.last().is_some_and(|run| run.end > at));
+    lemmas::known_values(t, table, read, &piece.unwrap_or_default())
 }
 
 fn places(t: &Terms, stretch: &Stretch, model: &mut Valuation) -> std::ops::Range<usize> {

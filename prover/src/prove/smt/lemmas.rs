@@ -93,7 +93,8 @@ pub fn bounds(t: &mut Terms, table: &Table, read: &Read) -> Term {
 
 /// What a read of a known table is, unless the table has too many runs to state at once.
 pub fn listed(t: &mut Terms, table: &Table, read: &Read) -> Option<Term> {
-    let runs = Some(runs(table.known.as_ref()?, RUNS_AT_ONCE + 1)).filter(|runs| runs.len() <= RUNS_AT_ONCE)?;
+    let runs = runs(table.known.as_ref()?).take(RUNS_AT_ONCE + 1).collect::<Vec<_>>();
+    (runs.len() <= RUNS_AT_ONCE).then_some(())?;
     Some(known_values(t, table, read, &runs))
 }
 
@@ -148,18 +149,16 @@ pub struct Run {
     rise: i128,
 }
 
-/// The first `most` runs of `values`.
-pub fn runs(values: &[i32], most: usize) -> Vec<Run> {
+pub fn runs(values: &[i32]) -> impl Iterator<Item = Run> {
     let rise = |at: usize| values.get(at + 1).map(|&next| i128::from(next) - i128::from(values[at]));
-    let (mut found, mut start) = (Vec::new(), 0);
-    while start < values.len() && found.len() < most {
+    let from = move |start: usize| {
+        let first = (*values.get(start)?).into();
         let end = (start..values.len())
             .find(|&at| rise(at).is_none() || rise(at) != rise(start))
             .map_or(values.len(), |at| at + 1);
-        found.push(Run { start, end, first: values[start].into(), rise: rise(start).unwrap_or(0) });
-        start = end;
-    }
-    found
+        Some(Run { start, end, first, rise: rise(start).unwrap_or(0) })
+    };
+    std::iter::successors(from(0), move |run| from(run.end))
 }
 
 /// What `read` is, if it falls within `runs`.

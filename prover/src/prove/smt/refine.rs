@@ -5,7 +5,7 @@ use super::inquiry::Inquiry;
 use super::portfolio::{Model, Undecided};
 use super::search::{OUT_OF_BUDGET, least};
 use super::{Strategy, lemmas};
-use crate::logic::{TRUE, Term, Terms};
+use crate::logic::{TRUE, Terms};
 use crate::prove::facts::Facts;
 use crate::prove::obligation::Query;
 use crate::prove::{Answer, Candidate, Method};

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use self::print::{Names, apply, number};
 use super::facts::{Facts, Stretch, Table, conjuncts};
-use super::{Domain, Obligation, Segment, Symbolic, invert};
+use super::{Domain, Obligation, Segment, Symbolic, computed, invert};
 use crate::logic::{Node, ONE, Range, TRUE, Term, Terms, ZERO};
 use crate::spec::Spec;
 
@@ -38,7 +38,8 @@ pub fn script(spec: &Spec, obligation: impl FnOnce(&mut Symbolic) -> Obligation)
     let mut symbolic = Symbolic::with_terms(spec, spec.assumptions.len(), terms);
     let obligation = obligation(&mut symbolic);
     let (t, facts) = (&mut symbolic.terms, &symbolic.facts);
-    let (assumed, violation) = (assumptions(t, facts), obligation.violation(t));
+    let (mut assumed, violation) = (assumptions(t, facts), obligation.violation(t));
+    assumed.extend(facts.tables.iter().flat_map(|table| definition(t, facts, table)));
 
     let mut names =
         Names { tables: spec.tables.iter().map(|table| symbol("table", &table.name)).collect(), ..Names::default() };
@@ -101,6 +102,23 @@ fn assumptions(t: &mut Terms, facts: &Facts) -> Vec<Statement> {
     }
     all.extend(facts.distinct.iter().map(|stretch| about_pairs(t, facts, stretch, |t, [(_, a), (_, b)]| t.ne(a, b))));
     all
+}
+
+/// What follows from how a table is computed. For a sort or a search that is less than all, so `sat` may be no fault.
+fn definition(t: &mut Terms, facts: &Facts, table: &Table) -> Vec<Statement> {
+    if table.computed.is_none() {
+        return vec![];
+    }
+    let [(a, in_a, x), (b, in_b, y)] = [(); 2].map(|()| {
+        let indices = table.shape.iter().map(|&size| t.var(Range::new(0, t.range(size).high - 1))).collect_vec();
+        let inside = indices.iter().zip(&table.shape).map(|(&index, &size)| t.lt(index, size)).collect_vec();
+        let (inside, entry) = (t.all(inside), table.entry(t, &indices));
+        (indices, inside, entry)
+    });
+    let (each, pair) = (computed::about_read(t, facts, table.id, (&a, x)), computed::about_pair(t, facts, table.id, (&a, x), (&b, y)));
+    let (each, in_both) = (t.all(each), t.all([in_a, in_b]));
+    let statements = [(a.clone(), in_a, each), ([a, b].concat(), in_both, pair)];
+    statements.into_iter().map(|(vars, inside, body)| Statement { vars, body: t.implies(inside, body) }).collect()
 }
 
 /// A claim about every two entries of a stretch, the earlier one first. Each comes with its indices.
