@@ -11,6 +11,7 @@ use super::questions::Questions;
 use super::record::Record;
 use super::terms::{Interval, Node, Term, Time, Var, spelling};
 use super::{Prover, search, walk};
+use crate::deep;
 use crate::spec::graph::{Binary, Unary};
 use crate::spec::program::RefId;
 use crate::spec::{Program, Result, Setting, Spec};
@@ -51,27 +52,50 @@ pub fn results(program: &Program, settings: &[Setting], prover: &dyn Prover) -> 
     if !search::without_needs(&mut context, &mut Questions::new(prover, &program.launch))? {
         return Ok(Results::default());
     }
-    let (mut record, mut results, mut done) = (context.record, Results::default(), FxHashMap::default());
-    for Entry { of, lanes, value } in std::mem::take(&mut record.results) {
-        let value = record.terms.resolve(value);
+    let mut record = context.record;
+    let entries = std::mem::take(&mut record.results);
+    let values = record.terms.resolve_all(entries.iter().map(|entry| entry.value));
+    let (record, launch) = (&record, &program.launch);
+    let intervals = Intervals::new(record, launch);
+    let mut writer = Writer { record, launch, intervals, parts: vec![], done: FxHashMap::default() };
+    let outputs = entries.iter().zip(values).map(|(Entry { of, lanes, .. }, value)| {
         let is_short = record.terms.parts([value]).len() <= MOST_PARTS;
-        let is_kept = |term: Term| is_short && is_plain(&record, &program.launch, term);
-        let mut intervals = Intervals::new(&record, &program.launch);
-        let kept = record.terms.parts_where([value], is_kept);
-        for term in kept.iter().flat_map(|&term| record.terms[term].operands().into_iter().chain([term])).chain([value]) {
-            if !done.contains_key(&term) {
-                let part = match record.terms[term] {
-                    Node::Var(var) if let Some(axis) = lanes.iter().position(|&lane| lane == var) => Part::Index(axis),
-                    _ if is_kept(term) => operation(&record, &program.launch, term, &done),
-                    _ => free(&record, term, intervals.of(term).unwrap_or(Interval::ANY)),
-                };
-                done.insert(term, results.parts.len());
-                results.parts.push(part);
-            }
+        (program[*of].label.clone(), writer.position(value, lanes, is_short))
+    });
+    Ok(Results { outputs: outputs.collect(), parts: writer.parts })
+}
+
+struct Writer<'a> {
+    record: &'a Record<'a>,
+    launch: &'a Spec,
+    intervals: Intervals<'a>,
+    parts: Vec<Part>,
+    done: FxHashMap<Term, usize>,
+}
+
+impl Writer<'_> {
+    fn position(&mut self, term: Term, lanes: &[Var], in_full: bool) -> usize {
+        if let Some(&known) = self.done.get(&term) {
+            return known;
         }
-        results.outputs.push((program[of].label.clone(), done[&value]));
+        let (record, launch) = (self.record, self.launch);
+        let part = match record.terms[term] {
+            Node::Var(var) if let Some(axis) = lanes.iter().position(|&lane| lane == var) => Part::Index(axis),
+            // Most often, the arm that is never taken has what the output held at first.
+            Node::Select { test, then, otherwise, .. }
+                if let Some(outcome) = self.intervals.of(test).and_then(Interval::single) =>
+            {
+                return deep(|| self.position(if outcome == 0 { otherwise } else { then }, lanes, in_full));
+            }
+            ref node if in_full && is_plain(record, launch, term) => {
+                let operands = node.operands().into_iter().map(|it| deep(|| self.position(it, lanes, true)));
+                operation(node, launch, operands.collect())
+            }
+            _ => free(record, term, self.intervals.of(term).unwrap_or(Interval::ANY)),
+        };
+        self.parts.push(part);
+        *self.done.entry(term).or_insert(self.parts.len() - 1)
     }
-    Ok(results)
 }
 
 /// Whether it is an operation that is defined for all its operands.
@@ -84,9 +108,8 @@ fn is_plain(record: &Record, launch: &Spec, term: Term) -> bool {
     }
 }
 
-fn operation(record: &Record, launch: &Spec, term: Term, done: &FxHashMap<Term, usize>) -> Part {
-    let operands = record.terms[term].operands().iter().map(|operand| done[operand]).collect();
-    let name = match record.terms[term] {
+fn operation(node: &Node, launch: &Spec, operands: Vec<usize>) -> Part {
+    let name = match *node {
         Node::Int(value) => return Part::Number(value),
         Node::Bool(flag) => return Part::Truth(flag),
         Node::Param(id) => return Part::Read(launch.params[id.0].name.clone(), operands),
