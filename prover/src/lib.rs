@@ -18,4 +18,3 @@ use gridproof_model::deep;
 pub use gridproof_model::{Cancel, spec};
 pub use gridproof_reference as reference;
 pub use meter::Meter;
-pub fn show(s: &prove::Symbolic, x: logic::Term) -> String { use logic::Node::*; let f = |x: &logic::Term| show(s, *x); match s.terms.node(x) { Var(_) => format!("v{}", x.index()), Read(t, i, _) => format!("{}[{}]", s.spec.tables[t.0].name, i.iter().map(f).collect::<Vec<_>>().join(",")), Sum(c, p) => format!("({c}{})", p.iter().map(|(x, k)| format!("{k:+}*{}", f(x))).collect::<String>()), n => { let mut o = vec![]; n.each_operand(|x| o.push(f(&x))); format!("{}({})", format!("{n:?}").split('(').next().unwrap(), o.join(",")) } } } //TRACE

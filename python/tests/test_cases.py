@@ -11,7 +11,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
 from gridproof._jax import release
-from helpers import pltriton, TILE, checks, copy_block, f32, gpu_kernel
+from helpers import TILE, checks, copy_block, f32, gpu_kernel, pltriton
 
 SAFE, UNSAFE = True, False
 

@@ -10,7 +10,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
 from gridproof import Ints
-from helpers import pltriton, SCALE, checks, f32
+from helpers import SCALE, checks, f32, pltriton
 from random_bodies import TABLE_LENGTH, Body, Concrete, Traced
 
 PROGRAMS, TABLE, SEEDS_A_TEST = 2, Ints((TABLE_LENGTH,), 0, 2), 6

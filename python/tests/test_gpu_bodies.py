@@ -9,7 +9,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
 import gridproof
-from helpers import pltriton, f32, gpu_kernel, having, i32, outcome
+from helpers import f32, gpu_kernel, having, i32, outcome, pltriton
 
 PROVED, RACE = "proved", "refuted: parallel-race"
 

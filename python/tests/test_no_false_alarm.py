@@ -14,7 +14,7 @@ import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
 from gridproof import Ints, _devices
 from gridproof._jax import pretend
-from helpers import pltriton, TILE, copy_block, core_mesh, f32, outcome, scratch_option
+from helpers import TILE, copy_block, core_mesh, f32, outcome, pltriton, scratch_option
 
 (N,) = jax.export.symbolic_shape("n")
 OUTSIDE = np.array([9], np.int32)

@@ -15,7 +15,7 @@ from jax.experimental.pallas import tpu as pltpu
 import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
 from gridproof import Ints
-from helpers import pltriton, f32, gpu_kernel, outcome
+from helpers import f32, gpu_kernel, outcome, pltriton
 
 (N,) = jax.export.symbolic_shape("n")
 

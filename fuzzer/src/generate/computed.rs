@@ -40,11 +40,17 @@ pub fn case(dice: &mut Dice, rule: &'static Rule) -> Option<Case> {
         let map = format!("lambda i: {index} + {shift}");
         let operand = json!({ "name": "o", "shape": [blocks], "block_shape": ["None"], "index_map": map });
         let keys = json!({ "grid": [steps], "assume": chain.assume, "tables": chain.tables, "outputs": [operand] });
-        Case { text: to_toml(keys.as_object().expect("an object")), focus: Some(rule), planted: None, bit_vectors: false }
+        Case {
+            text: to_toml(keys.as_object().expect("an object")),
+            focus: Some(rule),
+            planted: None,
+            bit_vectors: false,
+        }
     };
     let (low, high) = extremes(&case(0, 1))?;
     let [below, above] = chain.dice.pick(&[[0, 0], [0, 0], [1, 0], [0, 1]]);
-    Some(case(-low - below, (high - low + 1 - below - above).max(1))).filter(|_| high - low < 1 << 30 && low > -(1 << 30))
+    Some(case(-low - below, (high - low + 1 - below - above).max(1)))
+        .filter(|_| high - low < 1 << 30 && low > -(1 << 30))
 }
 
 fn extremes(case: &Case) -> Option<(i128, i128)> {
@@ -83,10 +89,16 @@ impl Chain<'_, '_> {
         let (length, width) = self.dice.pick(&[(3, 3), (4, 2), (2, 6), (5, 1), (3, 4), (1, 5), (9, 1)]);
         let min = self.dice.pick(&[0, 0, 0, 0, 1, -1, 1 << 30]);
         let name = self.add(length, json!({ "min": min, "max": min + width })).name;
-        let (sign, total) = (self.dice.pick(&["==", "<=", "==", ">="]), min * length + self.dice.int(1..=width * length - 1));
+        let (sign, total) =
+            (self.dice.pick(&["==", "<=", "==", ">="]), min * length + self.dice.int(1..=width * length - 1));
         self.assume.extend(match self.dice.below(8) {
             0..=3 => Some(format!("sum({name}) {sign} {total}")),
-            4 => Some(format!("sum({name}[{}:{}]) {sign} {}", self.dice.int(0..=1), self.dice.pick(&["", "-1", "2"]), total / 2)),
+            4 => Some(format!(
+                "sum({name}[{}:{}]) {sign} {}",
+                self.dice.int(0..=1),
+                self.dice.pick(&["", "-1", "2"]),
+                total / 2
+            )),
             5 => Some(format!("{}({name})", self.dice.pick(&["is_sorted", "is_distinct"]))),
             _ => None,
         });
@@ -141,7 +153,8 @@ impl Chain<'_, '_> {
     /// A block index at step `i`, and the size of the grid.
     fn index(&mut self) -> (String, Value) {
         let (Row { name, length }, other) = (self.newest(), self.dice.pick(&self.rows));
-        let (entries, last) = ((0..length).map(|k| format!("{name}[{k}]")), format!("{}[{}]", other.name, other.length - 1));
+        let (entries, last) =
+            ((0..length).map(|k| format!("{name}[{k}]")), format!("{}[{}]", other.name, other.length - 1));
         let mut steps = json!(length);
         let index = match self.dice.below(12) {
             0..=2 => format!("{name}[i]"),
@@ -159,7 +172,9 @@ impl Chain<'_, '_> {
             _ => {
                 let start = |k: i128| (0..k).map(|k| format!("{name}[{k}]")).chain(["0".into()]).join(" + ");
                 let found = |k: i128| if length % 2 == 0 { k.to_string() } else { format!("i - ({})", start(k)) };
-                (0..length).rev().fold("0".to_owned(), |rest, k| format!("where(i < {}, {}, {rest})", start(k + 1), found(k)))
+                (0..length)
+                    .rev()
+                    .fold("0".to_owned(), |rest, k| format!("where(i < {}, {}, {rest})", start(k + 1), found(k)))
             }
         };
         (format!("({index})"), steps)

@@ -45,7 +45,13 @@ pub fn run(program: &Program, instance: &Instance, observer: Option<Observer>) -
     let schedule = SCHEDULES.iter().find(|(name, _)| *name == program.launch.name);
     let (landing, cancel) = (schedule.map_or(Landing::Whenever, |pair| pair.1), Cancel::default());
     let steals = execute::can_take_over(program) && landing != Landing::Late;
-    execute::run_with(Schedule { landing, steals }, program, instance, &mut Budget { left: ONE_RUN, cancel: &cancel }, observer)
+    execute::run_with(
+        Schedule { landing, steals },
+        program,
+        instance,
+        &mut Budget { left: ONE_RUN, cancel: &cancel },
+        observer,
+    )
 }
 
 /// Whether the run has no violation but those that it lists.

@@ -177,11 +177,7 @@ impl<'a> Draft<'a> {
             new += &edit.text;
             done = edit.span.end as usize;
         }
-        check::load(
-            Arc::new(Source { text: new + &old.text[done..], ..Source::clone(old) }),
-            settings,
-        )
-        .ok()
+        check::load(Arc::new(Source { text: new + &old.text[done..], ..Source::clone(old) }), settings).ok()
     }
 }
 

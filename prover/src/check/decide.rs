@@ -131,7 +131,6 @@ struct Task<'a> {
 
 impl Task<'_> {
     fn automatically(&self) -> Verdict {
-        let (t0, w0) = (std::time::Instant::now(), self.options.meter.spent()); let v = self.automatically2(); if std::env::var_os("GP").is_some() { eprintln!("task {} {} q={} us={} work={} {}", self.rule.id.name(), self.spec.label(self.subject).name, !self.earliest, t0.elapsed().as_micros(), self.options.meter.spent() - w0, match &v { Verdict::Proved(m) => m.name(), v => v.status().name() }); } v } fn automatically2(&self) -> Verdict { //TRACE
         if let Some(verdict) = self.shortcut() {
             return verdict;
         }

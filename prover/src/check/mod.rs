@@ -105,7 +105,16 @@ impl Options {
         let budget =
             if tidy { self.budget.of(64_000_000).max(64_000_000) } else { 2_000_000 / u64::from(query_divisor) };
         let (meter, cancel) = (&self.meter, &self.cancel);
-        smt::Strategy { encoding: None, budget, meter, query_divisor, attempts: usize::MAX, earliest: true, tidy, cancel }
+        smt::Strategy {
+            encoding: None,
+            budget,
+            meter,
+            query_divisor,
+            attempts: usize::MAX,
+            earliest: true,
+            tidy,
+            cancel,
+        }
     }
 }
 

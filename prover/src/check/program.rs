@@ -22,7 +22,8 @@ impl flow::Prover for Quickly {
         let rule = rules::get(RuleId::RefBounds);
         let reply = |site| {
             let work = self.0.budget.of(WORK_FOR_A_CLAIM[usize::from(self.1.get() >= PATIENCE)]);
-            let reply = self.0.meter.lend(work, |meter| decide::reply(spec, rule, Subject::Site(site), &self.0.on(meter)));
+            let reply =
+                self.0.meter.lend(work, |meter| decide::reply(spec, rule, Subject::Site(site), &self.0.on(meter)));
             self.1.set(self.1.get() + u32::from(matches!(reply, flow::Reply::Unknown)));
             reply
         };
@@ -60,7 +61,8 @@ fn with_a_prover<T>(program: &Program, options: &Options, search: impl FnOnce(&Q
         // Assumptions that nothing meets would prove every guess.
         admit_within_budget(&program.launch, options)?;
         options.meter.lend(options.meter.left() / 2, |meter| {
-            let quickly = Quickly(Options { effort, progress, cancel, budget, ..Options::default().on(meter) }, 0.into());
+            let quickly =
+                Quickly(Options { effort, progress, cancel, budget, ..Options::default().on(meter) }, 0.into());
             search(&quickly)
         })
     })

@@ -44,7 +44,12 @@ pub enum Part {
     /// An operator or a function, as format 1 spells it. `if` takes the test first.
     Operation(String, Vec<usize>),
     /// Unless it is `shared`, each entry has its own.
-    Free { low: i64, high: i64, shared: bool, reason: String },
+    Free {
+        low: i64,
+        high: i64,
+        shared: bool,
+        reason: String,
+    },
 }
 
 pub fn results(program: &Program, settings: &[Setting], prover: &dyn Prover) -> Result<Results> {
@@ -131,7 +136,8 @@ fn operation(node: &Node, launch: &Spec, operands: Vec<usize>) -> Part {
 
 fn free(record: &Record, term: Term, Interval { low, high }: Interval) -> Part {
     let (terms, variables) = (&record.terms, record.terms.variables([term]));
-    let shared = variables.iter().all(|&var| terms[var].time.tick < Time::LAST.tick && terms[var].time.inside.is_none());
+    let shared =
+        variables.iter().all(|&var| terms[var].time.tick < Time::LAST.tick && terms[var].time.inside.is_none());
     let reason = variables.iter().find_map(|&var| terms.unknown(var)).map(|unknown| unknown.reason.clone());
     Part::Free { low, high, shared, reason: reason.unwrap_or("gridproof has no formula for its entries".into()) }
 }

@@ -63,7 +63,6 @@ fn ranges(context: &mut Context, questions: &mut Questions) {
     let states = infer::states_of(record, record.roots());
     let guesses = infer::ranges(record, launch, &states);
     certify::keep_ranges(context, questions, guesses);
-    if std::env::var_os("GS").is_some() { let r = &context.record; for s in states { eprintln!("state {s} loop {:?} cell {:?} {:?}", r.states[s].of, r.states[s].cell, r.bounds(s).0); } } //TRACE
 }
 
 fn as_needed(context: &mut Context, questions: &mut Questions) -> Result<()> {

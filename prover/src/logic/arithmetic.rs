@@ -207,10 +207,12 @@ impl Terms {
                     }
                 }
                 let failed = self.combine(1, [(tested, -1)]);
-                let (Some(then), Some(otherwise)) = (self.range_where(yes, tested), self.range_where(no, failed)) else {
+                let (Some(then), Some(otherwise)) = (self.range_where(yes, tested), self.range_where(no, failed))
+                else {
                     return self.integer(Node::Ite(test, yes, no), self.range(yes).hull(self.range(no)));
                 };
-                let [a, b] = [(yes, then), (no, otherwise)].map(|(arm, own)| own.single().map_or(arm, |it| self.int(it)));
+                let [a, b] =
+                    [(yes, then), (no, otherwise)].map(|(arm, own)| own.single().map_or(arm, |it| self.int(it)));
                 return self.integer(Node::Ite(test, a, b), then.hull(otherwise));
             }
             _ => {}

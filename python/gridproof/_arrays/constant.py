@@ -66,7 +66,9 @@ class Constant:
             ends = {"min": build.const(low), "max": build.const(high), "wide": False}
             how = f"has {values.size} entries, and gridproof knows only the range of more than {_MOST_ENTRIES}"
             return unknown_table(shape, dtype, unfollowed=how if values.size else "has no entries", **ends)
-        return Array.of_table(Table(shape, values=values.astype(np.int32, order="C"), unsigned=dtype == np.uint32), dtype)
+        return Array.of_table(
+            Table(shape, values=values.astype(np.int32, order="C"), unsigned=dtype == np.uint32), dtype
+        )
 
 
 def _as_a_line(array: Array) -> Callable[[Index], Term] | None:

@@ -60,7 +60,12 @@ class Equation:
             return lambda: sums.running(tables, x, params["axis"], reverse=params["reverse"])
         if name == "reduce_sum" and params["axes"] and x.dtype == self.avals[0].dtype:
             return lambda: self._sum(x)
-        if name in _EXTREMES and params["axes"] and self._is_long() and (x.dtype == np.bool_) == name.endswith(("or", "and")):
+        if (
+            name in _EXTREMES
+            and params["axes"]
+            and self._is_long()
+            and (x.dtype == np.bool_) == name.endswith(("or", "and"))
+        ):
             return lambda: orders.extreme(tables, x, params["axes"], self._how(), greatest=_EXTREMES[name])
         if name in ("cummax", "cummin"):
             return lambda: orders.along(x, params["axis"], positions(x.shape, x.shape[params["axis"]], self._how()))
@@ -68,8 +73,16 @@ class Equation:
             return lambda: scatters.window(x, rest[0], tuple(it.at() for it in rest[1:]), lambda _, new: new, clip=True)
         if name == "scatter" or (name == "scatter-add" and not is_wide and x.dtype != np.bool_):
             is_plain = name != "scatter" or params["update_jaxpr"] is None
-            return (lambda: scatters.scatter(tables, x, rest[0], rest[1], params, add=name != "scatter")) if is_plain else None
-        if name == "gather" and rest[0].dtype.kind == "i" and params["mode"].name in ("FILL_OR_DROP", "PROMISE_IN_BOUNDS"):
+            return (
+                (lambda: scatters.scatter(tables, x, rest[0], rest[1], params, add=name != "scatter"))
+                if is_plain
+                else None
+            )
+        if (
+            name == "gather"
+            and rest[0].dtype.kind == "i"
+            and params["mode"].name in ("FILL_OR_DROP", "PROMISE_IN_BOUNDS")
+        ):
             return lambda: self._gathered(x, rest[0])
         return None
 
@@ -131,7 +144,9 @@ class Equation:
             if keys and queries and keys.dtype == queries.dtype:
                 return self.tables.count(search.form, ordered(keys), ordered(queries), strictly=search.strictly)
             if isinstance(edges, Constant) and isinstance(whole, Whole) and edges.aval.dtype == np.float32:
-                return self.tables.count(search.form, whole_floats.thresholds(edges, strictly=search.strictly), whole.array)
+                return self.tables.count(
+                    search.form, whole_floats.thresholds(edges, strictly=search.strictly), whole.array
+                )
             return positions(self._shape(), self.sizes.term(self.eqn.invars[0].aval.shape[0] + 1), self._how())
 
         found = self._lazily(make)
@@ -157,14 +172,17 @@ class Equation:
         if x and name == "scatter-add" and (starts := self.arrays[1]) and (updates := rest[1]):
             most = x.most + math.prod(avals[2].shape) * updates.most
             array = self._lazily(
-                lambda: scatters.scatter(self.tables, x.array, starts, updates.array, self.params, add=True), dtype=np.int32
+                lambda: scatters.scatter(self.tables, x.array, starts, updates.array, self.params, add=True),
+                dtype=np.int32,
             )
             return [Whole(array, most)] if most < whole_floats.EXACT else None
         wholes = [each for each in (x, *rest) if each]
         most = sum(each.most for each in wholes)
         if len(wholes) == len(avals) and (name in _MOVES or (name in ("add", "sub") and most < whole_floats.EXACT)):
             element = primitives.on_integers(self.eqn, [each.array for each in wholes], self.sizes)
-            return element and [Whole(self._lazily(lambda: Array(self._shape(), np.int32, element), dtype=np.int32), most)]
+            return element and [
+                Whole(self._lazily(lambda: Array(self._shape(), np.int32, element), dtype=np.int32), most)
+            ]
         return None
 
 

@@ -36,7 +36,9 @@ def scatter(tables: Tables, x: Array, starts: Array, updates: Array, params: dic
         raise Inexpressible("with batch axes, or with unsigned indices")
     windowed = [axis for axis in range(len(x.shape)) if axis not in axes.inserted_window_dims]
     update_axis = dict(zip(windowed, axes.update_window_dims, strict=True))
-    sizes = tuple(updates.shape[update_axis[axis]] if axis in update_axis else build.ONE for axis in range(len(x.shape)))
+    sizes = tuple(
+        updates.shape[update_axis[axis]] if axis in update_axis else build.ONE for axis in range(len(x.shape))
+    )
 
     def origin(which: Index) -> Index:
         given = {axis: starts.at((*which, build.const(n))) for n, axis in enumerate(axes.scatter_dims_to_operand_dims)}
@@ -48,7 +50,10 @@ def scatter(tables: Tables, x: Array, starts: Array, updates: Array, params: dic
     if count_of(batch) is build.ONE:
         from_axis = {own: axis for axis, own in update_axis.items()}
         only = updates.part(
-            sizes, lambda index: tuple(index[from_axis[n]] if n in from_axis else build.ZERO for n in range(len(updates.shape)))
+            sizes,
+            lambda index: tuple(
+                index[from_axis[n]] if n in from_axis else build.ZERO for n in range(len(updates.shape))
+            ),
         )
         return window(x, only, origin((build.ZERO,) * len(batch)), combine, clip=clip)
 
@@ -58,7 +63,10 @@ def scatter(tables: Tables, x: Array, starts: Array, updates: Array, params: dic
         lasts = tuple(map(build.sub, x.shape, sizes))
         fits = build.TRUE if clip else build.every(map(build.between, [0] * len(first), first, lasts))
         first = tuple(map(_clipped, first, lasts)) if clip else first
-        at = [build.add(start, index[update_axis[axis]]) if axis in update_axis else start for axis, start in enumerate(first)]
+        at = [
+            build.add(start, index[update_axis[axis]]) if axis in update_axis else start
+            for axis, start in enumerate(first)
+        ]
         return build.choose(fits, flatten(at, x.shape), count_of(x.shape))
 
     places, values, shape = flat(Array(updates.shape, np.int32, place)), flat(updates), (count_of(x.shape),)

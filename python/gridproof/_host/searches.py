@@ -59,5 +59,7 @@ def _equations(jaxpr: Any) -> list[object]:
         plain = {key: value for key, value in eqn.params.items() if not hasattr(getattr(value, "jaxpr", value), "eqns")}
         params = {key: str(value) for key, value in plain.items() if not any(word in key for word in _PLACEMENTS)}
         numbers |= {variable: (len(found), n) for n, variable in enumerate(eqn.outvars)}
-        found.append((eqn.primitive.name, [*map(atom, eqn.invars)], params, [*map(_equations, compat.inner_jaxprs(eqn))]))
+        found.append(
+            (eqn.primitive.name, [*map(atom, eqn.invars)], params, [*map(_equations, compat.inner_jaxprs(eqn))])
+        )
     return [*found, [*map(atom, inner.outvars)], len(compat.consts(jaxpr))]

@@ -10,7 +10,18 @@ import numpy as np
 
 from gridproof._arrays.array import LANES, Array, Index, as_number, lanes, reshaped, unknown_table
 from gridproof._terms import build
-from gridproof._terms.term import DIVISIONS, INT_MIN, SHIFTS, Computation, Table, Term, tables, variables, walk, with_sources
+from gridproof._terms.term import (
+    DIVISIONS,
+    INT_MIN,
+    SHIFTS,
+    Computation,
+    Table,
+    Term,
+    tables,
+    variables,
+    walk,
+    with_sources,
+)
 
 _MOST_ENTRIES = 1 << 18
 #: Past this depth an array is worked out at once, which keeps recursion shallow.

@@ -13,9 +13,9 @@ from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host import computing
 from gridproof._host.launch import Cell, HostValue, Whole, forget, operands
-from gridproof._host.tables import Tables
 from gridproof._host.samples import Recipes
 from gridproof._host.survey import Survey, live_variables
+from gridproof._host.tables import Tables
 from gridproof._jax import compat, source
 from gridproof._jax.recognised import unrecognised
 from gridproof._terms.term import tables

@@ -13,12 +13,12 @@ from gridproof._host.launch import Launch
 from gridproof._jax import compat, source
 from gridproof._jax.names import fresh, function_name
 from gridproof._kernel import results
-from gridproof._keys import fingerprint
-from gridproof._spec.assumptions import Assumptions
 from gridproof._kernel.mesh_kernel import MeshKernel
 from gridproof._kernel.pallas_call import PallasCall
 from gridproof._kernel.translation import Extraction, Translation
+from gridproof._keys import fingerprint
 from gridproof._native import SpecError
+from gridproof._spec.assumptions import Assumptions
 from gridproof._spec.document import Document, Keys
 
 

@@ -10,7 +10,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
-from helpers import pltriton, gpu_kernel
+from helpers import gpu_kernel, pltriton
 
 from .expressions import exact, index_map, indexers, view
 

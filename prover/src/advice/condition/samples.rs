@@ -77,7 +77,9 @@ impl Quantity {
     pub fn extremes(self, instance: &Instance) -> Option<(i128, i128)> {
         match self {
             Quantity::Param(n) => Some((instance.params[n], instance.params[n])),
-            Quantity::Total(n) => Some(instance.tables[n].iter().map(|&entry| i128::from(entry)).sum()).map(|sum| (sum, sum)),
+            Quantity::Total(n) => {
+                Some(instance.tables[n].iter().map(|&entry| i128::from(entry)).sum()).map(|sum| (sum, sum))
+            }
             Quantity::Table(n) => {
                 Some(((*instance.tables[n].iter().min()?).into(), (*instance.tables[n].iter().max()?).into()))
             }
@@ -91,7 +93,8 @@ impl<'a> Samples<'a> {
         let tables = spec.tables.iter().positions(|table| table.is_free()).map(Quantity::Table);
         let sums = spec.tables.iter().positions(|table| matches!(table.computed, Some(Computation::RunningSum(_))));
         let summed = spec.with_sources(sums.map(TableId)).into_iter().map(|table| table.0);
-        let totals = summed.filter(|&n| spec.tables[n].is_free() && spec.tables[n].shape.len() == 1).map(Quantity::Total);
+        let totals =
+            summed.filter(|&n| spec.tables[n].is_free() && spec.tables[n].shape.len() == 1).map(Quantity::Total);
         let quantities = params.chain(totals).chain(tables).take(MOST_QUANTITIES).collect();
         Samples { spec, open, budget: Budget { left: BUDGET, cancel }, quantities, list: vec![] }
     }

@@ -141,7 +141,8 @@ impl Search<'_> {
         let share = &mut Budget { left: given, cancel: self.budget.cancel };
         let mut greedy = Vec::new();
         if execute::can_take_over(self.program) {
-            let (half, schedule) = (&mut Budget { left: given / 2, ..*share }, Schedule { steals: true, ..Schedule::default() });
+            let (half, schedule) =
+                (&mut Budget { left: given / 2, ..*share }, Schedule { steals: true, ..Schedule::default() });
             greedy = execute::run_with(schedule, self.program, instance, half, None).violations;
             share.left -= given / 2 - half.left;
         }

@@ -86,7 +86,8 @@ impl Declarations {
     /// The parameters and tables that were added to the program's own.
     pub fn made_up(&self, program: &Program) -> Vec<String> {
         let launch = &program.launch;
-        let own: FxHashSet<&String> = launch.params.iter().map(|it| &it.name).chain(launch.tables.iter().map(|it| &it.name)).collect();
+        let own: FxHashSet<&String> =
+            launch.params.iter().map(|it| &it.name).chain(launch.tables.iter().map(|it| &it.name)).collect();
         self.all.iter().map(|each| &each.name).filter(|name| !name.is_empty() && !own.contains(name)).cloned().collect()
     }
 

@@ -167,7 +167,12 @@ impl<'p> Context<'p> {
         let text = spec::to_toml(&keys_of(keys.into()));
         let attached = self.declarations.attached.clone();
         let made_up = if reported { self.declarations.made_up(self.program) } else { vec![] };
-        let source = Arc::new(Source { derived: true, made_up, attached, ..Source::new(&self.program.launch.source.path, &text) });
+        let source = Arc::new(Source {
+            derived: true,
+            made_up,
+            attached,
+            ..Source::new(&self.program.launch.source.path, &text)
+        });
         spec::read(source.clone(), self.settings).map_err(|error| without_place(error, &source))
     }
 

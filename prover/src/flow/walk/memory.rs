@@ -12,8 +12,8 @@ use super::sharing::written_by;
 use super::views::Seen;
 use crate::deep;
 use crate::flow::results::Entry;
-use crate::spec::Target;
 use crate::flow::terms::{FALSE, LoopId, ONE, TRUE, Term, Time, Unknown, ZERO};
+use crate::spec::Target;
 use crate::spec::graph::Unary;
 use crate::spec::program::{self, Read, RefId, Statement, Write, WriteMode};
 

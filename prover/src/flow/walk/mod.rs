@@ -93,7 +93,12 @@ pub struct Walk<'p> {
 }
 
 /// Reads the program until no ref is followed that a copy may disturb. `prover` shows which copies end in time.
-pub fn read<'p>(program: &'p Program, settings: &[Setting], prover: &dyn Prover, with_results: bool) -> Result<Record<'p>> {
+pub fn read<'p>(
+    program: &'p Program,
+    settings: &[Setting],
+    prover: &dyn Prover,
+    with_results: bool,
+) -> Result<Record<'p>> {
     let mut doubted = Vec::new();
     loop {
         let Walk { mut record, events, consulted, .. } = read_once(program, &doubted, with_results)?;

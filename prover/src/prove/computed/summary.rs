@@ -4,12 +4,12 @@ use itertools::Itertools;
 
 use super::unfold::is_monotone;
 use super::{Computed, Summary, all_values, sums};
-use crate::{Cancel, Meter};
 use crate::logic::{FALSE, Node, Range, TRUE, Term, ZERO};
 use crate::prove::Symbolic;
 use crate::prove::smt::{self, Inquiry, Strategy};
 use crate::spec::Computation;
 use crate::spec::graph::TableId;
+use crate::{Cancel, Meter};
 
 /// For all the tables of one spec. Past it, nothing more is proved of them.
 const MOST_WORK: u64 = 6_000_000;
@@ -28,8 +28,16 @@ pub struct Learner<'a, 's> {
 
 pub(super) fn of_all(symbolic: &mut Symbolic) -> Vec<(TableId, Summary)> {
     let (cancel, meter) = (&Cancel::default(), &Meter::new(MOST_WORK));
-    let strategy =
-        Strategy { encoding: None, budget: MOST_WORK, meter, query_divisor: 4, attempts: 1, earliest: false, tidy: false, cancel };
+    let strategy = Strategy {
+        encoding: None,
+        budget: MOST_WORK,
+        meter,
+        query_divisor: 4,
+        attempts: 1,
+        earliest: false,
+        tidy: false,
+        cancel,
+    };
     let mut learner = Learner { symbolic, strategy, too_hard: 0, first_unfolded: 0 };
     // A thread of its own has a solver of its own, so the answers do not depend on which check asks first.
     std::thread::scope(|scope| {
@@ -51,7 +59,6 @@ impl Learner<'_, '_> {
                 Some(summary) => (summary, vec![]),
                 None => self.summary(id, &computed),
             };
-            if std::env::var_os("GP").is_some() { eprintln!("SUM {} {:?} rise={:?} steep={:?} exact={} bounds={:?} q={} work={}", self.symbolic.spec.tables[id.0].name, summary.range, summary.rise, summary.steepest, summary.exact, bounds.iter().map(|b| b.show(self.symbolic)).collect_vec(), self.too_hard, self.strategy.meter.spent()); } //TRACE
             self.symbolic.adopt(id, computed, summary);
             sums::relate(self.symbolic, id, &bounds);
             found.push((id, summary, bounds));
@@ -160,8 +167,12 @@ impl Learner<'_, '_> {
         let mut ends = ends.chain([0, -MODEST, MODEST]).collect_vec();
         // A size that is the difference of two clamped ends is at most the tile that they were clamped to.
         let is_clamped = |part: &(Term, i128)| matches!(t.node(part.0), Node::Min(..) | Node::Max(..));
-        let clamps = t.cone([term]).into_iter().filter(|&sum| t.linear(sum).parts.iter().filter(|it| is_clamped(it)).count() > 1);
-        let tiles = t.cone(clamps).into_iter().filter(|&sum| t.constant(sum).is_none()).map(|sum| t.linear(sum).constant);
+        let clamps = t
+            .cone([term])
+            .into_iter()
+            .filter(|&sum| t.linear(sum).parts.iter().filter(|it| is_clamped(it)).count() > 1);
+        let tiles =
+            t.cone(clamps).into_iter().filter(|&sum| t.constant(sum).is_none()).map(|sum| t.linear(sum).constant);
         let tiles = tiles.filter(|&tile| tile > 1).collect_vec();
         ends.extend(&tiles);
         let negated = t.scale(term, -1);
@@ -182,7 +193,9 @@ impl Learner<'_, '_> {
         while low < high {
             let bound = t.int(limits[at]);
             let exceeds = t.lt(bound, term);
-            match ask(&mut self.too_hard, exceeds, || inquiry.model(t, exceeds, self.first_unfolded, &mut { self.strategy })) {
+            match ask(&mut self.too_hard, exceeds, || {
+                inquiry.model(t, exceeds, self.first_unfolded, &mut { self.strategy })
+            }) {
                 Ok(None) => high = at,
                 Ok(Some(mut model)) => {
                     let reached = model.value(t, term);
@@ -204,9 +217,11 @@ impl Learner<'_, '_> {
             let probe = if round % 2 == 0 { low } else { (low + high).div_euclid(2) };
             let bound = t.int(probe);
             let exceeds = t.lt(bound, term);
-            match (low < high)
-                .then(|| ask(&mut self.too_hard, exceeds, || inquiry.model(t, exceeds, self.first_unfolded, &mut { self.strategy })))
-            {
+            match (low < high).then(|| {
+                ask(&mut self.too_hard, exceeds, || {
+                    inquiry.model(t, exceeds, self.first_unfolded, &mut { self.strategy })
+                })
+            }) {
                 Some(Ok(None)) => high = probe,
                 Some(Ok(Some(mut model))) => low = model.value(t, term),
                 Some(Err(())) | None => break,

@@ -285,7 +285,9 @@ pub(super) fn relate_to_tallies(learner: &mut Learner, id: TableId, bounds: &[Bo
         let (later, limit) = ([inside, t.lt(ZERO, k)], facts.tables[limits.0].entry(t, &tally.indices));
         let counted = tallied(t, &facts, *keys, *amounts, k, limit);
         let (later, summand) = (t.all(later), t.sub(sum.value, counted));
-        let Some((each, first)) = slack(learner, sum, [summand, later], Bound { sign: -1, ..loose }, &[0]) else { continue };
+        let Some((each, first)) = slack(learner, sum, [summand, later], Bound { sign: -1, ..loose }, &[0]) else {
+            continue;
+        };
 
         let t = &mut learner.symbolic.terms;
         let last = t.offset(table.shape[0], -1);
@@ -296,4 +298,3 @@ pub(super) fn relate_to_tallies(learner: &mut Learner, id: TableId, bounds: &[Bo
         learner.symbolic.facts.tables[other.id.0].computed.iter_mut().for_each(|tally| tally.relations.push(relation));
     }
 }
-impl Bound { pub fn show(&self, s: &Symbolic) -> String { format!("{}*({}*S - {}) <= {} + {}k", self.sign, self.scale, crate::show(s, self.potential), crate::show(s, self.first), self.each) } } //TRACE

@@ -83,7 +83,8 @@ pub fn sums_ending_at(t: &mut Terms, facts: &Facts, table: TableId, reads: &[Rea
     };
     let mut entries = Vec::new();
     for own in smt::reads(t, [sum.value]).into_iter().filter(|own| own.indices.len() == 1) {
-        let unclamped = if let Node::Max(at, _) | Node::Min(at, _) = *t.node(own.indices[0]) { at } else { own.indices[0] };
+        let unclamped =
+            if let Node::Max(at, _) | Node::Min(at, _) = *t.node(own.indices[0]) { at } else { own.indices[0] };
         let ahead = t.sub(sum.indices[0], unclamped);
         let Some(ahead) = t.constant(ahead) else { continue };
         for read in reads.iter().filter(|read| read.table == own.table).take(MOST_SUMMANDS) {

@@ -146,7 +146,6 @@ impl<'a> Inquiry<'a> {
             self.folded.append(&mut self.neighbours);
         }
         let latest = self.folded.iter().map(|read| read.table.0).max();
-        if std::env::var_os("GZ").is_some() { eprintln!("  wave table={latest:?} reads={:?}", self.reads.iter().map(|r| r.table.0).counts().into_iter().sorted().collect_vec()); } //TRACE
         if let Some(table) = latest.filter(|&table| self.widened.insert(table)) {
             let summed = computed::sums_ending_at(t, self.facts, TableId(table), &self.reads);
             self.mention(t, &summed, None);

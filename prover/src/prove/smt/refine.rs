@@ -80,7 +80,9 @@ fn find_any(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry, 
         }
     }
     let found = find_whole(t, facts, query, inquiry, strategy);
-    for (mut model, known) in early.into_iter().rev().take(EARLY_MODELS).filter(|_| matches!(found.0, Answer::Unknown(_))) {
+    for (mut model, known) in
+        early.into_iter().rev().take(EARLY_MODELS).filter(|_| matches!(found.0, Answer::Unknown(_)))
+    {
         if let Completion::Whole(instance) = complete(t, facts, query.formula, &inquiry.reads[..known], &mut model) {
             return candidate(t, query, &mut model, instance, query.order.is_empty(), Method::SmtInt);
         }
@@ -91,7 +93,8 @@ fn find_any(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry, 
 /// Goes on until a model can be completed to whole tables.
 fn find_whole(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry, strategy: &mut Strategy) -> Found {
     let (mut has_all_ends, mut round) = (false, 0);
-    let (reason, cost) = (if facts.has_computed_tables() { COMPUTED_TOO_HARD } else { TABLES_TOO_HARD }, facts.cost_of_computing(t));
+    let (reason, cost) =
+        (if facts.has_computed_tables() { COMPUTED_TOO_HARD } else { TABLES_TOO_HARD }, facts.cost_of_computing(t));
     while round < if strategy.earliest { MOST_ROUNDS } else { MOST_ROUNDS_TO_PROVE } {
         let mut model = match inquiry.solve(t, TRUE, strategy) {
             Ok(Some(model)) => model,

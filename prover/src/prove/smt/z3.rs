@@ -145,13 +145,11 @@ impl Session {
             self.solver.push();
             self.solver.assert(extra);
         }
-        let t0 = std::time::Instant::now(); //TRACE
         let outcome = match self.solver.check() {
             SatResult::Unsat => Outcome::Unsatisfiable,
             SatResult::Sat => self.leaf_values(t).map_or(Outcome::OutOfBudget, Outcome::Satisfiable),
             SatResult::Unknown => Outcome::OutOfBudget,
         };
-        if let Some(gp) = std::env::var_os("GZ") { static N: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0); let n = N.fetch_add(1, std::sync::atomic::Ordering::Relaxed); let u = self.used().saturating_sub(before); let o = match outcome { Outcome::Unsatisfiable => "unsat", Outcome::OutOfBudget => "OUT", _ => "sat" }; eprintln!("  z3 at={} {o} units={u} us={} size={} n={n}", self.seed, t0.elapsed().as_micros(), self.formulas.len() + self.integers.len() + self.vectors.len()); if gp != "1" && self.encoding == Encoding::Int && u > 50000 { std::fs::write(format!("{}_{n}_{o}.smt2", gp.to_string_lossy()), self.solver.to_string() + "(check-sat)").unwrap(); } } //TRACE
         self.reusable &= !matches!(outcome, Outcome::OutOfBudget);
         if extra.is_some() {
             self.solver.pop(1);

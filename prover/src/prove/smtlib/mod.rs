@@ -115,7 +115,8 @@ fn definition(t: &mut Terms, facts: &Facts, table: &Table) -> Vec<Statement> {
         let (inside, entry) = (t.all(inside), table.entry(t, &indices));
         (indices, inside, entry)
     });
-    let (each, pair) = (computed::about_read(t, facts, table.id, (&a, x)), computed::about_pair(t, facts, table.id, (&a, x), (&b, y)));
+    let (each, pair) =
+        (computed::about_read(t, facts, table.id, (&a, x)), computed::about_pair(t, facts, table.id, (&a, x), (&b, y)));
     let (each, in_both) = (t.all(each), t.all([in_a, in_b]));
     let statements = [(a.clone(), in_a, each), ([a, b].concat(), in_both, pair)];
     statements.into_iter().map(|(vars, inside, body)| Statement { vars, body: t.implies(inside, body) }).collect()
