@@ -2,10 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 PROFILE ?= dev
+FIELD ?= $(VENV)/field
 Z3 := $(shell grep -o 'z3-solver==[0-9.]*' pyproject.toml)
 export JAX_PLATFORMS := cpu
 
-.PHONY: all build python test test-rust test-python test-releases test-install pin-counts lint docs bench
+.PHONY: all build python test test-rust test-python test-releases test-install pin-counts lint docs bench field-table
 
 all: build
 	target/release/gridproof check specs/kernels
@@ -53,6 +54,17 @@ bench: build
 	$(VENV)/bin/pip install --quiet -r benches/requirements.txt
 	cargo build --release --locked -p gridproof-benches
 	cd benches && $(abspath $(VENV))/bin/python -m compare
+
+# Rewrites the table of production kernels in docs/real-kernels.md.
+field-table: | $(FIELD)
+	$(MAKE) python PROFILE=release
+	.ci/on-jax 0.12.1 python/tests/kernel_table.py --field $(FIELD)
+
+# tpu-inference's `__init__.py` asks a cloud metadata server about the machine, and no kernel needs it.
+$(FIELD): | $(VENV)/.tools
+	$(VENV)/bin/pip install --quiet --no-deps --python-version 3.12 --target $@.part -r python/tests/field-requirements.txt
+	: > $@.part/tpu_inference/__init__.py
+	mv $@.part $@
 
 .venv/.z3:
 	$(PYTHON) -m venv .venv

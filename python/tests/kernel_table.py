@@ -1,6 +1,8 @@
-"""Rewrites the table in docs/real-kernels.md, for the kernels whose names start with the argument, or for all."""
+"""Rewrites a table in docs/real-kernels.md: that of JAX's own kernels, or that of the production libraries."""
 
+import argparse
 import re
+import statistics
 import sys
 import time
 from collections import Counter
@@ -9,13 +11,13 @@ from unittest import mock
 
 import jax
 
+import field_kernels
 import gridproof
+import shipped_kernels
 from gridproof._jax import tracing
 from helpers import checks
-from shipped_kernels import KERNELS, NotShipped
 
 PAGE = Path(__file__).parents[2] / "docs" / "real-kernels.md"
-TABLE = re.compile(r"^\| Kernel \| JAX \|.*?\n\n", re.MULTILINE | re.DOTALL)
 VERDICTS = ("proved", "refuted", "unknown", "waived")
 
 
@@ -36,31 +38,38 @@ def measure(kernel):
     return [jax.__version__, *(str(counts[verdict]) for verdict in VERDICTS), *(f"{each:.2f}" for each in seconds)]
 
 
-def table(rows):
+def table(title, rows):
     totals = [sum(int(row[1 + column]) for row in rows.values()) for column in range(len(VERDICTS))]
     share = f"**{totals[0]}** ({totals[0] / sum(totals[:3]):.1%})"
+    ratio = statistics.geometric_mean(max(float(row[-1]), 0.005) / max(float(row[-2]), 0.005) for row in rows.values())
     lines = [
-        ["Kernel", "JAX", *map(str.capitalize, VERDICTS), "Trace, s", "Check, s"],
+        [title, "JAX", *map(str.capitalize, VERDICTS), "Trace, s", "Check, s"],
         ["---", "---", *["---:"] * 6],
-        *([f"`{name}`", *rows[name]] for name in KERNELS if name in rows),
-        [f"**All {len(rows)}**", "", share, *map(str, totals[1:]), "", ""],
+        *([f"`{name}`", *row] for name, row in rows.items()),
+        [f"**All {len(rows)}**", "", share, *map(str, totals[1:]), "", f"**{ratio:.2f}x** the trace"],
     ]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines) + "\n"
 
 
-def main(prefix=""):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", nargs="?", default="", help="only the kernels whose names start with this")
+    parser.add_argument("--field", metavar="FOLDER", help="where field-requirements.txt is installed")
+    given = parser.parse_args()
+    title, kernels = ("Library kernel", field_kernels.KERNELS) if given.field else ("Kernel", shipped_kernels.KERNELS)
+    sys.path[:0] = [given.field] if given.field else []
     page = PAGE.read_text()
-    written = re.findall(r"^\| `(\w+)` \| (.*) \|$", TABLE.search(page)[0], re.MULTILINE)
-    rows = {name: cells.split(" | ") for name, cells in written if name in KERNELS}
-    for name in (name for name in KERNELS if name.startswith(prefix)):
+    old = re.search(rf"^\| {title} \| JAX \|.*?\n\n", page, re.MULTILINE | re.DOTALL)[0]
+    rows = {name: cells.split(" | ") for name, cells in re.findall(r"^\| `(\w+)` \| (.*) \|$", old, re.MULTILINE)}
+    for name in (name for name in kernels if name.startswith(given.prefix)):
         try:
-            rows[name] = measure(KERNELS[name])
-        except NotShipped:
+            rows[name] = measure(kernels[name])
+        except shipped_kernels.NotShipped:
             print(name, "is not in this JAX; its row is kept")
         else:
             print(name, *rows[name], flush=True)
-    PAGE.write_text(TABLE.sub(table(rows), page))
+    PAGE.write_text(page.replace(old, table(title, {name: rows[name] for name in kernels if name in rows})))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,4 +1,4 @@
-"""The kernels that JAX ships are correct, so none may be refuted, and nearly everything must be proved."""
+"""The kernels that JAX ships are correct, so everything must be proved."""
 
 import jax
 import numpy as np
@@ -12,10 +12,6 @@ from gridproof import _native
 from helpers import checks, having
 from shipped_kernels import KERNELS
 
-#: The rules that may stay unknown. `docs/real-kernels.md` says why.
-OPEN = {name: {"coverage"} for name in KERNELS if "gmm" in name}
-OPEN |= {name: {"ref-bounds", "parallel-race"} for name in ("mgpu_ragged_dot", "mgpu_blackwell_ragged_dot")}
-
 
 def report_on(name, **options):
     return KERNELS[name].check(**options)
@@ -24,8 +20,7 @@ def report_on(name, **options):
 @pytest.mark.parametrize("name", KERNELS)
 def test_it_is_proved(name):
     report = report_on(name)
-    assert not having("refuted", report), str(report)
-    assert {check["rule"] for check in having("unknown", report)} <= OPEN.get(name, set()), str(report)
+    assert report.verdict == "proved", str(report)
     assert {"block-bounds", "ref-bounds"} & {check["rule"] for check in checks(report)}
     if (pinned := pin_counts.read().get(jax.__version__)) is not None:
         assert pin_counts.of(report) == pinned[name], "if the change is meant, run `make pin-counts`"
@@ -82,3 +77,13 @@ def test_a_shifted_slice_is_refuted(name, monkeypatch, retraced):
         monkeypatch.setattr(pl, spelling, shifted)
     findings = [each["counterexample"] for each in having("refuted", report_on(name)) if each["rule"] == "ref-bounds"]
     assert any(each["steps"] and each.get("loops") for each in findings)
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"), [("tpu_gmm", "coverage"), ("tpu_tgmm", "block-bounds"), ("mgpu_ragged_dot", "ref-bounds")]
+)
+def test_grouped_matmul_needs_its_sizes_to_add_up(name, rule):
+    kernel = KERNELS[name]
+    fact = kernel.assume[0].replace("==", "<=" if rule == "coverage" else ">=")
+    report = kernel._replace(assume=[fact]).check()
+    assert rule in {check["rule"] for verdict in ("refuted", "unknown") for check in having(verdict, report)}
