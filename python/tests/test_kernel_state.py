@@ -1,4 +1,6 @@
-"""Integers that a kernel keeps, moves or hands on. Each kernel is proved on an array that just fits, and not on one less."""
+"""Integers that a kernel keeps, moves or hands on. Each is proved on an array that just fits, and on no less."""
+
+import contextlib
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +13,7 @@ from jax.experimental.pallas import tpu_sc as plsc
 
 import gridproof
 from gridproof import Ints
-from helpers import TILE, f32, gpu_kernel, having, i32, look_up, outcome, scratch_option
+from helpers import TILE, copy_block, f32, gpu_kernel, having, i32, look_up, outcome, scratch_option
 
 SMEM, HBM = pl.BlockSpec(memory_space=pltpu.SMEM), pl.BlockSpec(memory_space=pl.ANY)
 CASES = {}
@@ -98,7 +100,7 @@ def a_table_is_copied_in(rows, t):
     return on_rows(body, rows, t, scratch=[cells(4)], spec=HBM)
 
 
-@case(6, Ints((1,), 0, 18))
+@case(6, Ints((1,), 1, 18))
 def the_body_fills_what_a_pipeline_reads(rows, t):
     def body(count, x, out, owner):
         @pl.loop(0, count[0])
@@ -106,7 +108,8 @@ def the_body_fills_what_a_pipeline_reads(rows, t):
             owner[tile] = tile // 3
 
         block = pl.BlockSpec(TILE, lambda tile: (owner[tile], 0))
-        pltpu.emit_pipeline(lambda _: None, grid=(count[0],), in_specs=[block])(x)
+        own = pl.BlockSpec(TILE, lambda _: (0, 0))
+        pltpu.emit_pipeline(copy_block, grid=(count[0],), in_specs=[block], out_specs=[own])(x, out)
 
     call = pl.pallas_call(body, f32(*TILE), in_specs=[SMEM, HBM], out_specs=HBM, scratch_shapes=[cells(18)])
     return call(t, jnp.zeros((8 * rows, 128)))
@@ -160,9 +163,9 @@ def a_sparse_core_gathers_rows(rows):
 def a_counter_runs_over_stolen_steps(rows, t):
     def body(sizes, out, ring):
         @plgpu.dynamic_scheduling_loop(("tile",), init_carry=0)
-        def _(step, used):
-            ring[lax.rem(used, 3)] = jnp.zeros(128)
-            return used + jnp.minimum(sizes[step.index[0]], 1)
+        def _(step, carry):
+            ring[lax.rem(carry, 3)] = jnp.zeros(128)
+            return carry + jnp.minimum(sizes[step.index[0]], 1)
 
     return gpu_kernel(body, f32(128), [plgpu.SMEM((rows, 128), jnp.float32)], grid=(64,), grid_names=("tile",))(t)
 
@@ -268,3 +271,19 @@ def test_many_loops_in_a_row_are_proved():
             slot = lax.fori_loop(0, 4, step, slot)
 
     assert outcome(lambda t: on_rows(body, 5, t), Ints((1,), 0, 4)) == "proved"
+
+
+@pytest.mark.parametrize(("end", "verdict"), [(24, "proved"), (32, "refuted")])
+def test_a_row_that_is_read_only_to_be_discarded_is_out_of_bounds_in_jax_too(end, verdict):
+    """Reduced from tokamax's `gmm_v2`, which keeps the last partial sublane of a tile."""
+
+    def body(ends, tile, partial):
+        partial[...] = jnp.where(ends[0] % 8 == 0, 0, tile[ends[0] // 8])
+
+    specs = [SMEM, pl.BlockSpec(memory_space=pltpu.VMEM)]
+    call = pl.pallas_call(body, f32(*TILE), in_specs=specs, interpret=pltpu.InterpretParams())
+    args = np.array([end], np.int32), jnp.zeros((4, *TILE))
+    assert gridproof.check(call, *args).verdict == verdict
+    with pytest.raises(Exception, match="Out-of-bounds") if verdict == "refuted" else contextlib.nullcontext():
+        call(*args).block_until_ready()
+    pltpu.reset_tpu_interpret_mode_state()

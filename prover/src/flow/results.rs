@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::flatten::Context;
 use super::intervals::Intervals;
 use super::questions::Questions;
-use super::record::Record;
-use super::terms::{Interval, Node, Term, Time, Var, spelling};
+use super::record::{Claim, Record};
+use super::terms::{FALSE, Interval, Node, TRUE, Term, Time, Var, ZERO, spelling};
 use super::{Prover, search, walk};
 use crate::deep;
 use crate::spec::graph::{Binary, Unary};
@@ -18,6 +18,7 @@ use crate::spec::{Program, Result, Setting, Spec};
 
 /// A longer formula costs its readers more than it tells them.
 const MOST_PARTS: usize = 2000;
+const MOST_UNKNOWNS: usize = 16;
 
 /// Any one entry of an output, once the kernel has ended.
 pub struct Entry {
@@ -54,13 +55,14 @@ pub enum Part {
 
 pub fn results(program: &Program, settings: &[Setting], prover: &dyn Prover) -> Result<Results> {
     let mut context = Context::new(program, settings, walk::read(program, settings, prover, true)?);
-    if !search::without_needs(&mut context, &mut Questions::new(prover, &program.launch))? {
+    let questions = &mut Questions::new(prover, &program.launch);
+    if !search::without_needs(&mut context, questions)? {
         return Ok(Results::default());
     }
-    let mut record = context.record;
-    let entries = std::mem::take(&mut record.results);
-    let values = record.terms.resolve_all(entries.iter().map(|entry| entry.value));
-    let (record, launch) = (&record, &program.launch);
+    let entries = std::mem::take(&mut context.record.results);
+    let values = entries.iter().map(|entry| without_idle_unknowns(&mut context, questions, entry.value));
+    let values = values.collect::<Result<Vec<_>>>()?;
+    let (record, launch) = (&context.record, &program.launch);
     let intervals = Intervals::new(record, launch);
     let mut writer = Writer { record, launch, intervals, parts: vec![], done: FxHashMap::default() };
     let outputs = entries.iter().zip(values).map(|(Entry { of, lanes, .. }, value)| {
@@ -68,6 +70,33 @@ pub fn results(program: &Program, settings: &[Setting], prover: &dyn Prover) -> 
         (program[*of].label.clone(), writer.position(value, lanes, is_short))
     });
     Ok(Results { outputs: outputs.collect(), parts: writer.parts })
+}
+
+/// With 0 for each unknown that is proved never to matter, such as what an output held before every entry was stored.
+fn without_idle_unknowns(context: &mut Context, questions: &mut Questions, value: Term) -> Result<Term> {
+    let terms = &mut context.record.terms;
+    let mut value = terms.resolve(value);
+    let unknowns = terms.variables([value]).into_iter().filter(|&var| terms.unknown(var).is_some());
+    for var in unknowns.take(MOST_UNKNOWNS).collect::<Vec<_>>() {
+        let (terms, mut matters) = (&mut context.record.terms, FxHashMap::default());
+        for part in terms.parts([value]) {
+            let own = match terms[part] {
+                Node::Var(own) if own == var => TRUE,
+                Node::Select { test, then, otherwise, .. } => {
+                    let in_the_arm = terms.choose(test, matters[&then], matters[&otherwise]);
+                    terms.or(matters[&test], in_the_arm)
+                }
+                ref node => node.operands().iter().fold(FALSE, |any, operand| terms.or(any, matters[operand])),
+            };
+            matters.insert(part, own);
+        }
+        let condition = terms.not(matters[&value]);
+        if condition != FALSE && questions.is_proved(context, &Claim { scope: vec![], condition })? {
+            let terms = &mut context.record.terms;
+            value = terms.substitute(value, &[(var, if terms[var].boolean { FALSE } else { ZERO })]);
+        }
+    }
+    Ok(value)
 }
 
 struct Writer<'a> {
@@ -86,7 +115,6 @@ impl Writer<'_> {
         let (record, launch) = (self.record, self.launch);
         let part = match record.terms[term] {
             Node::Var(var) if let Some(axis) = lanes.iter().position(|&lane| lane == var) => Part::Index(axis),
-            // Most often, the arm that is never taken has what the output held at first.
             Node::Select { test, then, otherwise, .. }
                 if let Some(outcome) = self.intervals.of(test).and_then(Interval::single) =>
             {

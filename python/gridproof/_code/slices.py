@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
 
 from gridproof._code.refs import Ref
 from gridproof._code.statements import Code, Statement, pieces, terms
@@ -54,15 +55,15 @@ class Slices:
                         pending.append(value or ())
         return found, used
 
-    def steering_refs(self, kept: set[Statement], maps: Code) -> set[Ref]:
-        """The refs whose integers can reach an index, a guard, a bound or a mask.
+    def steering_refs(self, kept: set[Statement], maps: Code, results: Sequence[Ref]) -> set[Ref]:
+        """The refs whose integers can reach an index, a guard, a bound, a mask or one of `results`.
 
         A `select` may choose by bulk data, and a value that is not followed may be made from any. So behind those,
         only loads of scalars count.
         """
         steering = [s.code if s.steering is None else s.steering for s in kept]
         roots: Code = tuple(piece for piece in pieces((maps, *steering)) if not isinstance(piece, Ref))
-        refs, forgotten = self._sources(roots, kept, scalars_only=False)
+        refs, forgotten = self._sources((*roots, *results), kept, scalars_only=False)
         return refs | self._sources((*forgotten, *(s.selector for s in kept)), kept, scalars_only=True)[0]
 
     def _sources(self, code: Code, kept: set[Statement], *, scalars_only: bool) -> tuple[set[Ref], list[Code]]:

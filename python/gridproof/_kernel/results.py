@@ -24,6 +24,7 @@ def of_kernel(eqn: Any, translate: Callable[[], Translation | None], tables: Tab
     def described() -> tuple[_Description, list[int | None]] | None:
         if (kernel := translate()) is None or any(size is not build.ONE for size in kernel.document.grid.values()):
             return None
+        kernel.for_results = True
         answer = json.loads(_native.results(_keys.to_file(kernel.translate(), generated=True)))
         entries = dict(answer["outputs"])
         roots = [entries.get(ref.hint) if ref else None for ref in kernel.outputs]

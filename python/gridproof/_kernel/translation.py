@@ -81,6 +81,8 @@ class Translation(abc.ABC):
         self.body = Transcriber(target, extraction.device, self.sizes, self.position, _HANDLERS)
         #: The ref of each result.
         self.outputs: list[Ref | None] = []
+        #: Whether the program must also say what its int32 results are made from.
+        self.for_results = False
 
     @abc.abstractmethod
     def translate(self) -> Keys: ...
@@ -153,7 +155,8 @@ class Translation(abc.ABC):
         keys["allow"] = [*keys.get("allow", ()), *self.extraction.allow]
         has_peers = self.body.out.transcript.has_peers
         devices = [index for index, _ in self.launch.named_axes.values() if has_peers]
-        body = transcript.keys(self.document, self.body.out.transcript)
+        results = [ref for ref in self.outputs if ref and self.for_results and ref.aval.dtype == "int32"]
+        body = transcript.keys(self.document, self.body.out.transcript, results)
         keys["devices"] = [self.document.size(index) for index in devices]
         return self.document.finish(keys | {"launched_if": self._conditions()}, body)
 

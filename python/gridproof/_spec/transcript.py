@@ -1,6 +1,9 @@
 """Writes a transcript as a program's `body`, `refs`, operands and pipelines."""
 
+from collections.abc import Sequence
+
 from gridproof._arrays.array import lanes
+from gridproof._code.refs import Ref
 from gridproof._code.slices import Slices
 from gridproof._code.transcript import Transcript
 from gridproof._spec import operands, refs
@@ -9,11 +12,12 @@ from gridproof._spec.document import Document, Keys, source_keys
 from gridproof._terms.term import tables
 
 
-def keys(document: Document, transcript: Transcript) -> Keys:
+def keys(document: Document, transcript: Transcript, results: Sequence[Ref]) -> Keys:
+    """The integers in `results` matter as those in an index do."""
     slices, naming = Slices(transcript.statements), document.naming
     kept, used = slices.kept()
     maps = tuple(term for each in transcript.operands for term in (*each.index_terms(), *each.dropped))
-    steering = slices.steering_refs(kept, maps)
+    steering = slices.steering_refs(kept, maps, results)
     contents = {ref: ref.contents for ref in transcript.refs if ref in steering and ref.contents is not None}
     for array in contents.values():
         # Reading an operand is what names its tables, and they have first choice of a name.

@@ -139,7 +139,9 @@ impl<'p> Machine<'p> {
             }
             Op::Binary(op, a, b) => {
                 let operands = [self.evaluate(a, frame)?, self.evaluate(b, frame)?];
-                self.binary(expr, op, operands, frame)
+                let absorbed = self.absorbed(op, operands[0].known, b).or(self.absorbed(op, operands[1].known, a));
+                let result = self.binary(expr, op, operands, frame);
+                Int { known: result.known.or(absorbed), ..result }
             }
             Op::Select { test, then, otherwise, lazy } => {
                 let test = self.evaluate(test, frame)?;
@@ -156,6 +158,13 @@ impl<'p> Machine<'p> {
                 }
             }
         })
+    }
+
+    /// What an operation gives whatever its other operand is.
+    fn absorbed(&self, op: Binary, known: Option<i128>, other: Expr) -> Option<i128> {
+        use Binary::*;
+        let is_a_flag = matches!(self.program.graph[other].op, Op::Binary(Lt | Le | Eq | Ne, ..));
+        known.filter(|&known| matches!((op, known), (And | Mul, 0)) || ((op, known) == (Or, 1) && is_a_flag))
     }
 
     fn binary(&self, expr: Expr, op: Binary, [a, b]: [Int; 2], frame: Frame) -> Int {
