@@ -78,10 +78,10 @@ fn one_input_gives_one_report_whatever_else_runs() {
 #[test]
 fn what_a_budget_leaves_is_unknown_whatever_the_threads() {
     let check = |flags: &str| gridproof(&format!("check --engine smt specs/examples/ignored_axis.toml {flags}"));
-    let starved = check("--budget 0.001");
+    let starved = check("--budget 0.00001");
     assert!(starved.code == 3 && starved.stdout.contains("raise it with `--budget 1`"), "{}", starved.stdout);
     assert_eq!(check("--budget 1").code, 1);
-    for budget in ["0.015", "0.02", "0.1"] {
+    for budget in ["0.0002", "0.001", "0.02"] {
         assert_eq!(check(&format!("--budget {budget} -j 1")).stdout, check(&format!("--budget {budget} -j 4")).stdout);
     }
 }

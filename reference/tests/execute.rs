@@ -111,7 +111,7 @@ fn what_is_unfollowed_supports_no_violation() {
         "n = s[0]",
         "n = loose[0]",
         "v = held[...]\nw = mix([4], v)\nn = w[3]",
-        "n = held[3]\ncopy(z, held, signal=sem[0])",
+        "copy(z, held, signal=sem[0])\nn = held[3]",
         "opaque('why', held)\nn = held[3]",
         "write(held[0], 0, mode='atomic')\nn = held[3]",
         "recast(held, [16], 'int8')[12] = 0\nn = held[3]",
