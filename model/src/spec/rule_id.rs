@@ -77,6 +77,8 @@ rule_ids! {
     TritonPow2 = "triton-pow2",
     TritonGrid = "triton-grid",
     TritonFeatures = "triton-features",
+    Uninitialized = "uninitialized",
+    Unwritten = "unwritten",
 }
 
 impl RuleId {
@@ -86,6 +88,11 @@ impl RuleId {
 
     pub fn names() -> impl Iterator<Item = &'static str> {
         RuleId::ALL.iter().map(|id| id.name())
+    }
+
+    /// Whether it needs the order of a program's statements, so that no spec of format 1 has a check of it.
+    pub fn needs_a_program(self) -> bool {
+        matches!(self, RuleId::Uninitialized | RuleId::Unwritten)
     }
 
     /// Whether the rule is about a copy that the blocks of a cluster split between them.

@@ -20,9 +20,9 @@ const DEEPEST: usize = 24;
 const MOST_KEPT: i128 = 1024;
 
 pub struct Array<'p> {
-    shape: Vec<i128>,
+    pub shape: Vec<i128>,
     pub depth: usize,
-    elements: Elements<'p>,
+    pub elements: Elements<'p>,
 }
 
 pub enum Elements<'p> {
@@ -39,7 +39,7 @@ pub enum Elements<'p> {
 
 /// A function, with the variables as they were when it was written.
 pub struct Closure<'p> {
-    function: &'p Function,
+    pub function: &'p Function,
     /// Sorted.
     captured: Vec<(LocalId, Datum<'p>)>,
     pub point: Rc<Point>,
@@ -116,7 +116,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Captures the function's variables. Its table reads happen now, whether or not an element is ever used.
-    fn close(&mut self, id: StatementId, function: &'p Function, shape: Option<&[i128]>) -> Going<Closure<'p>> {
+    pub(super) fn close(&mut self, id: StatementId, function: &'p Function, shape: Option<&[i128]>) -> Going<Closure<'p>> {
         let mentions = self.mentions(id, function);
         self.spend(4 + mentions.all.len())?;
         let captured = mentions.all.iter().map(|&id| (id, self.variables[id.0].clone())).collect();
@@ -220,7 +220,7 @@ impl<'p> Machine<'p> {
 }
 
 impl<'f, 'p> Frame<'f, 'p> {
-    fn of_element(mut self, closure: &'f Closure<'p>, at: &'f [i128]) -> Self {
+    pub(super) fn of_element(mut self, closure: &'f Closure<'p>, at: &'f [i128]) -> Self {
         self.element = Some((closure, at));
         self
     }

@@ -17,8 +17,12 @@ impl<'p> Machine<'p> {
     pub(super) fn block(&mut self, block: &'p [Statement]) -> Going {
         self.spend(1)?;
         block.iter().try_for_each(|statement| {
+            if self.passes_over(statement) {
+                return self.spend(1);
+            }
             self.spend(STATEMENT_COST)?;
             self.statement = Some(statement.id);
+            self.foreshadow(statement)?;
             deep(|| self.act(statement))
         })
     }
@@ -52,6 +56,7 @@ impl<'p> Machine<'p> {
             },
             Action::Scope { refs, body } => {
                 refs.iter().try_for_each(|&of| self.bear(of))?;
+                refs.iter().for_each(|&of| self.shade_birth(of));
                 self.block(body)?;
                 refs.iter().try_for_each(|&of| self.replace(of))?;
             }
@@ -124,11 +129,20 @@ impl<'p> Machine<'p> {
     fn repeat(&mut self, statement: &'p Statement, counter: LocalId, range: std::ops::Range<i128>, step: i32) -> Going {
         let at = self.counters.len();
         self.counters.push(Counter { statement: statement.id, variable: Some(counter), value: 0 });
-        for value in range.step_by(step.max(1) as usize) {
+        let is_a_fork = matches!(statement.action, Action::Fork { .. });
+        let overlaps = is_a_fork || matches!(&statement.action, Action::For(each) if each.independent);
+        let mut values = range.step_by(step.max(1) as usize).peekable();
+        while let Some(value) = values.next() {
             self.set_counter(at, counter, value);
+            if !overlaps {
+                self.block(statement.blocks()[0])?;
+                continue;
+            }
             let outer = self.thefts.thread.len();
-            self.thefts.thread.extend(matches!(statement.action, Action::Fork { .. }).then_some(value));
+            self.thefts.thread.extend(is_a_fork.then_some(value));
+            self.enter_thread(value);
             self.block(statement.blocks()[0])?;
+            self.leave_thread(values.peek().is_none())?;
             self.thefts.thread.truncate(outer);
         }
         self.counters.pop();
@@ -166,6 +180,7 @@ impl<'p> Machine<'p> {
         self.spend(carries.len() + effects.written.len())?;
         carries.iter().for_each(|id| self.variables[id.0] = Datum::UNFOLLOWED);
         effects.written.iter().for_each(|&of| self.memory.spoil(of));
+        self.shade_skipped(carries, &effects.written);
         self.lose_track(&effects.written, &effects.used, &effects.copied_to)
     }
 

@@ -20,6 +20,13 @@ pub struct Inputs<'p> {
 }
 
 impl<'p> Inputs<'p> {
+    /// Only what is the same in every instance.
+    pub fn of_any(launch: &'p Spec) -> Self {
+        let params = launch.params.iter().map(|param| (param.min == param.max).then_some(param.min));
+        let tables = launch.tables.iter().map(|it| it.values.as_deref().filter(|_| it.inexact.is_none()).map(Cow::from));
+        Inputs { params: params.collect(), tables: tables.collect(), table_shapes: vec![] }
+    }
+
     pub fn new(launch: &Spec, instance: &'p Instance) -> Self {
         let any_loose = launch.tables.iter().any(|table| table.inexact.is_some());
         let pinned = any_loose.then(|| launch.pinned_where_exact(instance));
@@ -71,7 +78,9 @@ impl<'p> Machine<'p> {
 
     /// A guard or a bound.
     pub(super) fn decisive(&mut self, expr: Expr) -> Going<Known> {
-        let value = self.integer(expr)?;
+        let frame = self.frame(true);
+        let value = self.evaluate(expr, frame)?;
+        self.steer_with(expr, frame)?;
         self.rely_on(value.marks, None);
         Ok(value.known)
     }

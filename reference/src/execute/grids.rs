@@ -8,14 +8,20 @@ use gridproof_model::spec::program::{Pipeline, RefId, Statement};
 use gridproof_model::spec::{Axis, Point, Target};
 
 impl<'p> Machine<'p> {
-    pub(super) fn launch(&mut self, steals: bool) -> Going {
+    /// With `tested`, it runs only if the conditions around the launch hold.
+    pub(super) fn launch(&mut self, steals: bool, tested: bool) -> Going {
         let (program, launch) = (self.program, &self.program.launch);
         self.measure_tables()?;
-        self.meet_conditions()?;
+        if tested {
+            self.meet_conditions()?;
+        }
         let (grid, cluster) = (self.axes(&launch.grid)?, self.axes(&launch.cluster)?);
         (0..program.refs.len()).try_for_each(|n| self.bear(RefId(n)))?;
+        (0..program.refs.len()).for_each(|n| self.shade_birth(RefId(n)));
+        let mut axes = launch.grid.iter().zip(&grid).chain(launch.cluster.iter().zip(&cluster));
+        self.has_rivals = axes.any(|(axis, &size)| size > 1 && (axis.parallel || launch.target != Target::Tpu));
         let written = Effects::of([&program.body, &[]]).written;
-        let mut feeds = program.operands.iter().map(|blocked| self.feed(blocked, &[])).collect::<Going<Vec<_>>>()?;
+        let mut feeds = program.operands.iter().map(|blocked| self.feed(blocked, &[], false)).collect::<Going<Vec<_>>>()?;
         self.thefts.of = steals.then(|| grid.clone());
         for step in positions(&grid) {
             self.spend(4 + step.len())?;
@@ -29,7 +35,8 @@ impl<'p> Machine<'p> {
                 return Err(End::Unfollowed);
             }
         }
-        Ok(())
+        feeds.iter().try_for_each(|feed| self.leave_block(feed).map(drop))?;
+        self.judge_results()
     }
 
     fn meet_conditions(&mut self) -> Going {
@@ -55,6 +62,7 @@ impl<'p> Machine<'p> {
         let mut axes = launch.grid.iter().zip(&point.step).zip(&self.point.step);
         let may_change_core = axes.any(|((axis, now), before)| axis.parallel && now != before);
         (self.point, self.statement) = (point.into(), None);
+        self.shade_step(may_change_core)?;
         let mut changed = std::mem::take(&mut self.memory.recent);
         self.spend(changed.len())?;
         changed.sort_unstable();
@@ -73,9 +81,12 @@ impl<'p> Machine<'p> {
     }
 
     pub(super) fn pipeline(&mut self, statement: &'p Statement, pipeline: &'p Pipeline) -> Going {
+        if pipeline.inlined && self.shadow.is_some() {
+            return Ok(());
+        }
         let grid = pipeline.grid.iter().map(|&size| self.decisive(size)).collect::<Going<Vec<Known>>>()?;
         let effects = self.effects(statement)?;
-        let feeds = pipeline.operands.iter().map(|blocked| self.feed(blocked, &effects.written));
+        let feeds = pipeline.operands.iter().map(|blocked| self.feed(blocked, &effects.written, pipeline.inlined));
         let mut feeds = feeds.collect::<Going<Vec<_>>>()?;
         let Some(grid) = all_known(&grid) else { return self.skip(statement, &[]) };
         let outer = self.counters.len();
@@ -90,6 +101,7 @@ impl<'p> Machine<'p> {
             feeds.iter_mut().try_for_each(|feed| self.fetch(feed, &step, &effects.written))?;
             self.block(&pipeline.body)?;
         }
+        feeds.iter().try_for_each(|feed| self.leave_block(feed).map(drop))?;
         self.counters.truncate(outer);
         Ok(())
     }

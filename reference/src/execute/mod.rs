@@ -19,6 +19,7 @@
 
 mod accesses;
 mod arrays;
+mod contents;
 mod control;
 mod copies;
 mod expressions;
@@ -29,15 +30,17 @@ mod places;
 mod races;
 mod sharing;
 mod stealing;
+mod strides;
 mod values;
 mod violation;
 
 use std::rc::Rc;
 
+pub use contents::{Findings, Inquiry, Region, Source, Trail, inquire};
 pub use copies::Landing;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use stealing::can_take_over;
-pub use violation::{Cause, Counter, Escape, Level, Moment, RULES, Violation};
+pub use violation::{Cause, Counter, Escape, Level, Moment, RULES, Spot, Violation};
 
 use self::expressions::Inputs;
 use self::memory::Memory;
@@ -120,35 +123,14 @@ pub fn run_with(
     budget: &mut Budget,
     observer: Option<Observer>,
 ) -> Run {
-    let setup = program.graph.size() + program.locals.len() + 16 * program.refs.len() + program.statements().count();
-    if budget.spend(64 + setup as u64).is_err() {
+    let Ok(mut machine) = Machine::new(program, Inputs::new(&program.launch, instance), schedule, budget, observer.map(|it| it as Observer)) else {
+        budget.left = 0;
         return Run { violations: vec![], end: End::OutOfBudget, exact: true };
-    }
-    let mut machine = Machine {
-        program,
-        inputs: Inputs::new(&program.launch, instance),
-        sharing: Sharing::new(program),
-        budget: Budget { left: budget.left, cancel: budget.cancel },
-        observer: observer.map(|observer| observer as Observer),
-        point: Rc::default(),
-        counters: vec![],
-        statement: None,
-        variables: vec![Datum::UNFOLLOWED; program.locals.len()],
-        memory: Memory::new(program.refs.len()),
-        stores: races::Stores::default(),
-        traffic: copies::Traffic::new(schedule.landing),
-        thefts: stealing::Thefts::default(),
-        cache: vec![(0, Int::UNFOLLOWED); program.graph.size()],
-        stamps: 0,
-        effects: FxHashMap::default(),
-        mentions: FxHashMap::default(),
-        reported: FxHashSet::default(),
-        violations: vec![],
-        exact: true,
     };
-    let end = machine.launch(schedule.steals).err().unwrap_or(End::Finished);
+    let end = machine.launch(schedule.steals, true).err().unwrap_or(End::Finished);
+    let run = Run { violations: machine.violations, end, exact: machine.exact };
     budget.left = machine.budget.left;
-    Run { violations: machine.violations, end, exact: machine.exact }
+    run
 }
 
 /// `Err` ends the run.
@@ -163,6 +145,8 @@ struct Machine<'p> {
 
     /// The step, and the block of the cluster.
     point: Rc<Point>,
+    /// Whether some steps or blocks may run at once.
+    has_rivals: bool,
     counters: Vec<Counter>,
     /// `None` in the launch's own index maps.
     statement: Option<StatementId>,
@@ -171,6 +155,8 @@ struct Machine<'p> {
     stores: races::Stores,
     traffic: copies::Traffic<'p>,
     thefts: stealing::Thefts,
+    /// Only in a run that follows garbage.
+    shadow: Option<Box<contents::Shadow>>,
 
     /// Each node's value, with the stamp of the frame that computed it.
     cache: Vec<(u64, Int)>,
@@ -183,7 +169,42 @@ struct Machine<'p> {
     exact: bool,
 }
 
-impl Machine<'_> {
+impl<'p> Machine<'p> {
+    fn new(
+        program: &'p Program,
+        inputs: Inputs<'p>,
+        schedule: Schedule,
+        budget: &Budget<'p>,
+        observer: Option<Observer<'p>>,
+    ) -> Going<Self> {
+        let setup = program.graph.size() + program.locals.len() + 16 * program.refs.len() + program.statements().count();
+        let mut machine = Machine {
+            program,
+            inputs,
+            sharing: Sharing::new(program),
+            budget: Budget { left: budget.left, cancel: budget.cancel },
+            observer,
+            point: Rc::default(),
+            has_rivals: false,
+            counters: vec![],
+            statement: None,
+            variables: vec![Datum::UNFOLLOWED; program.locals.len()],
+            memory: Memory::new(program.refs.len()),
+            stores: races::Stores::default(),
+            traffic: copies::Traffic::new(schedule.landing),
+            thefts: stealing::Thefts::default(),
+            shadow: None,
+            cache: vec![(0, Int::UNFOLLOWED); program.graph.size()],
+            stamps: 0,
+            effects: FxHashMap::default(),
+            mentions: FxHashMap::default(),
+            reported: FxHashSet::default(),
+            violations: vec![],
+            exact: true,
+        };
+        machine.spend(64 + setup).map(|()| machine)
+    }
+
     fn spend(&mut self, units: usize) -> Going {
         Ok(self.budget.spend(units as u64)?)
     }

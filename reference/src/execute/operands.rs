@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::arrays::{Closure, Elements};
-use super::places::Place;
+use super::places::{Place, Strides};
 use super::values::{Datum, Int, Known, Marks, all_known};
 use super::{Cause, Going, Machine};
 use gridproof_model::spec::program::{Blocked, RefId};
@@ -19,9 +19,11 @@ pub enum Framing {
     Known(Rc<Window>),
 }
 
+#[derive(PartialEq)]
 pub struct Window(Vec<Edge>);
 
 /// A window on one axis of its array.
+#[derive(PartialEq)]
 struct Edge {
     /// What the index map returned, and one more than the most that it may.
     index: i128,
@@ -37,9 +39,11 @@ struct Edge {
 
 /// One operand, during one pass over its grid.
 pub struct Feed<'p> {
-    blocked: &'p Blocked,
+    pub blocked: &'p Blocked,
+    /// Its pipeline is only a description.
+    is_inlined: bool,
     /// In a pipeline, the view that it takes blocks of.
-    of: Option<Place<'p>>,
+    pub of: Option<Place<'p>>,
     /// The integers of the whole array.
     whole: Datum<'p>,
     /// For each block that was taken: its first step and, once it is left, the step and block that came next.
@@ -77,6 +81,39 @@ impl Window {
         ends.collect()
     }
 
+    pub fn index(&self) -> Vec<i128> {
+        self.0.iter().map(|edge| edge.index).collect()
+    }
+
+    pub fn is_stray(&self) -> bool {
+        self.0.iter().any(Edge::is_stray)
+    }
+
+    /// Those of its array.
+    pub fn extents(&self) -> Vec<i128> {
+        self.0.iter().map(|edge| edge.extent).collect()
+    }
+
+    /// On each axis of the array, where padding starts for this block.
+    pub fn ends_of_data(&self) -> Vec<i128> {
+        self.0.iter().map(|edge| edge.extent.min(edge.offset.saturating_add(edge.length.unwrap_or(edge.size)))).collect()
+    }
+
+    pub fn shape(&self) -> Vec<i128> {
+        self.0.iter().filter(|edge| !edge.squeezed).map(|edge| edge.size).collect()
+    }
+
+    /// The block's, without the padding at its end.
+    pub fn shape_of_data(&self) -> Vec<i128> {
+        let axes = self.0.iter().zip(self.ends_of_data()).filter(|(edge, _)| !edge.squeezed);
+        axes.map(|(edge, end)| (end - edge.offset).max(0)).collect()
+    }
+
+    pub fn strides(&self) -> Strides {
+        let kept = (0..self.0.len()).filter(|&axis| !self.0[axis].squeezed);
+        Strides { origin: self.0.iter().map(|edge| edge.offset).collect(), axes: kept.map(|axis| (axis, 1)).collect() }
+    }
+
     /// `None` for padding.
     pub fn in_array(&self, at: &[i128]) -> Option<Vec<i128>> {
         let mut kept = at.iter().copied();
@@ -91,7 +128,7 @@ impl Window {
 
 impl<'p> Machine<'p> {
     /// `changing` are the refs that the body may write while blocks are being fetched from them.
-    pub(super) fn feed(&mut self, blocked: &'p Blocked, changing: &[RefId]) -> Going<Feed<'p>> {
+    pub(super) fn feed(&mut self, blocked: &'p Blocked, changing: &[RefId], is_inlined: bool) -> Going<Feed<'p>> {
         let Blocked { operand, block, .. } = blocked;
         self.bear(*block)?;
         let of = blocked.of.as_ref().map(|view| self.place(view)).transpose()?;
@@ -111,7 +148,7 @@ impl<'p> Machine<'p> {
         // An output's block is not loaded.
         let is_a_window = !operand.output && blocked.indirect.is_none();
         let whole = if !is_a_window || !self.sharing.followed[block.0] { Datum::UNFOLLOWED } else { whole };
-        Ok(Feed { blocked, of, whole, visits: FxHashMap::default(), latest: None })
+        Ok(Feed { blocked, is_inlined, of, whole, visits: FxHashMap::default(), latest: None })
     }
 
     /// An index map runs some steps ahead of the body, so it learns nothing from the refs that are `changing`.
@@ -121,14 +158,17 @@ impl<'p> Machine<'p> {
         if feed.blocked.operand.memory_space != MemorySpace::Any {
             self.replace(block)?;
         }
-        let Some((lane, rows)) = feed.blocked.indirect else { return self.fetch_window(feed, step, changing) };
+        let Some((lane, rows)) = feed.blocked.indirect else {
+            self.fetch_window(feed, step, changing)?;
+            return self.shade_fetch(feed, step);
+        };
         let rows = self.sizes(&[rows])?[0];
         self.exact &= rows.is_some();
         for row in 0..rows.unwrap_or(0) {
             self.variables[lane.0] = Datum::Scalar(Int::known(row));
             self.fetch_window(feed, step, changing)?;
         }
-        Ok(())
+        self.shade_fetch(feed, step)
     }
 
     fn fetch_window(&mut self, feed: &mut Feed<'p>, step: &[i128], changing: &[RefId]) -> Going {
@@ -142,7 +182,7 @@ impl<'p> Machine<'p> {
         };
         self.judge_window(feed, &window, step);
         // Only the blocks that are copied need lie inside the views that lead to the array.
-        if let Some((place, ends)) = feed.of.as_ref().zip(window.ends()) {
+        if let Some((place, ends)) = feed.of.as_ref().zip(window.ends()).filter(|_| !feed.is_inlined) {
             let traced = self.trace_box(place, &ends)?;
             self.rely_on(place.marks, Some(place.of));
             self.conclude(RuleId::RefBounds, place, traced);
@@ -167,6 +207,7 @@ impl<'p> Machine<'p> {
         for dim in &blocked.copied {
             let length = if let Block::Bounded { length, .. } = dim.block { length } else { dim.index };
             let (results, own) = self.indices(&[dim.index, length], frame)?;
+            [dim.index, length].into_iter().try_for_each(|result| self.steer_with(result, frame))?;
             marks = marks.or(own);
             edges.push(self.edge(dim, results[0], results[1])?);
         }
@@ -205,12 +246,13 @@ impl<'p> Machine<'p> {
 
     fn judge_window(&mut self, feed: &mut Feed, window: &Window, step: &[i128]) {
         let (operand, of) = (&feed.blocked.operand, Some(feed.blocked.block));
-        let block: Vec<i128> = window.0.iter().map(|edge| edge.index).collect();
+        let block = window.index();
         if let Some(axis) = window.0.iter().position(Edge::is_stray) {
             let Edge { limit, size, length, .. } = window.0[axis];
             self.report(RuleId::BlockBounds, of, Cause::Block { block: block.clone(), axis, limit, size, length });
         }
-        let may_return = operand.aliased || operand.revisit_any || self.program.launch.target != Target::Tpu;
+        let is_ordered = self.program.launch.target == Target::Tpu || feed.is_inlined;
+        let may_return = operand.aliased || operand.revisit_any || !is_ordered;
         if may_return
             || feed.blocked.indirect.is_some()
             || !operand.is_pipelined_output()

@@ -5,11 +5,12 @@
 //! judged without a look at its elements. Where a gather or a reshape loses it, the caller goes element by element.
 
 use super::operands::Framing;
+pub use super::strides::Strides;
 use super::values::{Datum, Known, Marks, all_known};
 use super::{Escape, Going, Level, Machine};
 use crate::eval::product;
-use gridproof_model::spec::Target;
-use gridproof_model::spec::program::{Change, Item, RefId, View};
+use gridproof_model::spec::{Program, Target};
+use gridproof_model::spec::program::{Blocked, Change, Item, RefId, View};
 
 #[derive(Clone)]
 pub struct Place<'p> {
@@ -114,6 +115,76 @@ impl Place<'_> {
         })
     }
 
+    /// How many of its first changes only pick a regular grid, and that grid. On Triton it is of the whole array.
+    fn regular_part(&self) -> Option<(usize, Strides)> {
+        let mut strides = match &self.framing {
+            Framing::Unblocked => Strides::whole(self.shapes[0].len()),
+            Framing::Known(window) => window.strides(),
+            Framing::Unfollowed => return None,
+        };
+        for (depth, (change, picks)) in self.changes.iter().enumerate() {
+            let mut inner = Strides { origin: vec![0; strides.axes.len()], axes: vec![] };
+            match change {
+                Change::Transpose { order } => inner.axes = order.iter().map(|&axis| (axis, 1)).collect(),
+                Change::Index { .. } => {
+                    for (axis, pick) in picks.iter().enumerate() {
+                        match *pick {
+                            Pick::Whole => inner.axes.push((axis, 1)),
+                            Pick::At(Some(at)) => inner.origin[axis] = at,
+                            Pick::Slice { start: Some(start), stride: stride @ 1..=0xffff } => {
+                                inner.origin[axis] = start;
+                                inner.axes.push((axis, stride));
+                            }
+                            _ => return Some((depth, strides)),
+                        }
+                    }
+                }
+                _ => return Some((depth, strides)),
+            }
+            strides = strides.then(&inner);
+            if strides.axes.iter().any(|axis| axis.1 > i32::MAX.into()) {
+                return None;
+            }
+        }
+        Some((self.changes.len(), strides))
+    }
+
+    /// `None` unless it is a regular grid.
+    pub fn strides(&self) -> Option<Strides> {
+        self.regular_part().filter(|part| part.0 == self.changes.len()).map(|part| part.1)
+    }
+
+    /// A regular grid that has all its elements, with that grid's shape.
+    pub fn outline(&self) -> Option<(Strides, Vec<i128>)> {
+        let (depth, strides) = self.regular_part()?;
+        Some((strides, all_known(&self.shapes[depth])?))
+    }
+
+    /// Whether it has all the memory in the box around its outline.
+    pub fn fills_its_outline(&self, program: &Program) -> bool {
+        let Some((depth, strides)) = self.regular_part() else { return false };
+        let (mut bits, mut sizes) = (program[self.of].dtype.map(|dtype| dtype.bits as i128), Vec::new());
+        for (at, shape) in self.shapes.iter().enumerate().skip(depth) {
+            match at.checked_sub(1).filter(|&before| before >= depth).map(|before| &self.changes[before]) {
+                Some((Change::Recast { dtype, .. }, _)) => bits = dtype.map(|dtype| dtype.bits as i128),
+                Some((_, picks)) if !picks.iter().all(|pick| matches!(pick, Pick::Whole)) => return false,
+                _ => {}
+            }
+            let each = if self.keeps_elements { Some(1) } else { bits };
+            sizes.push(all_known(shape).zip(each).and_then(|(shape, each)| product(&shape).checked_mul(each)));
+        }
+        strides.axes.iter().all(|axis| axis.1 == 1) && sizes.iter().all(|size| size.is_some() && *size == sizes[0])
+    }
+
+    /// Where an element of its ref is in the array, on Triton.
+    pub fn in_array(&self, at: Vec<i128>) -> Option<Vec<i128>> {
+        match &self.framing {
+            Framing::Unblocked => Some(at),
+            Framing::Unfollowed => None,
+            Framing::Known(window) => window.in_array(&at),
+        }
+    }
+
     pub fn depth(&self) -> usize {
         let picks = self.changes.iter().flat_map(|(_, picks)| picks);
         picks.map(|pick| if let Pick::Array(indices) = pick { indices.depth() } else { 0 }).max().unwrap_or(0)
@@ -123,7 +194,9 @@ impl Place<'_> {
 impl<'p> Machine<'p> {
     pub(super) fn place(&mut self, view: &'p View) -> Going<Place<'p>> {
         self.spend(8 + 8 * view.steps.len())?;
-        let on_triton = self.program.launch.target == Target::Triton;
+        // A GPU's block in global memory is no copy. Only a run that follows garbage needs to know where it lies.
+        let is_placed = |blocked: &Blocked| self.shadow.is_some() && !self.program.is_staged(blocked);
+        let on_triton = self.program.launch.target == Target::Triton || self.program.operand_of(view.of).is_some_and(is_placed);
         let mut place = Place {
             of: view.of,
             keeps_elements: view.keeps_elements(),

@@ -36,6 +36,7 @@ impl<'p> Machine<'p> {
     pub(super) fn note_store(&mut self, place: &Place<'p>, how: Touch<'_, 'p>) -> Going {
         let (of, own) = (place.of, &self.program[place.of]);
         let matters = self.program.launch.target != Target::Tpu && own.owner == Owner::Device && own.kept;
+        let matters = matters && self.shadow.is_none();
         let Some(by) = self.statement.filter(|_| matters) else {
             return Ok(());
         };

@@ -52,14 +52,14 @@ impl Effects {
     }
 }
 
-fn written_by(statement: &Statement) -> Vec<RefId> {
+pub fn written_by(statement: &Statement) -> Vec<RefId> {
     match &statement.action {
         Action::Write(write) => vec![write.view.of],
         Action::Copy(copy) => copy.destination.iter().map(|view| view.of).collect(),
         Action::Product(product) => vec![product.accumulator.of],
         Action::Steal { answer, .. } => vec![answer.of],
         Action::Opaque { refs, .. } => refs.clone(),
-        Action::Pipeline(pipeline) => {
+        Action::Pipeline(pipeline) if !pipeline.inlined => {
             let outputs = pipeline.operands.iter().filter(|blocked| blocked.operand.output);
             outputs.flat_map(|blocked| &blocked.of).map(|view| view.of).collect()
         }

@@ -1,5 +1,6 @@
 //! What a run finds, and the words for it.
 
+use super::{Region, Source, Trail};
 use crate::{Fault, tuple};
 use gridproof_model::spec::graph::{Expr, LocalId, Op};
 use gridproof_model::spec::program::{RefId, StatementId};
@@ -81,6 +82,56 @@ pub enum Cause {
         earlier: Moment,
         by: StatementId,
     },
+    /// Garbage is in an output or, with no `spot`, in an index or a guard.
+    Garbage {
+        trail: Trail,
+        spot: Option<Spot>,
+    },
+    /// With `in_a_block`, a step took the block that has these elements, and wrote it back without them.
+    Unstored {
+        spot: Spot,
+        in_a_block: bool,
+    },
+    /// As `Revisit`, for an aliased input that is fetched before its output has written the block back.
+    Stale {
+        block: Vec<i128>,
+        other: Vec<i128>,
+        steps: [Vec<i128>; 3],
+    },
+}
+
+/// Some elements of an output that have one fault.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spot {
+    /// One that the caller uses.
+    pub element: Vec<i128>,
+    pub region: Region,
+    pub shape: Vec<i128>,
+}
+
+impl Spot {
+    /// As `[8:16, :]`.
+    pub fn slices(&self) -> String {
+        let each = self.region.iter().zip(&self.shape).map(|(&(from, to), &size)| match to - from {
+            all if all == size => ":".to_owned(),
+            1 => from.to_string(),
+            _ => format!("{from}:{to}"),
+        });
+        format!("[{}]", if self.shape.is_empty() { "...".into() } else { each.collect::<Vec<_>>().join(", ") })
+    }
+}
+
+impl Trail {
+    /// What was read.
+    pub fn words(&self, program: &Program) -> String {
+        let from = &program[self.from].label;
+        match self.source {
+            Source::Fresh => format!("`{from}` before anything is stored there"),
+            Source::Taken => format!("`{from}` before anything is stored to its new block"),
+            Source::Padding(_) => format!("the padding of `{from}`, past the end of its array"),
+            Source::MaskedOff => format!("lanes of `{from}` that are masked off, with no `other`"),
+        }
+    }
 }
 
 /// Positions that lie outside one view of a chain.
@@ -182,6 +233,27 @@ impl Violation {
                 (
                     format!("step {back} revisits block {block} of output `{name}`, which was left at step {left}"),
                     format!("{block} at step {first}, {} at step {left}, then {block} again", tuple(other)),
+                )
+            }
+            Cause::Garbage { trail, spot: Some(spot) } => (
+                format!("garbage is stored to `{name}{}`{when}", spot.slices()),
+                format!("this is made from {}", trail.words(program)),
+            ),
+            Cause::Garbage { trail, spot: None } => {
+                (format!("an index or a guard uses garbage{when}"), format!("this is made from {}", trail.words(program)))
+            }
+            Cause::Unstored { spot, in_a_block: true } if self.rule == RuleId::Unwritten && !when.is_empty() => (
+                format!("`{name}{}` is not stored before its block is left{when}", spot.slices()),
+                "the block is written back with whatever its buffer held".into(),
+            ),
+            Cause::Unstored { spot, .. } => {
+                (format!("`{name}{}` is never stored", spot.slices()), "it keeps whatever was in memory".into())
+            }
+            Cause::Stale { block, other, steps } => {
+                let ([first, left, back], block) = (steps.each_ref().map(tuple), tuple(block));
+                (
+                    format!("step {back} reads block {block} of the input that `{name}` aliases, before it is written back"),
+                    format!("{block} at step {first}, {} at step {left}, and then {block} is fetched ahead", tuple(other)),
                 )
             }
             Cause::Race { element, earlier, .. } => {

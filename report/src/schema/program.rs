@@ -8,6 +8,10 @@ fn contents() -> Key {
     ("contents", one_or_more(plain("string")), "garbage, zeros, given, a table's name, or a lambda of the indices.")
 }
 
+fn matters() -> Key {
+    ("matters", one_or_more(plain("string")), "A lambda of the indices: which elements of an output the caller uses.")
+}
+
 fn of_any_operand() -> [Key; 2] {
     [
         ("ref", plain("string"), "In a program: the entry of `refs` that the body sees in its place."),
@@ -16,7 +20,7 @@ fn of_any_operand() -> [Key; 2] {
 }
 
 pub fn of_an_operand() -> Vec<Key> {
-    of_any_operand().into_iter().chain([contents()]).collect()
+    of_any_operand().into_iter().chain([contents(), matters()]).collect()
 }
 
 fn refs() -> Value {
@@ -32,6 +36,7 @@ fn refs() -> Value {
         contents(),
         ("output", flag(), "It is a result."),
         ("kept", flag(), "The caller reads that result. The default is true."),
+        matters(),
         ("alias", text(), "The ref that is the same memory."),
         ("tiling", named("sizes"), "The tiles that it was allocated with."),
         ("swizzle", named("integer"), "In bytes."),
@@ -47,6 +52,7 @@ fn pipelines() -> Value {
         let own = [
             ("of", plain("string"), "The view that it takes blocks of."),
             ("keeps_contents", plain("boolean"), "A block that is taken again has what was last written to it."),
+            ("indirect", named("integer"), "How many rows a pl.Indirect block has. The map's last argument is the row."),
         ];
         list(table(&["of"], operand_keys().into_iter().chain(of_any_operand()).chain(own).chain(more)))
     };
@@ -55,6 +61,7 @@ fn pipelines() -> Value {
         ("grid", named("sizes"), "Its sizes."),
         ("dimension_semantics", list(semantics()), "Cores share out the parallel axes."),
         ("offsets", named("sizes"), "If the grid is only this core's share: where that starts."),
+        ("inlined", plain("boolean"), "It only describes the blocks of copies that other statements make."),
         ("inputs", operands(vec![]), "Inputs, with their BlockSpecs."),
         ("outputs", operands(output_keys()), "Outputs, with their BlockSpecs."),
     ];
@@ -77,6 +84,7 @@ pub fn of_the_file() -> Vec<Key> {
         ),
         ("launched_if", list(table(&["reason"], condition)), "In a program: conditions around the launch."),
         ("sparse_core", plain("boolean"), "The program runs on a SparseCore."),
+        ("cores", named("integer"), "In a program: how many TPU cores share out the parallel axes."),
         ("devices", one_or_more(plain("string")), "In a program: the parameters that are this device's coordinates."),
     ]
 }

@@ -21,6 +21,8 @@ pub struct Ref {
     pub output: bool,
     /// The caller reads it, if it is an output.
     pub kept: bool,
+    /// Which elements of that output the caller uses, if not all. For a block, the indices are those of its array.
+    pub matters: Option<Function>,
     pub alias: Option<RefId>,
     pub layout: Layout,
 }

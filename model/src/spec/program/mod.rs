@@ -27,6 +27,8 @@ pub struct Program {
     pub devices: Vec<ParamId>,
     /// A SparseCore has the TPU's block and bounds rules, and none of the TensorCore's own.
     pub sparse_core: bool,
+    /// How many TPU cores share out the parallel axes, if that is known.
+    pub cores: Option<i128>,
     pub locals: Vec<Local>,
     pub refs: Vec<Ref>,
     pub operands: Vec<Blocked>,
@@ -87,6 +89,27 @@ impl Program {
 
     pub fn origin(&self, statement: &Statement) -> Option<&Origin> {
         statement.line.map(|line| &self.lines[line])
+    }
+
+    /// The launch's operand whose block a ref is.
+    pub fn operand_of(&self, of: RefId) -> Option<&Blocked> {
+        self.operands.iter().find(|blocked| blocked.block == of)
+    }
+
+    /// Whether Pallas copies the operand's blocks to and from a buffer, and does not hand over the array itself.
+    pub fn is_staged(&self, blocked: &Blocked) -> bool {
+        self[blocked.block].memory != Memory::Global && self[blocked.block].holds_data()
+    }
+
+    /// The outputs of the launch that the caller reads.
+    pub fn results(&self) -> impl Iterator<Item = RefId> {
+        let in_a_pipeline = self.statements().flat_map(|statement| match &statement.action {
+            Action::Pipeline(pipeline) => &pipeline.operands[..],
+            _ => &[],
+        });
+        let blocks: Vec<RefId> = in_a_pipeline.map(|blocked| blocked.block).collect();
+        let is_one = move |of: &RefId| self[*of].output && self[*of].kept && self[*of].holds_data() && !blocks.contains(of);
+        (0..self.refs.len()).map(RefId).filter(is_one)
     }
 
     /// Every statement, each before those inside it.

@@ -41,6 +41,7 @@ pub enum Action {
         high: Option<i32>,
         reason: String,
         of: Vec<Value>,
+        making: Making,
     },
 
     /// `carries` are the variables from outside that it assigns, here and in the loops.
@@ -124,6 +125,17 @@ pub enum Action {
     },
 }
 
+/// What integers that are not followed are made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Making {
+    /// Any elements of their operands.
+    Blended,
+    /// The same element of each.
+    Elementwise,
+    /// Those, and memory that may hold garbage.
+    Opaque,
+}
+
 /// Which elements of its operands an element of an array depends on.
 #[derive(Clone, Debug)]
 pub enum Lineage {
@@ -157,6 +169,8 @@ pub struct Pipeline {
     pub parallel: Vec<bool>,
     /// If `grid` is only this core's share, where that starts.
     pub offsets: Vec<Expr>,
+    /// It only describes the blocks of copies that other statements make, and touches nothing itself.
+    pub inlined: bool,
     pub operands: Vec<Blocked>,
     pub body: Vec<Statement>,
 }
@@ -181,6 +195,8 @@ pub struct Write {
     pub value: Option<Value>,
     pub mask: Option<Value>,
     pub mode: WriteMode,
+    /// Whether the result depends on what was there before.
+    pub combines: bool,
     pub asynchronous: bool,
 }
 
@@ -287,7 +303,9 @@ impl Statement {
             Action::Product(product) => {
                 [&product.accumulator].into_iter().chain(&product.views).chain(&product.arrive).collect()
             }
-            Action::Pipeline(pipeline) => pipeline.operands.iter().flat_map(|operand| &operand.of).collect(),
+            Action::Pipeline(pipeline) if !pipeline.inlined => {
+                pipeline.operands.iter().flat_map(|operand| &operand.of).collect()
+            }
             Action::Signal { semaphore: view, .. }
             | Action::Wait { semaphore: view, .. }
             | Action::Arrive { barrier: view, .. }
@@ -312,6 +330,34 @@ impl Statement {
             _ => vec![],
         };
         self.views().into_iter().flat_map(|view| &view.remote).flat_map(Peer::exprs).chain(own).collect()
+    }
+}
+
+impl Statement {
+    /// Its indices, masks and counts. The test or the bounds of a block are not among them.
+    pub fn steering(&self) -> Vec<Value> {
+        let items = self.views().into_iter().flat_map(View::items).flat_map(|item| match item {
+            Item::Array(indices) => vec![Value::Array(*indices)],
+            _ => item.exprs().into_iter().map(Value::Scalar).collect(),
+        });
+        let mask = match &self.action {
+            Action::Read(read) => read.mask,
+            Action::Write(write) => write.mask,
+            _ => None,
+        };
+        items.chain(mask).chain(self.amounts().into_iter().map(Value::Scalar)).collect()
+    }
+
+    /// The variables that it gives a value itself.
+    pub fn targets(&self) -> Vec<LocalId> {
+        match &self.action {
+            Action::Assign(pairs) => pairs.iter().map(|pair| pair.0).collect(),
+            Action::Define { into, .. } | Action::Havoc { into, .. } => vec![*into],
+            Action::Read(read) => read.into.into_iter().collect(),
+            Action::Write(write) => write.into.into_iter().collect(),
+            Action::Steal { taken, step, .. } => step.iter().map(|pair| pair.1).chain([*taken]).collect(),
+            _ => vec![],
+        }
     }
 }
 

@@ -210,7 +210,7 @@ impl<'p> Walk<'p> {
     ) -> Result<()> {
         self.block(head)?;
         let entered = self.condition(test);
-        let defined: Vec<LocalId> = head.iter().flat_map(assigned_by).collect();
+        let defined: Vec<LocalId> = head.iter().flat_map(Statement::targets).collect();
         // A head that changes nothing can be read again, which gives the test in terms of the carries.
         let only_looks = head.iter().all(only_looks) && defined.iter().all(|local| !carries.contains(local));
         let mut carried = [carries, if only_looks { &[] } else { &defined }].concat();
@@ -310,16 +310,4 @@ impl<'p> Walk<'p> {
 
 fn only_looks(statement: &Statement) -> bool {
     matches!(statement.action, Action::Assign(_) | Action::Define { .. } | Action::Havoc { .. } | Action::Read(_))
-}
-
-/// The variables that a statement itself gives a value.
-fn assigned_by(statement: &Statement) -> Vec<LocalId> {
-    match &statement.action {
-        Action::Assign(pairs) => pairs.iter().map(|pair| pair.0).collect(),
-        Action::Define { into, .. } | Action::Havoc { into, .. } => vec![*into],
-        Action::Read(read) => read.into.into_iter().collect(),
-        Action::Write(write) => write.into.into_iter().collect(),
-        Action::Steal { taken, step, .. } => step.iter().map(|pair| pair.1).chain([*taken]).collect(),
-        _ => vec![],
-    }
 }

@@ -239,7 +239,7 @@ impl<'p> Walk<'p> {
                 let value = self.define(shape, from);
                 self.assign(*into, value);
             }
-            Action::Havoc { into, shape, low, high, reason, of } => {
+            Action::Havoc { into, shape, low, high, reason, of, .. } => {
                 let unknown = Unknown { reason: reason.clone(), low: *low, high: *high, known: None };
                 let value = self.havoc(shape, unknown, of);
                 self.assign(*into, value);

@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use super::ProgramReader;
-use super::operations::{list, text};
+use super::operations::{flag, list, text};
 use crate::spec::graph::{Arithmetic, Expr};
 use crate::spec::lower::{Meaning, Scope, arguments};
-use crate::spec::program::{Action, Function, Lineage, Value};
+use crate::spec::program::{Making, Action, Function, Lineage, Value};
 use crate::spec::syntax::{Ast, Kind};
 use crate::spec::{Error, Result, Span, document, limits};
 
@@ -177,15 +177,25 @@ impl ProgramReader<'_> {
     }
 
     pub(super) fn havoc(&mut self, call: &Ast, target: &Ast, scope: &mut Scope) -> Result<Action> {
-        let [reason, low, high, shape, of] = arguments(call, ["reason", "low", "high", "shape", "of"], 1)?;
+        let [reason, low, high, shape, of, each, opaque] =
+            arguments(call, ["reason", "low", "high", "shape", "of", "each", "opaque"], 1)?;
+        let making = match (flag(opaque, false)?, flag(each, false)?) {
+            (true, _) => Making::Opaque,
+            (_, true) => Making::Elementwise,
+            _ => Making::Blended,
+        };
         let reason = text(reason.expect("it is required"))?.to_owned();
         let mut bound = |ast: Option<&Ast>, least: i32| {
             ast.map(|ast| self.number(ast, least.into()..=i32::MAX.into(), scope).map(|bound| bound as i32)).transpose()
         };
         let low = bound(low, i32::MIN)?;
         let (high, shape) = (bound(high, low.unwrap_or(i32::MIN))?, self.shape(shape, scope)?);
-        let of = list(of)?.iter().map(|ast| self.value(ast, scope)).collect::<Result<_>>()?;
-        Ok(Action::Havoc { into: self.target(target, shape.clone(), false, scope)?, shape, low, high, reason, of })
+        let operand = |ast| match making {
+            Making::Elementwise => self.value_for(ast, &shape, scope),
+            _ => self.value(ast, scope),
+        };
+        let of = list(of)?.iter().map(operand).collect::<Result<_>>()?;
+        Ok(Action::Havoc { into: self.target(target, shape.clone(), false, scope)?, shape, low, high, reason, of, making })
     }
 }
 

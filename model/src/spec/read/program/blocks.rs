@@ -13,9 +13,9 @@ use crate::spec::read::operand::{INPUT_KEYS, OUTPUT_KEYS};
 use crate::spec::syntax::Name;
 use crate::spec::{Block, Error, MemorySpace, Operand, Result, Target};
 
-const PIPELINE_KEYS: &[&str] = &["name", "grid", "dimension_semantics", "offsets", "inputs", "outputs"];
+const PIPELINE_KEYS: &[&str] = &["name", "grid", "dimension_semantics", "offsets", "inlined", "inputs", "outputs"];
 const OWN_KEYS: &[&str] = &["ref", "unchecked"];
-const OF_THE_LAUNCH: &[&str] = &["contents"];
+const OF_THE_LAUNCH: &[&str] = &["contents", "matters"];
 const OF_A_PIPELINE: &[&str] = &["of", "keeps_contents", "indirect"];
 
 fn operand_fields<'v>(value: &'v Value, output: bool, more: &[&str]) -> Result<Fields<'v>> {
@@ -46,12 +46,16 @@ impl<'a> ProgramReader<'a> {
             let fields = operand_fields(value, output, OF_THE_LAUNCH)?;
             let shape = self.reader.shape(fields.require("shape")?, outer)?;
             let contents = fields.get("contents").map(|it| self.contents(it, shape.len(), outer)).transpose()?;
+            let matters = fields.get("matters").map(|it| self.contents(it, shape.len(), outer)).transpose()?;
             let operand = self.reader.blocks_of(&fields, name, output, shape, &axes, [outer, inner])?;
             if let Some(tiling) = fields.get("tiling") {
                 return Err(Error::at(tiling.span, "only an operand of a pipeline has `tiling`"));
             }
             let blocked = Blocked { contents, ..self.blocked(&fields, operand)? };
             let Operand { label, .. } = &blocked.operand;
+            if std::mem::replace(&mut self.refs[blocked.block.0].matters, matters).is_some() {
+                return Err(Error::at(label.span, "`matters` belongs on the operand, and not on the ref of its block"));
+            }
             if !names.insert((output, label.name.clone())) || !blocks.insert(blocked.block) {
                 return Err(Error::at(label.span, format!("duplicate operand `{}`", label.name)));
             }
@@ -108,9 +112,10 @@ impl<'a> ProgramReader<'a> {
 
     pub(super) fn list_pipelines(&mut self, list: &'a [Value]) -> Result<()> {
         for value in list {
-            let name = Fields::new(value, PIPELINE_KEYS)?.require("name")?;
-            if self.reader.target != Target::Tpu {
-                return Err(Error::at(name.span, "`pipelines` is only for the target tpu"));
+            let fields = Fields::new(value, PIPELINE_KEYS)?;
+            let name = fields.require("name")?;
+            if self.reader.target != Target::Tpu && !fields.flag("inlined")? {
+                return Err(Error::at(name.span, "`pipelines` is only for the target tpu, unless one is `inlined`"));
             } else if self.pipelines.insert(name.text()?, Some(value)).is_some() {
                 return Err(Error::at(name.span, format!("duplicate pipeline `{}`", name.text()?)));
             }
@@ -187,7 +192,7 @@ impl<'a> ProgramReader<'a> {
             self.bear(name, span, inner)?;
             operands.push(blocked);
         }
-        Ok(Pipeline { counters, grid, parallel, offsets, operands, body: vec![] })
+        Ok(Pipeline { counters, grid, parallel, offsets, inlined: fields.flag("inlined")?, operands, body: vec![] })
     }
 
     fn sizes(&mut self, fields: &Fields, key: &str, scope: &Scope) -> Result<Vec<Expr>> {

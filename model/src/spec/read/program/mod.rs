@@ -23,7 +23,7 @@ use crate::spec::syntax::{Ast, Name};
 use crate::spec::{Error, Origin, Result, Source, Span};
 
 /// The keys that only a program has, and those that only format 1 has.
-pub const OWN_KEYS: &[&str] = &["body", "refs", "pipelines", "lines", "launched_if", "devices", "sparse_core"];
+pub const OWN_KEYS: &[&str] = &["body", "refs", "pipelines", "lines", "launched_if", "devices", "sparse_core", "cores"];
 const NOT_ITS_KEYS: &[&str] = &["accesses", "copies", "barriers", "pipeline", "does"];
 
 struct ProgramReader<'a> {
@@ -106,6 +106,7 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         return Err(Error::whole_file("nothing to check").help("add a `body`, [[inputs]] or [[outputs]]"));
     }
 
+    let cores = fields.get("cores").map(|cores| own.reader.constant(cores, &outer)).transpose()?;
     let own_keys = [OWN_KEYS, &["inputs", "outputs", "format", "$schema"]].concat();
     Ok(Program {
         launch,
@@ -115,6 +116,7 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         conditions,
         devices,
         sparse_core: fields.flag("sparse_core")?,
+        cores,
         locals: own.locals,
         refs: own.refs,
         operands,

@@ -26,8 +26,12 @@ const WITHOUT: [&str; 13] = [
     "check",
     "opaque",
 ];
-const MODES: &[(&str, WriteMode)] =
-    &[("plain", WriteMode::Plain), ("add", WriteMode::Add), ("atomic", WriteMode::Atomic)];
+const MODES: &[(&str, (WriteMode, bool))] = &[
+    ("plain", (WriteMode::Plain, false)),
+    ("add", (WriteMode::Add, true)),
+    ("atomic", (WriteMode::Atomic, true)),
+    ("exchange", (WriteMode::Atomic, false)),
+];
 const GROUPS: &[(&str, Group)] = &[("stores", Group::Stores), ("loads", Group::Loads), ("products", Group::Products)];
 const FENCES: &[(&str, Fence)] =
     &[("smem", Fence::Smem), ("tmem_stores", Fence::TmemStores), ("tmem_loads", Fence::TmemLoads)];
@@ -56,7 +60,7 @@ pub fn list(ast: Option<&Ast>) -> Result<&[Ast]> {
     }
 }
 
-fn flag(ast: Option<&Ast>, default: bool) -> Result<bool> {
+pub fn flag(ast: Option<&Ast>, default: bool) -> Result<bool> {
     match ast {
         None => Ok(default),
         Some(Ast { kind: Kind::Name(name), .. }) if name == "True" || name == "False" => Ok(name == "True"),
@@ -126,9 +130,9 @@ impl ProgramReader<'_> {
         let [view, value, mask, mode, asynchronous] = given;
         let view = self.view_of(view.expect("it is required"), "data", scope)?;
         let [value, mask] = self.values_for([value, mask], &view, scope)?;
-        let mode = mode.map_or(Ok(WriteMode::Plain), |mode| word(mode, "mode", MODES))?;
+        let (mode, combines) = mode.map_or(Ok(MODES[0].1), |mode| word(mode, "mode", MODES))?;
         let (asynchronous, into) = (flag(asynchronous, false)?, self.loaded(target, &view, scope)?);
-        Ok(Action::Write(Write { into, view, value, mask, mode, asynchronous }.into()))
+        Ok(Action::Write(Write { into, view, value, mask, mode, combines, asynchronous }.into()))
     }
 
     fn values_for(&mut self, asts: [Option<&Ast>; 2], view: &View, scope: &Scope) -> Result<[Option<Value>; 2]> {

@@ -21,6 +21,7 @@ const KEYS: &[&str] = &[
     "contents",
     "output",
     "kept",
+    "matters",
     "alias",
     "tiling",
     "swizzle",
@@ -124,7 +125,7 @@ impl ProgramReader<'_> {
             _ => Owner::Block,
         };
         let (label, kind, contents, layout) = (label.to_owned(), RefKind::Data, Contents::Garbage, Layout::default());
-        Ref { label, shape, dtype: None, kind, memory, owner, contents, output: false, kept: true, alias: None, layout }
+        Ref { label, shape, dtype: None, kind, memory, owner, contents, output: false, kept: true, matters: None, alias: None, layout }
     }
 
     fn one_ref(&mut self, fields: &Fields, scope: &Scope) -> Result<Ref> {
@@ -137,7 +138,8 @@ impl ProgramReader<'_> {
             Some((_, "given")) => Contents::Given,
             Some((value, _)) => Contents::Integers(self.contents(value, shape.len(), scope)?),
         };
-        let plain = self.plain_ref(label, shape, memory);
+        let matters = fields.get("matters").map(|value| self.contents(value, shape.len(), scope)).transpose()?;
+        let plain = Ref { matters, ..self.plain_ref(label, shape, memory) };
         let tiling = fields.get("tiling").map_or(Ok(&[][..]), axes)?.iter();
         let tiling = tiling.map(|size| self.layout_size(size, scope)).collect::<Result<_>>()?;
         Ok(Ref {
@@ -197,7 +199,7 @@ impl ProgramReader<'_> {
             _ => self.function_with(&ast, lets, rank, 1, scope)?,
         };
         if self.reader.builder.graph[function.results[0]].uses.axes != 0 {
-            return Err(Error::at(ast.span, "what a ref starts with cannot depend on the grid's axes"));
+            return Err(Error::at(ast.span, "this is about the whole launch, so it cannot depend on the grid's axes"));
         }
         Ok(function)
     }
