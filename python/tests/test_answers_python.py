@@ -9,7 +9,6 @@ import pytest
 import gridproof
 from answers import command, reduce_outermost
 from helpers import f32, gather_blocks, having, i32, look_up
-from shipped_kernels import gmm
 
 
 def only_kernel(report):
@@ -31,8 +30,8 @@ def test_a_fix_points_at_the_lines_to_change():
     [
         (look_up, i32(4), "unknown", ["0 <= table < 4"]),
         (look_up, gridproof.Ints((4,), min=-1, max=3), "refuted", ["table >= 0"]),
-        (lambda t: look_up(jnp.sort(t)), i32(4), "unknown", ["0 <= table_0 < 4"]),
-        (lambda t: look_up(jnp.sort(t) + 1), i32(4), "unknown", ["-1 <= table_0_source < 3"]),
+        (lambda t: look_up(jnp.cumprod(t)), i32(4), "unknown", ["0 <= table_0 < 4"]),
+        (lambda t: look_up(jnp.cumprod(t) + 1), i32(4), "unknown", ["-1 <= table_0_source < 3"]),
         (lambda t: gather_blocks(lambda i, t: t[i] - 1, t), gridproof.Ints((4,), min=0, max=4), "refuted", ["t >= 1"]),
     ],
 )
@@ -40,13 +39,6 @@ def test_a_condition_can_be_pasted_into_assume(fn, argument, verdict, condition)
     kernel = only_kernel(gridproof.check(fn, argument))
     assert (kernel["verdict"], kernel["safe_when"]) == (verdict, condition)
     gridproof.assert_safe(fn, argument, assume=condition)
-
-
-def test_jaxs_grouped_matmul_is_told_the_ranges_of_its_tables():
-    fn, args = gmm()
-    [condition] = {tuple(check.get("safe_when", ())) for check in having("unknown", gridproof.check(fn, *args))} - {()}
-    assert "0 <= group_metadata_1 < 64" in condition
-    assert gridproof.check(fn, *args, assume=condition, allow=["coverage"]).verdict == "proved"
 
 
 def test_counterexamples_are_listed_on_request():

@@ -95,7 +95,7 @@ def test_every_shipped_finding_fails_in_jax(folder, tmp_path):
         ("ref-bounds", "t * 32768", "t"),
         ("barrier-bounds", ") + 1", ")"),
         ("partition-shares", "pair * 64", "0"),
-        ("tpu-tiling", "(4, 128)", "(8, 128)"),
+        ("tpu-tiling", "(12, 128)", "(8, 128)"),
     ],
 )
 def test_a_replay_passes_once_its_kernel_is_mended(rule, wrong, right, tmp_path):

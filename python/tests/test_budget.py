@@ -31,6 +31,7 @@ def test_check_and_assert_safe_take_a_budget():
     script = {}
     exec(SCRIPT, script)
     call = script["launch"], *script["ARGS"]
+    call = call[0], gridproof.Ints((64,), 0, 64), call[2]
     assert gridproof.check(*call).verdict == "refuted"
     assert gridproof.check(*call, budget=1e-6).verdict == "unknown"
     with pytest.raises(AssertionError, match="`budget=1`"):

@@ -47,7 +47,7 @@ BLOCKED = {
     "reads one ahead": ("block-bounds", UNSAFE, 24, (3,), lambda i: i, {"source": lambda i: i + 1}),
     "reads a negative block": ("block-bounds", UNSAFE, 32, (4,), lambda i: i, {"source": lambda i: -2}),
     "grid rounded down": ("coverage", UNSAFE, 20, (2,), lambda i: i, {}),
-    "half a tile": ("tpu-tiling", UNSAFE, 16, (4,), lambda i: i, {"block": (4, 128)}),
+    "a tile and a half": ("tpu-tiling", UNSAFE, 48, (4,), lambda i: i, {"block": (12, 128)}),
     "a block but no grid": ("grid-free", UNSAFE, 16, (), lambda: 0, {}),
     "eight rows on Triton": ("triton-pow2", SAFE, 24, (3,), lambda i: i, ON_TRITON),
     "six rows on Triton": ("triton-pow2", UNSAFE, 24, (4,), lambda i: i, {"block": (6, 128), **ON_TRITON}),

@@ -137,10 +137,10 @@ TABLES = {
     "unsorted": (lambda t: jnp.minimum(jnp.diff(t), 3), Ints((5,), 0, 99), OUT_OF_BOUNDS),
     "unstated": (lambda t: t, i32(4), UNDECIDED),
     "unstated, clipped": (lambda t: jnp.clip(t, 0, 3), i32(4), PROVED),
-    "not followed": (jnp.sort, IN_RANGE, UNDECIDED),
-    "not followed, clipped": (lambda t: jnp.sort(t) % 4, i32(4), PROVED),
-    "from floats": (lambda x: jnp.argmax(x, axis=0), f32(4, 4), UNDECIDED),
-    "from a kernel": (lambda t: pl.pallas_call(copy_block, t)(t), np.arange(4, dtype=np.int32), UNDECIDED),
+    "not followed": (jnp.cumprod, IN_RANGE, UNDECIDED),
+    "not followed, clipped": (lambda t: jnp.cumprod(t) % 4, i32(4), PROVED),
+    "from floats": (lambda x: x.astype(jnp.int32), f32(4), UNDECIDED),
+    "from a kernel": (lambda t: pl.pallas_call(copy_block, t)(t), np.arange(4, dtype=np.int32), PROVED),
     "from a loop": (lambda t: lax.fori_loop(0, 2, lambda _, x: x + 1, t), IN_RANGE, UNDECIDED),
 }
 
@@ -205,8 +205,8 @@ def test_a_fault_that_no_table_avoids_is_refuted():
 def test_an_unknown_names_the_table_and_says_what_to_state():
     [unstated] = having("unknown", gridproof.check(lambda page_ids: look_up(page_ids), i32(4)))
     assert "`page_ids`" in unstated["reason"] and "Ints(" in unstated["reason"]
-    [computed] = having("unknown", gridproof.check(lambda t: look_up(jnp.sort(t)), i32(4)))
-    assert "`sort`" in computed["reason"] and 'assume=["0 <= table_0 <' in computed["reason"]
+    [computed] = having("unknown", gridproof.check(lambda t: look_up(jnp.cumprod(t)), i32(4)))
+    assert "`cumprod`" in computed["reason"] and 'assume=["0 <= table_0 <' in computed["reason"]
 
 
 def test_assumptions_name_arguments_or_operands():

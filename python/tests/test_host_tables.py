@@ -109,3 +109,8 @@ def test_past_the_limit_only_the_range_of_a_table_is_known():
     assert outcome(lambda ids: fn(ids, 5), ids) == "proved"
     [check] = having("unknown", gridproof.check(lambda ids: fn(ids, 4), ids))
     assert "knows only the range of more than 16777216" in check["reason"]
+
+
+@pytest.mark.parametrize("places", [lambda t: jnp.stack([t[0], t[0]]), lambda _: jnp.array([0, 0])])
+def test_either_of_two_updates_to_one_place_may_win(places):
+    assert outcome(lambda t: look_up((t * 0).at[places(t)].set(jnp.array([9, 0])), 1), Ints((4,), 0, 3)) != "proved"

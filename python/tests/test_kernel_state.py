@@ -210,13 +210,14 @@ def test_a_plan_of_several_steps_is_not_taken_for_its_first():
     assert outcome(lambda: look_up(on_rows(plan, 8, grid=(9,)))) == "unknown: block-bounds"
 
 
-def test_what_is_assumed_of_one_kernel_proves_nothing_of_the_next():
+def test_what_is_assumed_of_one_kernel_decides_nothing_of_the_next():
     def plan(given, order):
         for k in range(8):
             order[k] = given[k]
 
     report = gridproof.check(lambda t: look_up(planned(plan, t)), Ints((8,), 0, 9), assume={"plan": ["given < 4"]})
-    assert report.verdict == "refuted"
+    assert report.verdict == "unknown"
+    assert outcome(lambda t: look_up(planned(plan, t)), Ints((8,), 0, 9), assume=["t < 4"]) == "proved"
 
 
 def test_a_plan_is_what_the_interpreter_computes():

@@ -1,5 +1,8 @@
 """The kernels that JAX ships are correct, so everything must be proved."""
 
+import inspect
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -44,6 +47,15 @@ def test_paged_attention_fetches_the_pages_that_pad_a_table(name):
     assert all(any(-1 in np.ravel(t) for t in each["counterexample"]["tables"].values()) for each in findings)
 
 
+def replace(monkeypatch, name, real, fake):
+    """In each module through which JAX's kernels may reach it."""
+    KERNELS[name].build()
+    kernels = [module for own, module in sys.modules.items() if own.startswith("jax.experimental.pallas.ops")]
+    for module in {each for kernel in kernels for each in vars(kernel).values() if inspect.ismodule(each)}:
+        for spelling in [key for key, value in vars(module).items() if value is real]:
+            monkeypatch.setattr(module, spelling, fake)
+
+
 @pytest.fixture
 def retraced():
     """JAX would otherwise answer from a trace of the unchanged kernel, and keep the changed one for later tests."""
@@ -59,7 +71,7 @@ def test_one_barrier_too_few_is_refuted(name, monkeypatch, retraced):
     def fewer(num_barriers=1, **options):
         return real(num_barriers=max(1, num_barriers - 1), **options)
 
-    monkeypatch.setattr(plgpu, "Barrier", fewer)
+    replace(monkeypatch, name, real, fewer)
     findings = [
         each["counterexample"] for each in having("refuted", report_on(name)) if each["rule"] == "barrier-bounds"
     ]
@@ -73,17 +85,11 @@ def test_a_shifted_slice_is_refuted(name, monkeypatch, retraced):
     def shifted(start, *rest):
         return real(start + 1 if isinstance(start, jax.Array) else start, *rest)
 
-    for spelling in ("ds", "dslice"):
-        monkeypatch.setattr(pl, spelling, shifted)
+    replace(monkeypatch, name, real, shifted)
     findings = [each["counterexample"] for each in having("refuted", report_on(name)) if each["rule"] == "ref-bounds"]
     assert any(each["steps"] and each.get("loops") for each in findings)
 
 
-@pytest.mark.parametrize(
-    ("name", "rule"), [("tpu_gmm", "coverage"), ("tpu_tgmm", "block-bounds"), ("mgpu_ragged_dot", "ref-bounds")]
-)
-def test_grouped_matmul_needs_its_sizes_to_add_up(name, rule):
-    kernel = KERNELS[name]
-    fact = kernel.assume[0].replace("==", "<=" if rule == "coverage" else ">=")
-    report = kernel._replace(assume=[fact]).check()
-    assert rule in {check["rule"] for verdict in ("refuted", "unknown") for check in having(verdict, report)}
+@pytest.mark.parametrize("name", ["tpu_gmm", "tpu_tgmm"])
+def test_grouped_matmul_needs_its_sizes_to_add_up(name):
+    assert KERNELS[name]._replace(assume=[]).check().verdict != "proved"

@@ -72,3 +72,14 @@ fn bisect(keys: &[i32], limit: i32) -> i32 {
     }
     high as i32
 }
+
+impl World<'_> {
+    /// Whether some `writer` table could have other entries than those that it has here.
+    pub fn has_rival_writers(&self) -> bool {
+        self.spec.tables.iter().zip(&self.table_shapes).any(|(table, shape)| {
+            let Some(Computation::Writer { places }) = table.computed else { return false };
+            let mut taken = rustc_hash::FxHashSet::default();
+            self.values(places).iter().any(|&place| (0..shape[0]).contains(&place.into()) && !taken.insert(place))
+        })
+    }
+}

@@ -62,7 +62,7 @@ def main():
         assert {path.suffix for path in refuted.write_smtlib(folder)} == {".smt2"}
 
     gridproof.assert_safe(gather_sorted, ids, pages, device="TPU v5e", allow=["coverage"], assume=in_range, strict=True)
-    assert raises(AssertionError, lambda: gridproof.assert_safe(gather_sorted, ids, pages))
+    assert raises(AssertionError, lambda: gridproof.assert_safe(gather, jax.ShapeDtypeStruct((4,), jnp.int32), pages))
     assert raises(ValueError, lambda: gridproof.check(jnp.sin, pages))
     assert raises(ValueError, lambda: gridproof.check(gather, ids, pages, assume=["nothing > 0"]))
     (spec,) = gridproof.extract(gather, ids, pages, device="TPU v4", allow=["coverage"], assume=in_range)

@@ -77,19 +77,27 @@ behaviours! {
     DecrementIsStatic = (0, 12, 2), "_src/pallas/primitives.py: semaphore_wait";
     /// A union of refs has no shape of its own, and each member is named by its position.
     UnionsListMembers = (0, 12, 2), "_src/pallas/core.py: AbstractRefUnion";
+    /// A block in VMEM may have 1, 2 or 4 rows, if they fill a sublane.
+    RetilesShortBlocks = (0, 12, 2), "_src/pallas/mosaic/lowering.py: _check_block_mappings";
     /// Pallas asks which GPU there is for the device itself. Before, it asked for its kind.
     GpuInfoAsksDevice = (0, 12, 2), "_src/gpu_info.py: _get_device";
 }
 
 impl Release {
-    /// Reads "0.11.2", or "0.11" for the newest of that line. What follows the numbers, as in "0.13.0rc1", is ignored.
+    /// It does not move with new releases, so that a stored spec keeps its verdicts.
+    pub const BY_DEFAULT: Self = Self([0, 12, 1, 0]);
+
+    /// Reads "0.11.2", or "0.11" for the newest of that line up to [`Self::BY_DEFAULT`].
+    /// What follows the numbers, as in "0.13.0rc1", is ignored.
     pub fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split('.');
         let (major, minor) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
         let mut next = || parts.next()?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
         Some(match next() {
             Some(patch) => Self([major, minor, patch, next().unwrap_or(0)]),
-            None => Self::known().rfind(|known| known.0[..2] == [major, minor]).unwrap_or(Self([major, minor, 0, 0])),
+            None => Self::known()
+                .rfind(|known| known.0[..2] == [major, minor] && *known <= Self::BY_DEFAULT)
+                .unwrap_or(Self([major, minor, 0, 0])),
         })
     }
 
@@ -116,7 +124,7 @@ mod tests {
 
     #[test]
     fn a_line_means_its_newest_release() {
-        for (line, release) in [("0.10", "0.10.2"), ("0.11", "0.11.2"), ("0.12", "0.12.2"), ("0.13", "0.13.0")] {
+        for (line, release) in [("0.10", "0.10.2"), ("0.11", "0.11.2"), ("0.12", "0.12.1"), ("0.13", "0.13.0")] {
             assert_eq!(Release::parse(line), Release::parse(release));
         }
     }

@@ -247,6 +247,9 @@ impl Task<'_> {
 
     fn walk_world(&self, world: &World, budget: &mut Budget) -> reference::Search<Verdict> {
         let fault = walk(world, self.rule, self.subject, budget)?;
+        if fault.is_none() && world.has_rival_writers() {
+            return Err(Unfinished);
+        }
         let found = |fault| Counterexample {
             instance: world.instance.clone(),
             fault,

@@ -38,6 +38,8 @@ class Equation:
             return self._search()
         if self.name in ("sort", "top_k", "argmax", "argmin"):
             return self._order()
+        if not self.avals:
+            return None
         if not self.arrays or not all(self.arrays) or not all(map(is_followed, self.avals)):
             return self._on_whole_floats()
         make = self._on_integers(*(array for array in self.arrays if array))

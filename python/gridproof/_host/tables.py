@@ -42,7 +42,8 @@ class Tables:
         if math.prod(size.value or 1 for size in shape) > _MOST_ENTRIES:
             raise Inexpressible(f"from more than {_MOST_ENTRIES} entries")
         own = Table(shape, computation.form or "computed", computed=computation)
-        return self._made.setdefault((shape, computation), own)
+        # Of two updates to one place either may win, and not the same one each time.
+        return own if computation.form == "writer" else self._made.setdefault((shape, computation), own)
 
     def of(self, array: Array) -> Table:
         """A table with the array's elements."""
@@ -100,7 +101,7 @@ class Tables:
                     return Array.of_table(self.of(array), array.dtype)
             return array
 
-        return lazily(array.shape, array.dtype, make, [array], "")
+        return make() if array.depth > _DEEPEST_LAZY else lazily(array.shape, array.dtype, make, [array], "")
 
 
 def _entry(array: Array) -> Term:

@@ -1,6 +1,5 @@
 """From a jaxpr to the programs of its kernels."""
 
-import dataclasses
 import functools
 import traceback
 from collections.abc import Iterator, Sequence
@@ -18,7 +17,6 @@ from gridproof._kernel.pallas_call import PallasCall
 from gridproof._kernel.translation import Extraction, Translation
 from gridproof._keys import fingerprint
 from gridproof._native import SpecError
-from gridproof._spec.assumptions import Assumptions
 from gridproof._spec.document import Document, Keys
 
 
@@ -69,9 +67,13 @@ def _translation(extraction: Extraction, launch: Launch, name: str, mesh: Any, j
 
 def _results(extraction: Extraction, launch: Launch) -> list[Array | None]:
     def translation() -> Translation | None:
-        # A reader's report would not list what was assumed of this kernel, so nothing may follow from that.
-        plain, bodies = dataclasses.replace(extraction, assumptions=Assumptions(())), list(_bodies(launch.eqn))
-        return _translation(plain, launch, *bodies[0]) if len(bodies) == 1 else None
+        if len(bodies := list(_bodies(launch.eqn))) != 1:
+            return None
+        kernel = _translation(extraction, launch, *bodies[0])
+        # What is assumed of the function's arguments is assumed of every kernel. Anything else would not reach a reader.
+        general = {*extraction.arguments, *extraction.sizes.parameters}
+        stated = (assumption for assumption, _ in kernel.document.assumptions)
+        return kernel if all(each.kernel is None and general >= set(each.names) for each in stated) else None
 
     return results.of_kernel(launch.eqn, translation, extraction.tables)
 

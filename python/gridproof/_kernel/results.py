@@ -32,7 +32,7 @@ def of_kernel(eqn: Any, translate: Callable[[], Translation | None], tables: Tab
 
     def make(number: int, shape: Index) -> Array:
         if (found := described()) is None or (root := found[1][number]) is None:
-            raise Inexpressible("in several steps, on a GPU or in blocks")
+            raise Inexpressible("in several steps, on a GPU, or under assumptions of its own")
         entry = found[0].entry(root, shape)
         return Array.of_table(tables.with_entry(shape, entry), np.int32)
 

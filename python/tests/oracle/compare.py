@@ -29,6 +29,8 @@ from .rules import LAUNCH, PARTLY, RULES
 GRIDPROOF = [sys.executable, "-m", "gridproof"]
 RESOURCES = {"cluster-rank": "cluster", "threads": "num_threads", "smem": "smem_bytes", "tmem": "tmem_columns"}
 # The rules that this product exists for get more turns.
+#: A spec that knows a value only loosely stands for no one program. `test_host_tables.py` puts computed tables to JAX.
+_NOT_PALLAS = ("inexact", "unknown(", "computed", "sum(")
 TURNS = [*RULES, *["revisit"] * 9, *["block-bounds", "partition", "multicast", "barrier-stride", "tpu-tiling"] * 2]
 
 
@@ -135,8 +137,7 @@ def draw(rule, count, seed):
     dice = random.Random(f"{seed} {rule}")
     command = [*GRIDPROOF, "fuzz", "--print", f"--only={rule}", f"--seed={dice.getrandbits(32)}"]
     lines = subprocess.check_output([*command, f"--runs={5 * count + 10}"]).splitlines()
-    # A spec that knows a value only loosely stands for no one program that JAX could be asked about.
-    exact = [text for text in map(json.loads, lines) if "inexact" not in text and "unknown(" not in text]
+    exact = [text for text in map(json.loads, lines) if not any(word in text for word in _NOT_PALLAS)]
     trials = [Trial(rule, one_instance(rule, text, dice)) for text in exact]
     trials = [trial for trial in trials if HAS_TRITON or trial.spec["target"] != "triton"]
     return sorted(checked(trials), key=lambda trial: bool({*trial.visible} - {rule, "coverage"}))[:count]

@@ -2,7 +2,7 @@
 
 use crate::blocks::Layout;
 use crate::{Eval, Fault, tuple};
-use gridproof_model::spec::{Block, MemorySpace, Subject};
+use gridproof_model::spec::{Behaviour, Block, MemorySpace, Subject};
 
 /// The whole array, under a map that JAX sees as literal zeros.
 pub(super) fn is_trivial(eval: &mut Eval, layout: &Layout) -> bool {
@@ -31,8 +31,14 @@ fn shapes(layout: &Layout) -> String {
 pub fn tpu_tiling(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let layout = staged(eval, subject)?;
     let rank = layout.dims.len();
+    let (operand, rows) = (layout.operand, layout.dims[rank - 2].size);
+    let is_retiled = eval.spec().jax.has(Behaviour::RetilesShortBlocks)
+        && operand.memory_space == MemorySpace::Default
+        && [1, 2, 4].contains(&rows)
+        && rows >= 32 / if operand.dtype.name == "bool" { 32 } else { operand.dtype.bits };
     let misfits = |&(at, tile): &(usize, i128)| {
-        layout.dims[at].size != layout.dims[at].extent && layout.dims[at].size % tile != 0
+        let is_excused = layout.dims[at].size == layout.dims[at].extent || (at == rank - 2 && is_retiled);
+        !is_excused && layout.dims[at].size % tile != 0
     };
     let (at, tile) = [(rank - 1, 128), (rank - 2, 8)].into_iter().find(misfits)?;
     let (dim, written) = (&layout.dims[at], &layout.operand.dims[at]);

@@ -144,7 +144,7 @@ impl<'a> Reader<'a> {
         settings: &[Setting],
     ) -> Result<(Self, Spec, Scope<'static>)> {
         let target = fields.get("target").map_or(Ok(Target::Tpu), |value| choice(value, "target", TARGETS))?;
-        let jax = fields.get("jax").map_or(Ok(Release::newest()), jax_version)?;
+        let jax = fields.get("jax").map_or(Ok(Release::BY_DEFAULT), jax_version)?;
         let pipeline = fields.flag("pipeline")?;
         let mut reader = Reader {
             source,

@@ -72,6 +72,10 @@ impl Learner<'_, '_> {
         let (spec, t, facts) = (self.symbolic.spec, &self.symbolic.terms, &mut self.symbolic.facts);
         let sources = computed.how.arguments().into_iter().chain(spec.tables_in(computed.how.expr())).collect_vec();
         sources.iter().all(|source| facts.tables[source.0].known.is_some()).then_some(())?;
+        if let Computation::Writer { places } = computed.how {
+            // Runs take the last of two writers, and a proof must allow for either.
+            facts.tables[places.0].known.as_ref()?.iter().all_unique().then_some(())?;
+        }
         let terms = facts.tables[id.0].shape.iter().copied().chain([computed.value]);
         let is_open = |part: &Term| matches!(t.node(*part), Node::Var(_)) && !computed.indices.contains(part);
         (!t.cone(terms).iter().any(is_open)).then_some(())?;

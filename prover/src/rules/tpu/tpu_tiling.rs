@@ -2,12 +2,12 @@ use super::is_lowered;
 use crate::logic::Term;
 use crate::prove::{Obligation, Symbolic};
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{RuleId, Spec, Subject};
+use crate::spec::{Behaviour, MemorySpace, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: RuleId::TpuTiling,
     finds: "A TPU block of rank 2 or more whose last two sizes are not multiples of 8 and 128, or the array's \
-        own. A squeezed axis counts as size 1.",
+        own. A squeezed axis counts as size 1. From JAX 0.12.2, a VMEM block may also have 1, 2 or 4 rows if they fill a sublane.",
     why: "Vector memory is laid out in (8, 128) tiles, and lowering refuses a block that cuts one.",
     help: "make the last two block sizes multiples of 8 and 128, or equal to the array's",
     bad: r#"
@@ -15,8 +15,8 @@ grid = [4]
 
 [[outputs]]
 name = "out"
-shape = [16, 128]
-block_shape = [4, 128]
+shape = [48, 128]
+block_shape = [12, 128]
 index_map = "lambda i: (i, 0)"
 "#,
     good: r#"
@@ -38,10 +38,17 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let operand = s.operand(subject);
+    let is_retiled = s.spec.jax.has(Behaviour::RetilesShortBlocks) && operand.memory_space == MemorySpace::Default;
+    let bits = if operand.dtype.name == "bool" { 32 } else { operand.dtype.bits };
+    let short: Vec<i128> = [1, 2, 4].into_iter().filter(|rows| is_retiled && rows * bits >= 32).collect();
     s.once(subject, |s| {
         let fits = operand.dims.iter().rev().zip([128, 8]).map(|(dim, tile)| {
-            let (size, tile) = (s.block_size(dim), s.terms.int(tile));
-            let ways = [s.spans_whole(dim), s.terms.divides(tile, size)];
+            let (is_rows, size, tile) = (tile == 8, s.block_size(dim), s.terms.int(tile));
+            let mut ways = vec![s.spans_whole(dim), s.terms.divides(tile, size)];
+            for &rows in short.iter().filter(|_| is_rows) {
+                let rows = s.terms.int(rows);
+                ways.push(s.terms.eq(size, rows));
+            }
             s.terms.any(ways)
         });
         let fits: Vec<Term> = fits.collect();
