@@ -46,7 +46,7 @@ impl Witness {
 }
 
 pub fn of(program: &Program, options: &Options) -> spec::Result<Vec<Claim>> {
-    let flattened = check::flatten(program, &[], options)?;
+    let flattened = check::flatten(program, &[], options, true)?;
     let kernels = check::check_flattened(program, &flattened, options)?;
     let claims = kernels.into_iter().zip(&flattened).flat_map(|(kernel, flat)| {
         let of_site = |n: usize| flat.sites[n].iter().map(|&(statement, of)| (Some(statement), of));

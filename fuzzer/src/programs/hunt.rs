@@ -17,7 +17,7 @@ pub fn hunt(
     hunt: Hunt,
     options: &Options,
 ) -> spec::Result<(Vec<Kernel>, u64)> {
-    let flattened = check::flatten(program, settings, options)?;
+    let flattened = check::flatten(program, settings, options, false)?;
     // Each spec gets a share of the time, and so does the executor.
     let hunt = Hunt { time: hunt.time.map(|time| time / (flattened.len() as u32 + 1)), ..hunt };
     let (mut kernels, mut runs) = (Vec::new(), 0);

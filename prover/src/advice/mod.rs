@@ -8,6 +8,7 @@ mod draft;
 mod failing;
 mod fix;
 mod glance;
+mod tails;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -19,7 +20,10 @@ pub const MOST_COUNTEREXAMPLES: u32 = 100_000;
 
 /// Fills in a kernel's advice. `settings` and `options` are those that it was checked with.
 pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, counterexamples: Option<usize>) {
-    let open: Vec<&Check> = kernel.checks.iter().filter(|check| check.verdict.status() > Status::Proved).collect();
+    kernel.advice.notes = tails::unread(&kernel.spec, options);
+    // The spec says nothing of a program's contents, so its advice is for the other checks.
+    let is_open = |check: &&Check| check.verdict.status() > Status::Proved && !check.rule.id.needs_a_program();
+    let open: Vec<&Check> = kernel.checks.iter().filter(is_open).collect();
     if open.is_empty() || options.cancel.requested() {
         return;
     }
@@ -35,8 +39,10 @@ pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, coun
             fix: curable.then(|| fix::find(spec, &open, settings, quick)).flatten(),
             condition: condition::find(kernel, settings, quick),
             failing: failing.collect(),
+            ..Advice::default()
         }
     };
     // The verdicts matter more than the advice, so they outlive a fault in it.
-    kernel.advice = catch_unwind(AssertUnwindSafe(advice)).unwrap_or_default();
+    let Advice { fix, condition, failing, .. } = catch_unwind(AssertUnwindSafe(advice)).unwrap_or_default();
+    (kernel.advice.fix, kernel.advice.condition, kernel.advice.failing) = (fix, condition, failing);
 }

@@ -2,6 +2,7 @@
 
 mod admit;
 mod budget;
+mod contents;
 mod decide;
 mod execution;
 mod inexact;

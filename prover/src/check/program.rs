@@ -4,14 +4,15 @@ use std::cell::Cell;
 
 use super::budget::Count;
 use super::{Check, Checked, Effort, Kernel, Options, Status, Verdict};
-use super::{admit, admit_within_budget, check, check_admitted, decide, refute};
+use super::{admit, admit_within_budget, check, check_admitted, contents, decide, refute};
 use crate::flow::{self, Flattened};
 use crate::prove::{Method, smt};
-use crate::rules;
+use crate::{Meter, rules};
 use crate::spec::{ErrorKind, Input, Program, Result, RuleId, Setting, Spec, Subject};
 
 /// For one claim about state, and for one after a few have been too hard.
 const WORK_FOR_A_CLAIM: [u64; 2] = [1_500_000, 200_000];
+const WORK_FOR_GOALS: u64 = 6_000_000;
 const PATIENCE: u32 = 2;
 
 /// With how many claims it has given up on.
@@ -43,8 +44,13 @@ pub fn check_input(input: Input, settings: &[Setting], options: &Options) -> Res
     }
 }
 
-pub fn flatten(program: &Program, settings: &[Setting], options: &Options) -> Result<Vec<Flattened>> {
-    with_a_prover(program, options, |prover| flow::flatten(program, settings, prover))
+/// With `goals`, also tries to prove the checks that need the program's order.
+pub fn flatten(program: &Program, settings: &[Setting], options: &Options, goals: bool) -> Result<Vec<Flattened>> {
+    with_a_prover(program, options, |prover| {
+        // They have work of their own, so that they cannot starve the other checks.
+        let own = Quickly(prover.0.on(&Meter::new(options.budget.of(WORK_FOR_GOALS))), 0.into());
+        flow::flatten(program, settings, prover, goals.then_some(&own))
+    })
 }
 
 pub fn results(program: &Program, options: &Options) -> Result<flow::Results> {
@@ -70,7 +76,9 @@ fn with_a_prover<T>(program: &Program, options: &Options, search: impl FnOnce(&Q
 
 pub fn check_program(program: Program, settings: &[Setting], options: &Options) -> Result<Vec<Kernel>> {
     let options = &options.for_one_kernel();
-    check_flattened(&program, &flatten(&program, settings, options)?, options)
+    let mut kernels = check_flattened(&program, &flatten(&program, settings, options, true)?, options)?;
+    contents::suggest(&program, settings, &mut kernels, options);
+    Ok(kernels)
 }
 
 /// One kernel for each of the specs that `program` flattened to.
@@ -96,6 +104,11 @@ pub fn check_flattened(program: &Program, flattened: &[Flattened], options: &Opt
     }
     let checked = kernels.iter_mut().zip(flattened).map(|(kernel, flat)| Checked::new(flat, &mut kernel.checks));
     refute(program, &mut checked.collect::<Vec<_>>(), options);
+    for (kernel, _) in kernels.iter_mut().zip(flattened).filter(|pair| pair.1.is_optional) {
+        let is_apart = |check: &mut Check| check.verdict.status() == Status::Unknown && !options.require.covers(check.rule);
+        kernel.undecided.extend(kernel.checks.extract_if(.., is_apart));
+    }
+    contents::decide(program, &flattened[0], &mut kernels[0], options);
     let advised = kernels.iter().filter(|kernel| kernel.status() != Status::Proved).count().max(1) as u64;
     kernels.iter_mut().for_each(|kernel| kernel.spare_work = options.meter.left() / advised);
     Ok(kernels)

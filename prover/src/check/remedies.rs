@@ -8,6 +8,10 @@ pub struct Advice {
     pub condition: Option<Condition>,
     /// By the position of the check.
     pub failing: BTreeMap<usize, Failing>,
+    /// By the same positions: changes in words, with each of which the check is proved.
+    pub remedies: BTreeMap<usize, Vec<String>>,
+    /// Things that are legal, and often a mistake.
+    pub notes: Vec<String>,
 }
 
 impl Advice {

@@ -22,6 +22,8 @@ mod walk;
 use self::flatten::Context;
 pub use self::flatten::without_place;
 use self::questions::Questions;
+pub use self::walk::Goal;
+use self::walk::Purpose;
 pub use self::results::{Part, Results, results};
 use crate::spec::program::{RefId, StatementId};
 use crate::spec::{Instance, Point, Program, Result, Setting, Spec};
@@ -38,6 +40,10 @@ pub struct Flattened {
     pub doubt: Option<String>,
     /// The induction steps behind its facts, each as an access that is in bounds.
     pub induction: Option<Spec>,
+    /// For the kernel itself, the checks that need the program's order.
+    pub goals: Vec<Goal>,
+    /// Earlier releases did not check it, so what is unknown counts only if its rule is required.
+    pub is_optional: bool,
 }
 
 /// What the prover says of one access.
@@ -56,13 +62,22 @@ pub trait Prover {
     fn is_impossible(&self, spec: &Spec) -> bool;
 }
 
-/// The kernel comes first. `settings` are those that the program was read with.
-pub fn flatten(program: &Program, settings: &[Setting], prover: &dyn Prover) -> Result<Vec<Flattened>> {
-    let mut record = walk::read(program, settings, prover, false)?;
+/// The kernel comes first. `settings` are those that the program was read with. Its goals go to `for_goals`, if any.
+pub fn flatten(
+    program: &Program,
+    settings: &[Setting],
+    prover: &dyn Prover,
+    for_goals: Option<&dyn Prover>,
+) -> Result<Vec<Flattened>> {
+    let mut walk = walk::read(program, settings, prover, for_goals.map_or(Purpose::Sites, |_| Purpose::Contents))?;
+    let mut record = walk.take_record();
     unrolled::roll_up(&mut record);
     let mut context = Context::new(program, settings, record);
     context.assume_launched(prover)?;
     let mut questions = Questions::new(prover, &program.launch);
     let is_narrow = search::everything(&mut context, &mut questions)?;
-    context.specs(is_narrow, &mut questions)
+    let goals = for_goals.map(|prover| walk.prove_contents(&mut context, prover)).transpose()?;
+    let mut specs = context.specs(is_narrow, &mut questions)?;
+    specs[0].goals = goals.unwrap_or_default();
+    Ok(specs)
 }

@@ -83,7 +83,7 @@ impl<'a> Questions<'a> {
 
 pub type Answer<'a> = std::result::Result<(), Option<Sample<'a>>>;
 
-fn question(context: &mut Context, claim: &Claim) -> Option<Keys> {
+pub fn question(context: &mut Context, claim: &Claim) -> Option<Keys> {
     let index = context.record.terms.choose(claim.condition, ZERO, ONE);
     let site =
         Site { shape: vec![ONE], chain: vec![vec![Item::At(index)]], ..Site::bare("claim", claim.scope.clone()) };

@@ -151,6 +151,7 @@ pub struct Mapped<'p> {
 /// One statement that starts a pipeline.
 pub struct Pipeline<'p> {
     pub statement: StatementId,
+    pub is_inlined: bool,
     pub origin: Option<Origin>,
     pub scope: Scope,
     pub axes: Vec<Var>,
@@ -278,6 +279,29 @@ impl Mapped<'_> {
 }
 
 impl Record<'_> {
+    pub fn blank() -> Self {
+        let mut terms = Terms::default();
+        let [value, iterations] = ["value", "iterations"].map(|hint| terms.declare(hint, Kind::StandIn, Time::LAST, false));
+        Record {
+            terms,
+            axes: vec![],
+            loops: vec![],
+            states: vec![],
+            value,
+            iterations,
+            sites: vec![],
+            notes: vec![],
+            operands: vec![],
+            pipelines: vec![],
+            results: vec![],
+            conditions: vec![],
+            narrow: vec![],
+            stores: vec![],
+            shared: FxHashSet::default(),
+            wait: None,
+        }
+    }
+
     pub fn guards(&self, scope: &[Frame]) -> Vec<Term> {
         let guards = scope.iter().map(|frame| match *frame {
             Frame::Loop(id) => self.loops[id.0].guard,

@@ -28,6 +28,8 @@ pub enum Method {
     Walk,
     /// A run of the whole program.
     Execution,
+    /// By following a program's values back to their stores.
+    Flow,
     SmtInt,
     SmtBitVector,
 }
@@ -43,6 +45,7 @@ impl Method {
             Method::Frontier => "frontier",
             Method::Walk => "walk",
             Method::Execution => "execution",
+            Method::Flow => "flow",
             Method::SmtInt => "smt-int",
             Method::SmtBitVector => "smt-bv",
         }

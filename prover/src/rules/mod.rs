@@ -6,6 +6,7 @@ mod barriers;
 mod blocks;
 mod body;
 mod collective;
+mod contents;
 mod mosaic_gpu;
 mod tma;
 mod tpu;
@@ -66,6 +67,8 @@ pub static ALL: &[&Rule] = &[
     &triton::triton_pow2::RULE,
     &triton::triton_grid::RULE,
     &triton::triton_features::RULE,
+    &contents::uninitialized::RULE,
+    &contents::unwritten::RULE,
 ];
 
 pub struct Rule {

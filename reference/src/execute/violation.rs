@@ -43,6 +43,8 @@ pub struct Counter {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
     Escape(Escape),
+    /// A TMA store has no element inside its array.
+    Lost(Escape),
     NegativeSize(i128),
     /// An expression reads outside a table or, in an index map, outside the ref `of`.
     Read {
@@ -194,6 +196,9 @@ impl Violation {
             Cause::Escape(escape) => {
                 let whole = if escape.level == Level::View { "view" } else { "array" };
                 (format!("{barrier}`{name}` goes outside axis {} of its {whole}{when}", escape.axis), escape.label())
+            }
+            Cause::Lost(escape) => {
+                (format!("a store to `{name}` lies wholly outside axis {}, and is lost{when}", escape.axis), escape.label())
             }
             Cause::NegativeSize(size) => {
                 (format!("{barrier}`{name}` takes a slice of negative size{when}"), format!("the size is {size}"))

@@ -4,9 +4,9 @@ use super::{Checked, Found, instances, miniature};
 use crate::check::{Counterexample, Kernel};
 use crate::prove::Method;
 use crate::reference::Fault;
-use crate::reference::execute::{Cause, Moment};
+use crate::reference::execute::{Cause, Moment, Violation};
 use crate::spec::program::Action;
-use crate::spec::{Axis, Instance, Origin, Point, Program, RuleId, Spec, Subject};
+use crate::spec::{Axis, Instance, Label, Origin, Point, Program, RuleId, Spec, Subject};
 
 /// What a counterexample from a run has in place of points that the kernel's spec could replay.
 #[derive(Clone, Debug)]
@@ -18,11 +18,53 @@ pub struct Executed {
     pub variables: Vec<(String, i128)>,
     /// The line at fault. A site may stand for several lines, and may use a division from another.
     pub origin: Option<Origin>,
+    /// For garbage: where it was read, and the name of the ref that it was in.
+    pub came_from: Option<(String, Option<Origin>)>,
     rule: RuleId,
-    cause: Cause,
+    pub cause: Cause,
 }
 
 impl Executed {
+    /// For a check that needs the program's order. `kernel` is the launch's flattened spec.
+    pub(in crate::check) fn of_contents(
+        program: &Program,
+        kernel: &Spec,
+        label: &Label,
+        instance: Instance,
+        violation: Violation,
+    ) -> Counterexample {
+        let origin = |id| program.statements().find(|it| Some(it.id) == id).and_then(|it| program.origin(it)).cloned();
+        let moment = &violation.moment;
+        let point = |step: &Vec<i128>| Point { step: step.clone(), cluster: moment.cluster.clone(), ..Point::default() };
+        let (points, block, came_from) = match &violation.cause {
+            Cause::Stale { steps, block, .. } => (steps.iter().map(point).collect(), Some(block), None),
+            Cause::Race { earlier, element, .. } => (vec![point(&earlier.step), point(&moment.step)], Some(element), None),
+            Cause::Unstored { spot, in_a_block: false } => (vec![], Some(&spot.element), None),
+            Cause::Unstored { spot, .. } => (vec![point(&moment.step)], Some(&spot.element), None),
+            Cause::Garbage { trail, spot } => {
+                let from = (program[trail.from].label.clone(), origin(trail.read_by));
+                (vec![point(&moment.step)], spot.as_ref().map(|spot| &spot.element), Some(from))
+            }
+            _ => (vec![point(&moment.step)], None, None),
+        };
+        let points = points.into_iter().filter(|it: &Point| it.step.len() == program.launch.grid.len()).collect();
+        Counterexample {
+            instance: instances::by_name(&program.launch, &instance, kernel, None),
+            fault: Fault { points, block: block.cloned(), ..violation.describe(program, &label.name, label.span) },
+            earliest: true,
+            method: Method::Execution,
+            executed: Some(Box::new(Executed {
+                launch: program.launch.clone(),
+                instance,
+                variables: moment.variables(program),
+                origin: origin(violation.statement),
+                came_from,
+                rule: violation.rule,
+                cause: violation.cause,
+            })),
+        }
+    }
+
     /// A tiny kernel whose one check is refuted by the same numbers, for pictures and replays.
     pub fn miniature(&self, name: &str) -> Option<Kernel> {
         miniature::kernel(name, self.rule, &self.cause)
@@ -84,6 +126,7 @@ pub(super) fn counterexample(
             instance,
             variables: variables.collect(),
             origin: statement.and_then(|statement| program.origin(statement)).cloned(),
+            came_from: None,
             rule: violation.rule,
             cause: violation.cause,
         })),

@@ -36,6 +36,7 @@ fn keys(name: &str, rule: RuleId, cause: &Cause) -> Option<Value> {
     };
     Some(match cause {
         Cause::Escape(Escape { axis, shape, reach, .. })
+        | Cause::Lost(Escape { axis, shape, reach, .. })
         | Cause::Read { escape: Escape { axis, shape, reach, .. }, .. } => {
             let (low, high) = reach[*axis];
             let index =
@@ -52,7 +53,8 @@ fn keys(name: &str, rule: RuleId, cause: &Cause) -> Option<Value> {
         Cause::Block { block, axis, limit, size, length: Some(length) } => {
             output(1, *limit, format!("BoundedSlice({size})"), format!("ds({}, {length})", block[*axis]))
         }
-        Cause::Revisit { block, other, .. } => {
+        Cause::Garbage { .. } | Cause::Unstored { .. } => return None,
+        Cause::Revisit { block, other, .. } | Cause::Stale { block, other, .. } => {
             let (back, away) = block.iter().zip(other).find(|(back, away)| back != away)?;
             output(3, *back.max(away).max(&0) + 1, "1".into(), format!("where(i == 1, {away}, {back})"))
         }

@@ -132,6 +132,13 @@ impl<'p> Context<'p> {
         self.read(keys, false)
     }
 
+    /// The same, for a claim that must hold even if the grid is empty.
+    pub fn question_without_a_grid(&mut self, access: &Keys) -> Result<Spec> {
+        let mut keys = self.header(&["target", "jax"]);
+        keys.insert("accesses".into(), [access.clone()].into_iter().collect());
+        self.read(keys, false)
+    }
+
     /// A spec with nothing but the assumptions that are relied on.
     fn assumptions(&mut self) -> Result<Spec> {
         self.read(keys_of(json!({ "accesses": [{ "shape": [] }] })), true)
@@ -159,7 +166,7 @@ impl<'p> Context<'p> {
         let (sites, operands, doubt) = (document.uses(), document.blocks(), (!self.is_narrow).then(|| WIDE.into()));
         header.insert("may_not_run".into(), self.doubt.clone().into());
         header.extend(document.into_keys());
-        Ok(Flattened { spec: self.read(header, true)?, pipeline: None, sites, operands, doubt, induction: None })
+        Ok(Flattened { spec: self.read(header, true)?, pipeline: None, sites, operands, doubt, induction: None, goals: vec![], is_optional: false })
     }
 
     fn read(&mut self, mut keys: Keys, reported: bool) -> Result<Spec> {

@@ -59,6 +59,7 @@ impl<'p> Walk<'p> {
             let row = self.record.terms.declare("lane", kind, Time::LAST, false);
             self.locals[lane.0] = Some(super::arrays::Value::Scalar(self.record.terms.var(row)));
         }
+        blocked.operand.map().into_iter().for_each(|result| self.steer_by(crate::spec::program::Value::Scalar(result)));
         let done = &mut FxHashMap::default();
         let items = blocked.operand.dims.iter().map(|dim| match dim.block {
             Block::Bounded { length, .. } => {
@@ -83,6 +84,7 @@ impl<'p> Walk<'p> {
     }
 
     pub(super) fn read_in_a_map(&mut self, id: RefId, place: &[Term]) -> Term {
+        self.steer_by_cell(id, place);
         let label = &self.program[id].label;
         let contents =
             if self.changing_under_maps.contains(&id) || (self.statement.is_none() && self.sharing.stores[id.0] > 0) {
@@ -159,7 +161,7 @@ impl<'p> Walk<'p> {
         Some((self.record.terms.all(inside), index))
     }
 
-    fn place_window(&mut self, mapped: &Mapped<'p>) {
+    pub(super) fn place_window(&mut self, mapped: &Mapped<'p>) {
         let turn = self.window(mapped);
         let ends = mapped.results.iter().flatten().enumerate().filter_map(|(axis, item)| match *item {
             Item::Slice { start, size, .. } => Some((axis, self.record.terms.add(start, size))),
@@ -188,7 +190,9 @@ impl<'p> Walk<'p> {
         for (blocked, of) in pipeline.operands.iter().filter_map(|blocked| Some((blocked, blocked.of.as_ref()?))) {
             let view = self.see(of);
             let stores = may_store(self.program, pipeline, blocked);
-            self.touch(&view, Touch { partly: true, stores, ..Touch::default() });
+            if !pipeline.inlined {
+                self.touch(&view, Touch { partly: true, stores, ..Touch::default() });
+            }
             self.stored.entry(blocked.block).or_default().push(super::reach::Dependency::Stores(of.of));
             let picks = view.turns.iter().filter_map(Turn::picks).flatten();
             let indices =
@@ -198,6 +202,7 @@ impl<'p> Walk<'p> {
         let first_varying = self.now().tick;
         let changing = Statement::all(&pipeline.body).flat_map(|inner| written_by(self.program, inner));
         let changing: FxHashSet<RefId> = changing.map(|(id, _)| id).collect();
+        self.bear_blocks(pipeline);
         let ranges = pipeline.counters.iter().zip(&grid);
         let loops: Vec<_> =
             ranges.map(|(&counter, &size)| self.open_range(counter, [ZERO, size], &pipeline.body, &[])).collect();
@@ -214,6 +219,7 @@ impl<'p> Walk<'p> {
         let origin = self.origin();
         self.record.pipelines.push(record::Pipeline {
             statement: statement.id,
+            is_inlined: pipeline.inlined,
             origin,
             scope,
             axes,
@@ -223,12 +229,16 @@ impl<'p> Walk<'p> {
             operands,
         });
 
+        let own = self.record.pipelines.len() - 1;
+        self.shade_pipeline(pipeline, own, false);
         self.block(&pipeline.body)?;
+        self.shade_pipeline(pipeline, own, true);
         pipeline.operands.iter().for_each(|blocked| self.note_replacement(blocked.block));
         for (mut open, ending) in loops.into_iter().rev() {
             self.end_body(&mut open);
             self.close_loop(open, ending);
         }
+        pipeline.operands.iter().for_each(|blocked| self.shade_death(blocked.block));
         Ok(())
     }
 }

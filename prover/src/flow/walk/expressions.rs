@@ -54,6 +54,7 @@ impl<'p> Walk<'p> {
 
     /// A guard or a loop's bound. It is evaluated even if no site turns out to run under it.
     pub(super) fn control(&mut self, expr: Expr) -> Term {
+        self.steer_by(program::Value::Scalar(expr));
         let term = self.term(expr);
         let (traits, evaluated) =
             (self.record.terms.traits(term), self.record.terms.intern(Node::Binary(Binary::Eq, term, term)));

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Walk;
 use super::arrays::{Made, Value};
 use super::carries::{Carrying, Ending, line_of};
+use super::contents::Order;
 use super::memory::Contents;
 use super::reach::Dependency;
 use crate::flow::record::{Frame, Iteration, Loop};
@@ -44,6 +45,8 @@ impl<'p> Walk<'p> {
         for of in self.followed_stores(body) {
             self.carry_memory(id, of);
         }
+        let overlaps = self.statement.is_some_and(|it| matches!(&it.action, Action::For(each) if each.independent));
+        self.open_level(counter, if overlaps { Order::Threads } else { Order::InTurn }, (Some(id), [start, stop]), carries);
         let mut open = Open { id, counter, variables: vec![], arrays: vec![] };
         for &local in carries {
             let carry = match self.locals[local.0] {
@@ -141,6 +144,7 @@ impl<'p> Walk<'p> {
 
     pub(super) fn close_loop(&mut self, open: Open, ending: Ending) {
         self.end_loop(open.id, ending);
+        self.close_level();
         for (local, carry) in open.variables {
             match carry {
                 Some(at) => self.assign(local, Value::Scalar(self.carrying[open.id.0].results[at])),
@@ -255,7 +259,7 @@ impl<'p> Walk<'p> {
         lasting.iter().for_each(|&id| self.bear(id));
         let axes = &self.record.axes[..program.launch.grid.len()];
         if program.launch.target != Target::Tpu || axes.iter().all(|&(_, size)| size == ONE) {
-            return self.block(&program.body);
+            return self.step(None);
         }
 
         // A core may begin at any index of the parallel axes, and take those in any order.
@@ -277,7 +281,7 @@ impl<'p> Walk<'p> {
         for of in lasting.into_iter().filter(|&of| self.sharing.is_followed(of)).collect::<Vec<_>>() {
             self.last_between_steps(id, of);
         }
-        self.block(&program.body)?;
+        self.step(Some(id))?;
         self.end_of_an_iteration(id);
         let terms = &mut self.record.terms;
         let continues = ordered.iter().fold(if is_ordered { FALSE } else { TRUE }, |continues, &(axis, size)| {

@@ -88,6 +88,7 @@ impl<'p> Walk<'p> {
         let time = self.now();
         let initial = self.remember(Contents::Initial(id, time));
         self.initial.insert(id, initial);
+        self.shade_birth(id);
         if self.sharing.is_followed(id) {
             self.memory.insert(id, initial);
         }

@@ -9,6 +9,7 @@ mod arrays;
 mod arrivals;
 mod blocks;
 mod carries;
+mod contents;
 mod copies;
 mod expressions;
 mod filled;
@@ -27,13 +28,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::arrays::{Array, ArrayId, Value};
 use self::carries::Carrying;
+pub use self::contents::Goal;
+use self::contents::{Order, Shadow};
 use self::memory::{Contents, ContentsId};
 use self::reach::Dependency;
 use self::sharing::Sharing;
 use super::flatten::Context;
 use super::questions::Questions;
 use super::record::{Claim, Frame, Note, Record, Scope, Site};
-use super::terms::{Kind, LoopId, Term, Terms, Time, Unknown, Var};
+use super::terms::{Kind, LoopId, Term, Time, Unknown, Var};
 use super::{Prover, search};
 use crate::deep;
 use crate::spec::graph::LocalId;
@@ -90,22 +93,28 @@ pub struct Walk<'p> {
     /// The value of each variable and axis that an expression has used, in order.
     mentioned: Vec<Term>,
     most_work: u64,
+    /// Only if contents are to be proved.
+    shadow: Option<Box<Shadow<'p>>>,
+}
+
+/// What a reading is for, besides the sites.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Sites,
+    Contents,
+    Results,
 }
 
 /// Reads the program until no ref is followed that a copy may disturb. `prover` shows which copies end in time.
-pub fn read<'p>(
-    program: &'p Program,
-    settings: &[Setting],
-    prover: &dyn Prover,
-    with_results: bool,
-) -> Result<Record<'p>> {
+pub fn read<'p>(program: &'p Program, settings: &[Setting], prover: &dyn Prover, purpose: Purpose) -> Result<Walk<'p>> {
     let mut doubted = Vec::new();
     loop {
-        let Walk { mut record, events, consulted, .. } = read_once(program, &doubted, with_results)?;
-        let mut claims = arrivals::claims(&mut record, program, &events, &consulted);
+        let mut walk = read_once(program, &doubted, purpose)?;
+        let mut claims = arrivals::claims(&mut walk.record, program, &walk.events, &walk.consulted);
         if claims.is_empty() {
-            return Ok(record);
+            return Ok(walk);
         }
+        let Walk { record, events, consulted, .. } = walk;
         let mut context = Context::new(program, settings, record);
         let mut questions = Questions::new(prover, &program.launch);
         context.assume_launched(prover)?;
@@ -116,34 +125,15 @@ pub fn read<'p>(
         let mut answers = questions.ask(&mut context, &asked)?.into_iter();
         claims.retain(|_| answers.next() != Some(true));
         if claims.is_empty() {
-            return Ok(read_once(program, &doubted, with_results)?.record);
+            return read_once(program, &doubted, purpose);
         }
         doubted.extend(claims.into_iter().flat_map(|pair| pair.1));
     }
 }
 
-fn read_once<'p>(program: &'p Program, doubted: &[RefId], with_results: bool) -> Result<Walk<'p>> {
-    let mut terms = Terms::default();
-    let [value, iterations] = ["value", "iterations"].map(|hint| terms.declare(hint, Kind::StandIn, Time::LAST, false));
+fn read_once<'p>(program: &'p Program, doubted: &[RefId], purpose: Purpose) -> Result<Walk<'p>> {
     let sharing = Sharing::of(program, doubted);
-    let record = Record {
-        terms,
-        axes: vec![],
-        loops: vec![],
-        states: vec![],
-        value,
-        iterations,
-        sites: vec![],
-        notes: vec![],
-        operands: vec![],
-        pipelines: vec![],
-        results: vec![],
-        conditions: vec![],
-        narrow: vec![],
-        stores: sharing.stores.clone(),
-        shared: FxHashSet::default(),
-        wait: None,
-    };
+    let record = Record { stores: sharing.stores.clone(), ..Record::blank() };
     let mut walk = Walk {
         program,
         sharing,
@@ -178,9 +168,10 @@ fn read_once<'p>(program: &'p Program, doubted: &[RefId], with_results: bool) ->
         mentioned: vec![],
         extra_depth: (0, 0),
         most_work: WORK_FOR_ANY_PROGRAM + WORK_FOR_EACH_NODE * program.graph.size() as u64,
+        shadow: (purpose == Purpose::Contents).then(|| Shadow::new(program).into()),
     };
     walk.launch()?;
-    if with_results {
+    if purpose == Purpose::Results {
         walk.load_results();
     }
     walk.settle_postponed();
@@ -189,6 +180,10 @@ fn read_once<'p>(program: &'p Program, doubted: &[RefId], with_results: bool) ->
 }
 
 impl<'p> Walk<'p> {
+    pub fn take_record(&mut self) -> Record<'p> {
+        std::mem::replace(&mut self.record, Record::blank())
+    }
+
     fn launch(&mut self) -> Result<()> {
         let launch = &self.program.launch;
         let grid = launch.grid.iter().enumerate().map(|(n, axis)| (axis, Kind::Axis, format!("i{n}")));
@@ -225,6 +220,7 @@ impl<'p> Walk<'p> {
     }
 
     fn run(&mut self, statement: &'p Statement) -> Result<()> {
+        self.foreshadow(statement);
         for amount in statement.amounts() {
             if self.program.graph[amount].uses.tables || self.program.graph[amount].uses.partial {
                 self.control(amount);
@@ -252,13 +248,17 @@ impl<'p> Walk<'p> {
                 let (kind, time) = (Kind::Ranged { start: super::terms::ZERO, stop, of: None }, self.now());
                 let thread = self.record.terms.declare(hint, kind, time, false);
                 self.locals[index.0] = Some(Value::Scalar(self.record.terms.var(thread)));
-                return self.block(body);
+                let order = if stop == super::terms::ONE { Order::InTurn } else { Order::Threads };
+                self.open_level(thread, order, (None, [super::terms::ZERO, stop]), &[]);
+                self.block(body)?;
+                self.close_level();
             }
             Action::Scope { refs, body } => {
                 refs.iter().for_each(|&id| self.bear(id));
                 self.block(body)?;
                 for id in refs {
                     self.memory.remove(id);
+                    self.shade_death(*id);
                     self.note_replacement(*id);
                 }
             }
@@ -278,14 +278,18 @@ impl<'p> Walk<'p> {
             )
         };
         let (before, mut after) = (state(self), Vec::new());
+        let (first, mut ends) = (self.snapshot(carries), Vec::new());
         for (arm, guard) in arms.into_iter().zip([test, self.record.terms.not(test)]) {
+            self.go_back_to(&first, carries);
             carries.iter().zip(&before.0).for_each(|(local, &value)| self.locals[local.0] = value);
             self.memory.extend(refs.iter().copied().zip(before.1.iter().copied()));
             self.scope.push(Frame::Guard(guard));
             self.block(arm)?;
             self.scope.pop();
             after.push(state(self));
+            ends.extend(ends.is_empty().then(|| self.snapshot(carries)));
         }
+        self.join_arms(test, ends.remove(0), carries);
         for (at, &local) in carries.iter().enumerate() {
             if let (Some(then), Some(otherwise)) = (after[0].0[at], after[1].0[at]) {
                 let merged = self.merge(test, then, otherwise);

@@ -39,7 +39,7 @@ pub fn written_by(program: &Program, statement: &Statement) -> Vec<(RefId, bool)
         Action::Product(product) => vec![(product.accumulator.of, false)],
         Action::Opaque { refs, .. } => refs.iter().map(|&id| (id, false)).collect(),
         Action::Steal { answer, .. } => vec![(answer.of, false)],
-        Action::Pipeline(pipeline) => {
+        Action::Pipeline(pipeline) if !pipeline.inlined => {
             let arrays = pipeline
                 .operands
                 .iter()

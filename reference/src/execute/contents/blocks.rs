@@ -108,8 +108,8 @@ impl<'p> Machine<'p> {
 
     /// Whether a block that is taken again is read back from its array.
     fn is_restored(&mut self, blocked: &Blocked, in_a_pipeline: bool) -> bool {
-        let (operand, launch) = (&blocked.operand, &self.program.launch);
-        let is_excused = operand.label.allows(RuleId::Revisit) || launch.label.allows(RuleId::Revisit);
+        let (operand, launch) = (&blocked.operand, &{ self.program }.launch);
+        let is_excused = operand.label.allows(RuleId::Revisit) || launch.label.allows(RuleId::Revisit) || self.shade().excuses_revisits;
         // A block that is taken again for no good reason is the fault of `revisit`, and is not reported twice.
         let is_at_fault = (!operand.aliased || is_excused) && (in_a_pipeline || !self.shade().visited_once.contains(&blocked.block));
         operand.revisit_any || (launch.target == Target::Tpu && is_at_fault)

@@ -10,7 +10,7 @@ use crate::execute::values::all_known;
 use crate::execute::{Going, Machine};
 use gridproof_model::spec::graph::{Expr, LocalId};
 use gridproof_model::spec::program::{
-    Action, Contents, Copy, Memory, Overrun, Owner, Product, Read, RefId, RefKind, Value, View, Write,
+    Action, Contents, Copy, Memory, Overrun, Owner, Product, Read, RefId, RefKind, Value, View, Write, WriteMode,
 };
 use gridproof_model::spec::{Program, Target};
 
@@ -333,6 +333,7 @@ impl<'p> Machine<'p> {
             None => Patch::CLEAN,
         };
         let value = if write.combines { self.added_to(&write.view, value)? } else { value };
+        self.note_landing(&write.view, write.mask.is_none(), write.mode != WriteMode::Atomic)?;
         self.deposit(&write.view, value, write.mask).map(|()| old)
     }
 
@@ -344,6 +345,10 @@ impl<'p> Machine<'p> {
             value = Patch::Uniform(value.fold(Taint::or));
         }
         let value = if copy.add { self.added_to(to, value)? } else { value };
+        if copy.tma && self.program.launch.target == Target::MosaicGpu {
+            self.note_clipping(to)?;
+        }
+        self.note_landing(to, true, !copy.add)?;
         self.deposit(to, value, None)
     }
 

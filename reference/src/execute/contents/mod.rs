@@ -8,6 +8,7 @@
 
 mod axes;
 mod blocks;
+mod landings;
 mod memory;
 mod outputs;
 mod patch;
@@ -39,6 +40,8 @@ pub struct Inquiry<'a> {
     pub only_stores: bool,
     /// The outputs of which no block is taken twice. They are judged as each block is left.
     pub visited_once: &'a [RefId],
+    /// The caller has waived `revisit`.
+    pub excuses_revisits: bool,
 }
 
 pub struct Findings {
@@ -69,6 +72,8 @@ pub struct Trail {
 pub struct Shadow {
     only_stores: bool,
     visited_once: Vec<RefId>,
+    excuses_revisits: bool,
+    landings: landings::Landings,
     /// The statements to run, if not all.
     wanted: Option<FxHashSet<StatementId>>,
     variables: Vec<Patch>,
@@ -116,6 +121,8 @@ impl Shadow {
         Shadow {
             only_stores: inquiry.only_stores,
             visited_once: inquiry.visited_once.to_vec(),
+            excuses_revisits: inquiry.excuses_revisits,
+            landings: landings::Landings::new(program),
             wanted: inquiry.only_stores.then(|| slice::for_stores(program)),
             variables,
             mentions: FxHashMap::default(),

@@ -77,7 +77,7 @@ impl<'p> Context<'p> {
         for mapped in &pipeline.operands {
             let used = self.record.terms.resolve_all([&mapped.terms()[..], &mapped.view, &pipeline.grid].concat());
             let varies = self.record.terms.variables(used).iter().any(|var| !axes.contains(var));
-            let (label, waived) = (&mapped.blocked.operand.label, self.waived(mapped, varies));
+            let (label, waived) = (&mapped.blocked.operand.label, self.waived(mapped, varies, pipeline.is_inlined));
             if mapped.blocked.indirect.is_some() && mapped.blocked.operand.output && self.is_kept(mapped) {
                 let (name, origin) = (label.name.clone(), label.origin.clone());
                 let text = "gridproof does not compare the rows that an `Indirect` block is written to".into();
@@ -90,23 +90,25 @@ impl<'p> Context<'p> {
             self.add_operand(&mut document, mapped, &axes, waived, Default::default());
         }
         let line = pipeline.origin.as_ref().map(|origin| format!(":{}", origin.line)).unwrap_or_default();
-        let mut header = self.header(&["target", "jax", "allow", "concrete"]);
+        let mut header = self.header(&["jax", "allow", "concrete"]);
         header.extend(keys_of(json!({
             "name": format!("{}/pipeline{line}", self.program.launch.name),
+            // The blocks of a GPU's pipeline follow each other as a TPU's do.
+            "target": "tpu",
             "grid": grid,
             "grid_names": axes.iter().map(|axis| &self.names.everywhere[axis]).collect_vec(),
             "pipeline": true,
             "dimension_semantics": parallel.iter().map(|&&each| if each { "parallel" } else { "arbitrary" }).collect_vec(),
             "source": source(pipeline.origin.as_ref()),
         })));
-        self.finish(header, document).map(|own| Some(Flattened { pipeline: Some(pipeline.statement), ..own }))
+        self.finish(header, document).map(|own| Some(Flattened { pipeline: Some(pipeline.statement), is_optional: pipeline.is_inlined, ..own }))
     }
 
     fn is_kept(&self, mapped: &Mapped) -> bool {
         mapped.blocked.of.iter().all(|view| self.program[view.of].kept)
     }
 
-    fn waived(&self, mapped: &Mapped, varies: bool) -> &'static [RuleId] {
+    fn waived(&self, mapped: &Mapped, varies: bool, is_inlined: bool) -> &'static [RuleId] {
         let Some(id) = mapped.blocked.of.as_ref().map(|view| view.of).filter(|_| mapped.blocked.operand.output) else {
             return &[];
         };
@@ -116,8 +118,9 @@ impl<'p> Context<'p> {
             CONTENT_RULES
         } else if mapped.blocked.keeps_contents {
             &[RuleId::Revisit, RuleId::WindowOverlap, RuleId::Coverage]
-        } else if varies || self.record.stores[id.0] > 1 || !starts_blank {
+        } else if varies || is_inlined || self.record.stores[id.0] > 1 || !starts_blank || array.matters.is_some() {
             // The rest may come from another run of this pipeline, from another store, or from before the kernel.
+            // `unwritten` is about all of those together.
             &[RuleId::Coverage]
         } else {
             &[]
