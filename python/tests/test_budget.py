@@ -31,11 +31,11 @@ def test_check_and_assert_safe_take_a_budget():
     script = {}
     exec(SCRIPT, script)
     call = script["launch"], *script["ARGS"]
-    call = call[0], gridproof.Ints((64,), 0, 64), call[2]
-    assert gridproof.check(*call).verdict == "refuted"
-    assert gridproof.check(*call, budget=1e-6).verdict == "unknown"
+    assume = ["all(0 <= ids[k] and ids[k] <= k for k in range(64))"]
+    assert gridproof.check(*call, assume=assume).verdict == "proved"
+    assert gridproof.check(*call, assume=assume, budget=1e-6).verdict == "unknown"
     with pytest.raises(AssertionError, match="`budget=1`"):
-        gridproof.assert_safe(*call, budget=1e-6)
+        gridproof.assert_safe(*call, assume=assume, budget=1e-6)
     with pytest.raises(ValueError, match="must be above 0"):
         gridproof.check(*call, budget=-1)
 

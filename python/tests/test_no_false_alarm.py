@@ -187,10 +187,10 @@ def test_a_gpu_memory_space_makes_a_gpu_kernel():
 
 
 def test_a_branch_for_a_gpu_is_no_tpu_kernel():
-    spec = pl.BlockSpec((2, 2), lambda i: (i, 0))
-    call = pl.pallas_call(copy_block, f32(8, 2), grid=(4,), in_specs=[spec], out_specs=spec)
-    assert outcome(lambda x: lax.platform_dependent(x, cuda=call, default=jnp.copy), f32(8, 2)) == "proved"
-    assert outcome(lambda x: lax.platform_dependent(x, tpu=call, default=jnp.copy), f32(8, 2)) == "refuted: tpu-tiling"
+    spec = pl.BlockSpec((2, 2), lambda i: (0, i))
+    call = pl.pallas_call(copy_block, f32(2, 8), grid=(4,), in_specs=[spec], out_specs=spec)
+    assert outcome(lambda x: lax.platform_dependent(x, cuda=call, default=jnp.copy), f32(2, 8)) == "proved"
+    assert outcome(lambda x: lax.platform_dependent(x, tpu=call, default=jnp.copy), f32(2, 8)) == "refuted: tpu-tiling"
 
 
 def bounded(rows, steps, window, **options):

@@ -21,7 +21,7 @@ _IDENTITIES = frozenset(
     | {"optimization_barrier", "with_memory_space_constraint", "layout_cast", "max_contiguous", "mesh_cast"}
 )
 _REDUCTIONS = {"reduce_sum": "add", "reduce_max": "max", "reduce_min": "min", "reduce_and": "and", "reduce_or": "or"}
-_DEEPEST, _MOST_SUMMANDS = 60, 32
+_DEEPEST, _MOST_SUMMANDS = 80, 32
 
 
 def passes_through(eqn: Any) -> bool:

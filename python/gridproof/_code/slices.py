@@ -62,7 +62,7 @@ class Slices:
         only loads of scalars count.
         """
         steering = [s.code if s.steering is None else s.steering for s in kept]
-        roots: Code = tuple(piece for piece in pieces((maps, *steering)) if not isinstance(piece, Ref))
+        roots: tuple[Code, ...] = tuple(piece for piece in pieces((maps, *steering)) if not isinstance(piece, Ref))
         refs, forgotten = self._sources((*roots, *results), kept, scalars_only=False)
         return refs | self._sources((*forgotten, *(s.selector for s in kept)), kept, scalars_only=True)[0]
 

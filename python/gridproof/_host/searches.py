@@ -34,7 +34,7 @@ def recognised(eqn: Any) -> Search | None:
 
 @functools.lru_cache
 def _traced(types: Any, side: str, method: str) -> list[object] | None:
-    avals = [jax.ShapeDtypeStruct(shape, dtype, weak_type=weak) for shape, dtype, weak in types]
+    avals = [jax.ShapeDtypeStruct(shape, dtype, weak_type=weak) for shape, dtype, weak in types]  # type: ignore[no-untyped-call]
     try:
         with unobserved():
             jaxpr = jax.make_jaxpr(functools.partial(jax.numpy.searchsorted, side=side, method=method))(*avals)

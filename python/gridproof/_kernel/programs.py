@@ -70,7 +70,7 @@ def _results(extraction: Extraction, launch: Launch) -> list[Array | None]:
         if len(bodies := list(_bodies(launch.eqn))) != 1:
             return None
         kernel = _translation(extraction, launch, *bodies[0])
-        # What is assumed of the function's arguments is assumed of every kernel. Anything else would not reach a reader.
+        # What is assumed of the function's arguments is assumed of every kernel. The rest would not reach a reader.
         general = {*extraction.arguments, *extraction.sizes.parameters}
         stated = (assumption for assumption, _ in kernel.document.assumptions)
         return kernel if all(each.kernel is None and general >= set(each.names) for each in stated) else None

@@ -67,7 +67,7 @@ class _Description:
             case ["truth", flag]:
                 return build.truth(flag)
             case ["index", axis]:
-                return lanes(len(shape))[axis]
+                return lanes(len(shape))[int(axis)]
             case ["read", name, indices]:
                 return build.read(self._tables[name], tuple(terms[index] for index in indices))
             case ["operation", name, operands]:
