@@ -16,7 +16,7 @@ def require_jax() -> None:
 
 
 def extract(
-    fn: Callable[..., Any], /, *args: Any, device: str | None = None, allow: Sequence[str] = (), assume: Assume = ()
+    fn: Callable[..., Any], /, *args: Any, device: str | None = None, allow: Sequence[str] = (), assume: Assume = (), matters: Assume = ()
 ) -> list[Spec]:
     """Traces `fn(*args)` on the CPU, and returns a spec for each distinct kernel that it launches.
 
@@ -24,11 +24,12 @@ def extract(
     """
     require_jax()
     from gridproof import _extract
+    from gridproof._kernel.matters import Matters
     from gridproof._kernel.translation import Extraction
     from gridproof._spec.assumptions import Assumptions
 
     refuse_unknown_rules(rules := words(allow))
-    extraction = Extraction(None if device is None else _devices.find(device), rules, Assumptions(assume))
+    extraction = Extraction(None if device is None else _devices.find(device), rules, Assumptions(assume), matters=Matters(matters))
     return [generated(keys) for keys in _extract.of_function(fn, args, extraction)]
 
 
@@ -43,6 +44,7 @@ def check(
     counterexamples: int | None = None,
     require: str | Sequence[str] = (),
     budget: float = 1,
+    matters: Assume = (),
 ) -> Report:
     """Proves or refutes every kernel that `fn(*args)` launches. No kernel is run, and no accelerator is needed.
 
@@ -58,11 +60,13 @@ def check(
         counterexamples: List this many of each finding's first failing grid indices.
         require: `"all"`, or the ids of rules. An undecided check of one of them makes the verdict unknown.
         budget: Give each kernel this many times the usual work. What is left when that ends is unknown.
+        matters: The parts of outputs that have to be right, such as `"out[:sum(sizes)]"`. The rest of such an
+            output may hold garbage. A mapping gives them by kernel name.
 
     Raises:
         ValueError: `fn` launches no kernel, or an option or an assumption makes no sense.
     """
-    specs = extract(fn, *args, device=device, allow=allow, assume=assume)
+    specs = extract(fn, *args, device=device, allow=allow, assume=assume, matters=matters)
     return Report(specs, strict=strict, counterexamples=counterexamples, require=require, budget=budget)
 
 
@@ -76,9 +80,10 @@ def assert_safe(
     strict: bool = False,
     require: str | Sequence[str] = (),
     budget: float = 1,
+    matters: Assume = (),
 ) -> None:
     """Like `check`, but raises `AssertionError` with the report if anything is refuted or unknown."""
     __tracebackhide__ = True
-    report = check(fn, *args, device=device, allow=allow, assume=assume, strict=strict, require=require, budget=budget)
+    report = check(fn, *args, device=device, allow=allow, assume=assume, strict=strict, require=require, budget=budget, matters=matters)
     if report.verdict != "proved":
         raise AssertionError(f"gridproof: {report.verdict}\n\n{report}")

@@ -33,6 +33,7 @@ def of_function(fn: Callable[..., Any], args: Sequence[Any], extraction: Extract
     if not found:
         raise ValueError(f"`{name}` launches no Pallas kernel with these arguments, so there is nothing to check")
     extraction.assumptions.require_all_applied()
+    extraction.matters.require_all_applied()
     return found
 
 

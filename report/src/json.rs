@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::extent;
 use gridproof::check::{self, Verdict};
 use gridproof::reference::World;
-use gridproof::spec::{Error, Source, Spec, Subject};
+use gridproof::spec::{Origin, Error, Source, Spec, Subject};
 
 const SCHEMA: u32 = 1;
 
@@ -41,6 +41,8 @@ struct KernelEntry<'a> {
     fix: Option<Fix<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     safe_when: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    notes: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -95,6 +97,8 @@ struct Check<'a> {
     counterexamples: Option<Failing<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     safe_when: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedies: Option<&'a Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -118,6 +122,25 @@ struct Counterexample<'a> {
     /// Present only to say that it is false.
     #[serde(skip_serializing_if = "Option::is_none")]
     earliest: Option<bool>,
+    /// For each axis of an output, the first of the elements at fault and the one after the last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    elements: Option<&'a [(i128, i128)]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    read_from: Option<Read<'a>>,
+}
+
+#[derive(Serialize)]
+struct Read<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    location: Option<Location<'a>>,
+}
+
+impl<'a> From<&'a Origin> for Location<'a> {
+    fn from(origin: &'a Origin) -> Self {
+        let column = 1 + origin.text.chars().take_while(|c| c.is_whitespace()).count();
+        Location { file: &origin.file, line: origin.line, column }
+    }
 }
 
 #[derive(Serialize)]
@@ -197,6 +220,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
                 more: failing.more,
             }),
             safe_when: kernel.advice.condition_for(at),
+            remedies: kernel.advice.remedies.get(&at),
         }
     });
     let undecided = kernel.undecided.iter().map(|check| Undecided {
@@ -223,6 +247,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
             diff: super::advice::patch(spec, fix),
         }),
         safe_when: kernel.advice.condition.as_ref().filter(|it| it.complete).map(|it| &it.statements[..]),
+        notes: &kernel.advice.notes,
     })
 }
 
@@ -235,11 +260,7 @@ pub fn location<'a>(kernel: &'a check::Kernel, check: &'a check::Check) -> Optio
         Verdict::Proved(_) | Verdict::Waived(_) => return None,
     };
     Some(match kernel.origin(check) {
-        Some(origin) => Location {
-            file: &origin.file,
-            line: origin.line,
-            column: 1 + origin.text.chars().take_while(|c| c.is_whitespace()).count(),
-        },
+        Some(origin) => origin.into(),
         None => {
             let (line, column) = spec.source.position(span);
             Location { file: &spec.source.path, line, column }
@@ -265,5 +286,7 @@ fn counterexample<'a>(spec: &'a Spec, subject: Subject, found: &'a check::Counte
             _ => None,
         },
         earliest: (!found.earliest).then_some(false),
+        elements: found.executed.as_ref().and_then(|run| run.cause.spot()).map(|spot| &spot.region[..]),
+        read_from: found.executed.as_ref().and_then(|run| run.came_from.as_ref()).map(|(name, origin)| Read { name, location: origin.as_ref().map(Location::from) }),
     }
 }

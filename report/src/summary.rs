@@ -47,6 +47,7 @@ pub fn of_kernel(kernel: &Kernel, style: Style) -> String {
     if let Some(reason) = &spec.remarks.may_not_run {
         text += &line("may not run", [reason.clone()]);
     }
+    text.extend(kernel.advice.notes.iter().map(|note| line("note", [note.clone()])));
     text + &line("not examined", Some(extent::unexamined(spec).join("; ")))
 }
 

@@ -74,11 +74,18 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
             let group = title.element(excerpt(kernel, check, found.fault.span, &found.fault.label));
             let failing = kernel.advice.failing.get(&at).filter(|_| !spec.grid.is_empty()).map(advice::failing);
             let drawn = failing.into_iter().chain(with_map.then(|| map::of_grid(spec, check, found)).flatten());
+            let read = found.executed.as_ref().and_then(|run| run.came_from.as_ref());
+            let read = read.and_then(|(name, origin)| Some((name, origin.as_ref()?)));
+            let read = read.filter(|(_, origin)| Some(*origin) != kernel.origin(check));
+            let remedies = kernel.advice.remedies.get(&at).into_iter().flatten();
+            let remedies = remedies.map(|remedy| format!("proved to mend it: {remedy}")).collect_vec();
+            let help = if remedies.is_empty() { vec![check.rule.help.to_owned()] } else { remedies };
             Some(
                 group
+                    .elements(read.map(|(name, at)| snippet::of_python(at, &format!("the garbage is read from `{name}` here"))))
                     .elements(notes(spec, check.subject, found).into_iter().map(snippet::note))
                     .elements(drawn.map(|lines| Level::NOTE.message(lines)))
-                    .element(snippet::help(check.rule.help)),
+                    .elements(help.iter().map(|help| snippet::help(help))),
             )
         }
     }

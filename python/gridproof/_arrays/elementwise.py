@@ -19,6 +19,14 @@ _OTHERS = {"min", "max", "clamp", "neg", "abs", "sign", "not", "select_n", "conv
 #: `floor_divide` and `remainder` are functions of `jax.numpy`, which are kept whole so that they read as written.
 _FLOORED = {"floor_divide": "//", "remainder": "%"}
 PRIMITIVES = frozenset({*_ARITHMETIC, *_BITWISE, *_COMPARISONS, *_SHIFTS, *_OTHERS, *_FLOORED, "square"})
+#: Those, and the ones that only floats have.
+ON_ANY_TYPE = PRIMITIVES | frozenset(
+    """
+    acos acosh asin asinh atan atan2 atanh cbrt ceil complex conj cos cosh erf erf_inv erfc exp exp2 expm1 floor imag
+    is_finite log log1p log2 logistic nextafter pow real reciprocal reduce_precision round rsqrt sin sinh sqrt
+    stochastic_round tan tanh
+    """.split()  # noqa: SIM905
+)
 
 
 def _cast(term: Term, dtype: Any) -> Term:

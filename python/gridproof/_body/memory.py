@@ -137,7 +137,8 @@ def _masked_swap(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
 def _atomic(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     given = eqn.params["args_tree"].unflatten(args) if "args_tree" in eqn.params else (args[0], (), args[-1])
     ref, transforms, value, *mask = given
-    return store(body, eqn, View(ref, transforms, body.sizes), value, *mask, old=_result(eqn), mode="atomic")
+    mode = "exchange" if getattr(eqn.params.get("atomic_type"), "name", "") == "XCHG" else "atomic"
+    return store(body, eqn, View(ref, transforms, body.sizes), value, *mask, old=_result(eqn), mode=mode)
 
 
 def _by_lane(body: Transcriber, ref: Any, transforms: Any, indices: Any) -> View:

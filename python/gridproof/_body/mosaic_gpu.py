@@ -126,10 +126,10 @@ def _copy_in(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 
 def _copy_out(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     smem, gmem = _operands(body, eqn, args, "src_transforms_treedef", "dst_transforms_treedef")
-    if source.made_in(eqn, "mosaic_gpu/pipeline.py"):
-        # JAX inlines that pipeline, so its copies are checked and its BlockSpecs are never seen.
+    if source.made_in(eqn, "mosaic_gpu/pipeline.py") and gmem.ref not in body.out.transcript.described:
+        # JAX inlines that pipeline. Its BlockSpecs are only seen where gridproof does the tracing.
         reason, line = (
-            "gridproof does not apply the block rules to the outputs of `plgpu.emit_pipeline`",
+            "only `gridproof.check` sees the blocks of `plgpu.emit_pipeline`, when it is called by that name",
             source.of_equation(eqn),
         )
         rules = ("block-bounds", "revisit", "coverage")

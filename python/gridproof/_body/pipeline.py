@@ -1,4 +1,4 @@
-"""`pltpu.emit_pipeline`: a loop over a grid, with the BlockSpecs that feed its body."""
+"""`emit_pipeline`: a loop over a grid, with the BlockSpecs that feed its body."""
 
 from typing import Any
 
@@ -29,6 +29,8 @@ def _sees_its_core(body: Transcriber, eqn: Any, given: PipelineArguments) -> boo
 
 def _emit_pipeline(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     given, mapping, reached = pipeline_arguments(eqn, args), eqn.params["grid_mapping"], build.TRUE
+    if not given.refs and eqn.params.get("inlined"):
+        return
     if given.own_copies:
         raise Unreadable("the copies of a pipeline with a custom `BufferedRef`")
     if len(given.refs) != len(mapping.block_mappings) or mapping.vmapped_dims:
@@ -59,6 +61,9 @@ def _write(body: Transcriber, eqn: Any, given: PipelineArguments, views: list[Vi
     parallel = [given.shared and "parallel" in str(each).lower() for each in semantics]
     counters = [Local("step") for _ in grid]
     pipeline = Pipeline(line=source.of_equation(eqn), targets=counters, grid=grid, parallel=parallel, offsets=offsets)
+    pipeline.inlined = eqn.params.get("inlined", False)
+    if pipeline.inlined:
+        out.transcript.described.update(view.ref for view in views)
     axes = [build.var(counter) for counter in counters]
     indices = list(map(build.add, axes, offsets))
     unshared = f"gridproof does not follow how the pipeline{source.at(eqn)} is shared between cores"

@@ -65,7 +65,8 @@ class Transcriber(Evaluator):
         if results is not None or not eqn.outvars:
             return results or []
         reason = f"gridproof does not follow {strange or f'the result of `{eqn.primitive.name}`'}{source.at(eqn)}"
-        return [self.out.unknown(eqn, variable.aval, reason, args) for variable in eqn.outvars]
+        opaque = any(isinstance(arg, Ref) and arg.kind in ("data", "accumulator") for arg in args) or (touches_refs(eqn) and not any(isinstance(arg, Ref) for arg in args))
+        return [self.out.unknown(eqn, variable.aval, reason, args, opaque=opaque) for variable in eqn.outvars]
 
     def _note_shapes(self, eqn: Any) -> None:
         values = self.out.transcript.values

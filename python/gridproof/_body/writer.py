@@ -115,23 +115,28 @@ class Writer:
         spelt = (self.spelt(value) for value in dict.fromkeys(values) if isinstance(value, Array | Local))
         return [each for each in spelt if not isinstance(each, Term) or each.value is None]
 
-    def havoc(self, eqn: Any, reason: str, shape: Index = (), of: Sequence[Code] = (), **bounds: int) -> Local:
+    def havoc(self, eqn: Any, reason: str, shape: Index = (), of: Sequence[Code] = (), **more: Code) -> Local:
         local, sizes = Local("u", shape), Shape(shape) if shape else None
-        code = call("unknown", quoted(reason), **bounds, shape=sizes, of=bracketed(of) if of else None)
+        code = call("unknown", quoted(reason), **more, shape=sizes, of=bracketed(of) if of else None)
         self.do(eqn, code, targets=[local], pure=True, steering=(), flows=tuple(of), forgets=True)
         return local
 
-    def unknown(self, eqn: Any, aval: Any, reason: str, of: Sequence[object] = ()) -> Value:
-        """A value of the type `aval`, of which it is only known that it is made from `of`."""
+    def unknown(self, eqn: Any, aval: Any, reason: str, of: Sequence[object] = (), *, each: bool = False, opaque: bool = False) -> Value:
+        """A value of the type `aval`, of which it is only known that it is made from `of`.
+
+        With `each`, an element is made from the same element of those. With `opaque`, it may hold garbage anyway.
+        """
         if not hasattr(aval, "dtype") or hasattr(aval, "inner_aval"):
             return None
         shape, operands = self.sizes.shape(aval.shape), self.operands(of)
+        if opaque and not is_followed(aval):
+            return self.havoc(eqn, reason, shape, operands, opaque=True)
         if not is_followed(aval):
             return self.define(shape, "blend", *operands) if operands else None
         if aval.dtype == np.int64:
             return Array(shape, aval.dtype, lambda _: build.WIDE)
         bounds = dict(zip(("low", "high"), narrow_range(aval.dtype) or (), strict=False))
-        return elements(self.havoc(eqn, reason, shape, operands, **bounds), aval.dtype)
+        return elements(self.havoc(eqn, reason, shape, operands, **bounds, each=each or None, opaque=opaque or None), aval.dtype)
 
     def variables(self, hint: str, avals: Sequence[Any]) -> list[Local]:
         return [Local(hint, self.sizes.shape(getattr(aval, "shape", ()))) for aval in avals]

@@ -27,6 +27,8 @@ class Ref(Variable):
     output: bool = False
     #: The caller reads it, if it is an output.
     kept: bool = True
+    #: Which of its elements the caller uses, if not all. For a block, those of the whole array.
+    matters: Array | None = None
     #: For an output, the input that is the same memory.
     alias: Ref | None = None
     #: The tiling and swizzle that it was allocated with.

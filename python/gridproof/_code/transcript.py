@@ -61,6 +61,8 @@ class Pipeline(Statement):
     #: The axes that cores share out.
     parallel: list[bool] = field(default_factory=list)
     offsets: Index = ()
+    #: It only describes the blocks of copies that other statements make.
+    inlined: bool = False
     operands: list[Operand] = field(default_factory=list)
 
 
@@ -72,5 +74,7 @@ class Transcript:
     notes: list[Note] = field(default_factory=list)
     #: On Triton: one line that makes a value of each shape.
     values: dict[Index, Line | None] = field(default_factory=dict)
+    #: The refs whose blocks an inlined pipeline describes.
+    described: set[Ref] = field(default_factory=set)
     #: Some statement names a device.
     has_peers: bool = False

@@ -1,5 +1,6 @@
 """One place where a program launches a kernel."""
 
+import functools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 from gridproof._arrays.array import Array, Axis, Concrete, is_followed, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
+from gridproof._jax import compat
 from gridproof._terms.term import Term
 
 
@@ -47,9 +49,49 @@ class Condition(NamedTuple):
     sampled: tuple[Constant, int] | None = None
 
 
+@dataclass(eq=False)
+class Frame:
+    """One walk through a jaxpr."""
+
+    jaxpr: Any
+    values: dict[Any, HostValue]
+    #: For each result, whether anything reads it.
+    read: Sequence[bool]
+    #: The variables that those depend on.
+    live: set[Any]
+    #: The equation that has the same results, if there is one.
+    caller: "tuple[Frame, Any] | None" = None
+    #: The values known while tracing that the masks in and under it are made from.
+    concrete: frozenset[Concrete] = frozenset()
+
+    def value(self, atom: Any) -> HostValue:
+        return Constant(atom.aval, atom.val) if compat.is_literal(atom) else self.values[atom]
+
+    def consumers(self, variable: Any) -> list[tuple[Any, int]]:
+        """The equations that matter and take it, with its position among their arguments."""
+        return self._consumers.get(variable, [])
+
+    @functools.cached_property
+    def _consumers(self) -> dict[Any, list[tuple[Any, int]]]:
+        found: dict[Any, list[tuple[Any, int]]] = {}
+        for eqn in self.jaxpr.eqns:
+            if eqn.effects or eqn.primitive.name in compat.KERNEL_PRIMITIVES or not self.live.isdisjoint(eqn.outvars):
+                for position, atom in enumerate(eqn.invars):
+                    if compat.is_variable(atom):
+                        found.setdefault(atom, []).append((eqn, position))
+        return found
+
+    def outermost(self) -> "Frame":
+        return self.caller[0].outermost() if self.caller else self
+
+    def rest_on(self, array: Array) -> None:
+        self.outermost().concrete |= array.concrete
+
+
 @dataclass
 class Launch:
     eqn: Any
+    frame: Frame
     args: list[HostValue]
     #: For each result, whether anything reads it.
     read: list[bool]

@@ -12,7 +12,7 @@ from gridproof._arrays.array import Array, Axis, axis_index, is_followed, lanes,
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host import computing
-from gridproof._host.launch import Cell, HostValue, Whole, forget, operands
+from gridproof._host.launch import Cell, Frame, HostValue, Whole, forget, operands
 from gridproof._host.samples import Recipes
 from gridproof._host.survey import Survey, live_variables
 from gridproof._host.tables import Tables
@@ -29,6 +29,7 @@ class Follower(abc.ABC):
         self._sizes, self._tables, self._survey = sizes, tables, Survey()
         self._recipes = Recipes(self._survey)
         self._named_axes: dict[Hashable, Axis] = {}
+        self._frames: list[Frame] = []
         #: Arrays that depend on something which was not followed.
         self._inexact: set[Array] = set()
 
@@ -36,26 +37,39 @@ class Follower(abc.ABC):
     def _with_kernels(self, eqn: Any, args: list[HostValue], read: list[bool]) -> Sequence[HostValue] | None:
         """Is given each equation that is a kernel, or has one inside and is more than a call."""
 
-    def run(self, jaxpr: Any, args: Sequence[HostValue], read: Sequence[bool] | None = None) -> list[HostValue]:
-        """`read` says which results are used. By default all are."""
+    def run(
+        self, jaxpr: Any, args: Sequence[HostValue], read: Sequence[bool] | None = None, call: Any = None
+    ) -> list[HostValue]:
+        """`read` says which results are used. By default all are. `call` is the equation that has the same results."""
+        frame = self._walked(jaxpr, args, read, (self._frames[-1], call) if call else None)
+        return list(map(frame.value, frame.jaxpr.outvars))
+
+    def _walked(
+        self, jaxpr: Any, args: Sequence[HostValue], read: Sequence[bool] | None, caller: tuple[Frame, Any] | None
+    ) -> Frame:
         inner, binders = compat.opened(jaxpr), compat.binders(jaxpr)
         own = zip(binders[: len(binders) - len(args)], compat.consts(jaxpr), strict=False)
         values = dict(zip(binders, [*(self.given(v.aval, value) for v, value in own), *args], strict=True))
-        live = live_variables(inner, read)
+        frame = Frame(inner, values, read or [True] * len(inner.outvars), live_variables(inner, read), caller)
         uses = Counter(atom for eqn in inner.eqns for atom in set(filter(compat.is_variable, eqn.invars)))
-
-        def look_up(atom: Any) -> HostValue:
-            return Constant(atom.aval, atom.val) if compat.is_literal(atom) else values[atom]
-
+        self._frames.append(frame)
         for eqn in inner.eqns:
-            given = [look_up(atom) for atom in eqn.invars]
-            results = self._equation(eqn, given, [v in live for v in eqn.outvars])
+            given = list(map(frame.value, eqn.invars))
+            results = self._equation(eqn, given, [v in frame.live for v in eqn.outvars])
             for variable, result in zip(eqn.outvars, results or [None] * len(eqn.outvars), strict=True):
                 if self._tables and uses[variable] > 1 and isinstance(result, Array) and result not in self._inexact:
                     result = self._tables.shared(result)
                 values[variable] = result or self.opaque(variable.aval, f"is computed by `{eqn.primitive.name}`", eqn)
             values |= self._recipes.note(eqn, given, [values[variable] for variable in eqn.outvars])
-        return [look_up(atom) for atom in inner.outvars]
+        return self._frames.pop()
+
+    def enter(self, frame: Frame, eqn: Any) -> Frame | None:
+        """Walks what `eqn` calls, after the walk of its own frame has ended. None if it is more than a plain call."""
+        callee = compat.callee(eqn) if compat.operation(eqn) == eqn.primitive.name else None
+        if callee is None or self._survey.has_kernel(callee) or len(compat.opened(callee).invars) != len(eqn.invars):
+            return None
+        read = [variable in frame.live for variable in eqn.outvars]
+        return self._walked(callee, list(map(frame.value, eqn.invars)), read, (frame, eqn))
 
     def given(self, aval: Any, value: Any) -> HostValue:
         """A value that a jaxpr closes over."""
@@ -82,7 +96,7 @@ class Follower(abc.ABC):
             return results
         if not strange and compat.operation(eqn) == eqn.primitive.name and (callee := compat.callee(eqn)) is not None:
             matters = has_cells or self._survey.has_kernel(callee) or any(is_followed(v.aval) for v in eqn.outvars)
-            return self.run(callee, args, read) if matters else None
+            return self.run(callee, args, read, eqn) if matters else None
         if self._survey.leads_to_a_kernel(eqn):
             results = self._with_kernels(eqn, args, read)
             forget(args)

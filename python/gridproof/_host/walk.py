@@ -51,7 +51,8 @@ class Walk(Follower):
 
     def _launch(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
         now = [Cell(arg.value) if isinstance(arg, Cell) else arg for arg in args]
-        self.launches.append(Launch(eqn, now, read, self._named_axes, self._open_conditions(now), self._platform))
+        conditions = self._open_conditions(now)
+        self.launches.append(Launch(eqn, self._frames[-1], now, read, self._named_axes, conditions, self._platform))
 
     def _open_conditions(self, args: list[HostValue]) -> tuple[Condition, ...]:
         """Without those that some floats are seen to pass."""
@@ -106,7 +107,7 @@ class Walk(Follower):
         elif name == "cond":
             self._cond(eqn, args, read)
         elif name == "run_state" and all(params["is_initialized"]):
-            self.run(params["jaxpr"], [arg if isinstance(arg, Cell) else Cell(arg) for arg in args])
+            self.run(params["jaxpr"], [arg if isinstance(arg, Cell) else Cell(arg) for arg in args], call=eqn)
         elif name == "scan":
             forget(args)
             self._scan(eqn, args)

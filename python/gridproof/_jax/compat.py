@@ -266,3 +266,10 @@ def dma_operands(eqn: Any, args: Sequence[Any]) -> tuple[list[Any], Any]:
 def inferred_tiling(array: Any, tiling: Any) -> list[int]:
     """The tiles that a pipeline rounds its copies to, on the device that JAX is told of."""
     return list(_private("pallas.mosaic.pipeline").tpu_info.infer_tiling(array, tiling))
+
+
+def written_inputs(jaxpr: Any) -> set[int]:
+    """The positions, among its binders, of the refs that it stores to."""
+    state, own = _private("state.types"), binders(jaxpr)
+    effects = [each for each in opened(jaxpr).effects if isinstance(each, state.WriteEffect | state.AccumEffect)]
+    return {own.index(each.input) if has("EffectsNameVariables") else each.input_index for each in effects}

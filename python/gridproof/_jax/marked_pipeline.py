@@ -16,8 +16,8 @@ from gridproof._jax.release import has, private
 _core = private("core")
 _closed: Any = jax.extend.core.ClosedJaxpr
 NAME = "marked_pipeline"
-_primitive = _core.Primitive(NAME)
-_primitive.multiple_results = True
+PRIMITIVE = _core.Primitive(NAME)
+PRIMITIVE.multiple_results = True
 _INDEX = _core.ShapedArray((), np.dtype("int32"))
 
 
@@ -64,15 +64,26 @@ def trace(body: Callable[..., None], refs: Sequence[Any], scratches: Sequence[An
     # A map is also asked about later steps, so a `program_id` in it would mean nothing. None makes it fail.
     with at([None] * len(grid)):
         mappings = [_block_mapping(spec, ref, len(grid)) for spec, ref in zip(specs, operands, strict=True)]
-    buffers = [getattr(mapping, "transformed_block_aval", None) or mapping.block_aval for mapping in mappings]
-    jaxpr, consts = _jaxpr(step, [*[_INDEX] * (len(grid) + 1), *buffers], body)
+    params = {"offsets": _static(offsets), "tiling": options.get("tiling"), "inlined": False}
+    _bind(step, body, grid, offsets, mappings, operands, len(jax.tree.leaves(inputs)), params)
 
+
+def describe(grid: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any], space: Any) -> None:
+    """Marks a pipeline that is also traced inlined. Each operand is a spec and a ref."""
+    both = [*inputs, *outputs]
+    mappings = [_block_mapping(spec, ref, len(grid), space) for spec, ref in both]
+    params = {"offsets": (0,) * len(grid), "tiling": None, "inlined": True}
+    _bind(lambda *_: None, describe, grid, (), mappings, [ref for _, ref in both], len(inputs), params)
+
+
+def _bind(step: Callable[..., None], written_as: Callable[..., None], grid: Sequence[Any], offsets: Sequence[Any], mappings: list[Any], operands: list[Any], inputs: int, params: dict[str, Any]) -> None:
+    buffers = [getattr(mapping, "transformed_block_aval", None) or mapping.block_aval for mapping in mappings]
+    jaxpr, consts = _jaxpr(step, [*[_INDEX] * (len(grid) + 1), *buffers], written_as)
     map_consts = [const for mapping in mappings for const in mapping.index_map_jaxpr.consts]
     given = Arguments(list(consts), map_consts, _dynamic(grid), _dynamic(offsets), operands)
     flat, args_tree = private("tree_util").tracing_registry.flatten(given)
-    mapping = Grid(_static(grid), tuple(mappings), len(jax.tree.leaves(inputs)))
-    params = {"offsets": _static(offsets), "tiling": options.get("tiling")}
-    _primitive.bind(*flat, body_jaxpr=jaxpr, grid_mapping=mapping, args_tree=args_tree, **params)
+    mapping = Grid(_static(grid), tuple(mappings), inputs)
+    PRIMITIVE.bind(*flat, body_jaxpr=jaxpr, grid_mapping=mapping, args_tree=args_tree, **params)
 
 
 def _static(values: Sequence[Any]) -> tuple[int | None, ...]:
@@ -101,7 +112,7 @@ def _jaxpr(function: Callable[..., Any], avals: Sequence[Any], written_as: Calla
     return jaxpr, consts
 
 
-def _block_mapping(spec: Any, ref: Any, rank: int) -> Any:
+def _block_mapping(spec: Any, ref: Any, rank: int, space: Any = None) -> Any:
     pallas, array = private("pallas.core"), _core.ShapedArray(ref.shape, ref.dtype)
     index_map = spec.index_map or (lambda *_: (0,) * array.ndim)
     block = pallas._canonicalize_block_shape(array.shape if spec.block_shape is None else spec.block_shape)
@@ -118,7 +129,7 @@ def _block_mapping(spec: Any, ref: Any, rank: int) -> Any:
         return leaves
 
     jaxpr, consts = _jaxpr(flat_map, [_INDEX] * rank, index_map)
-    space = spec.memory_space or private("pallas.mosaic.core").MemorySpace.VMEM
+    space = space or spec.memory_space or private("pallas.mosaic.core").MemorySpace.VMEM
     buffer = private("state.types").AbstractRef(array.update(shape=pallas._get_ref_block_shape(block)), space)
     closed = _closed(jaxpr, consts)
     captures = {"allow_captured_consts": True} if has("PipelinePrimitive") else {}
@@ -134,7 +145,7 @@ def _plain_result(result: Any, dim: Any) -> Any:
     return result
 
 
-@_primitive.def_effectful_abstract_eval  # type: ignore[untyped-decorator]
+@PRIMITIVE.def_effectful_abstract_eval  # type: ignore[untyped-decorator]
 def _effects(*avals: Any, body_jaxpr: Any, grid_mapping: Grid, args_tree: Any, **_: Any) -> tuple[Any, Any]:
     """JAX needs these to tell which of a kernel's refs are written, and to keep the equation."""
     state, given = private("state.types"), args_tree.unflatten(range(len(avals)))

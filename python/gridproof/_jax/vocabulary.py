@@ -13,7 +13,7 @@ _LAUNCHES = {
     "emit_pipeline": "_explicit_indices _num_extra_dynamic _static_grid_offsets args_tree body_consts_len body_jaxpr "
     "core_axis core_axis_name dimension_semantics grid_mapping no_pipelining num_cores output_wait_read_only "
     "refs_tree tiling trace_scopes",
-    "marked_pipeline": "args_tree body_jaxpr grid_mapping offsets tiling",
+    "marked_pipeline": "args_tree body_jaxpr grid_mapping inlined offsets tiling",
 }
 _CONTROL = {
     "cond": "branches branches_platforms",

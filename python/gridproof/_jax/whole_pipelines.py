@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gridproof._jax import marked_pipeline
+from gridproof._jax import gpu_pipelines, marked_pipeline
 from gridproof._jax.pipeline_forms import makes_its_own_copies
 from gridproof._jax.release import has, private
 
@@ -22,6 +22,8 @@ def whole_pipelines(*, marked: bool = False) -> Iterator[None]:
     """With `marked`, JAX's own primitive is not used even where there is one."""
     with _lock:
         _install_hook()
+        if gpu_pipelines.PUBLIC in sys.modules:
+            gpu_pipelines.install_hook(_wanted)
     with contextlib.ExitStack() as stack:
         stack.enter_context(_wanted(True))
         if has("PipelinePrimitive"):

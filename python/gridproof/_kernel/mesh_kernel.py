@@ -5,9 +5,11 @@ from typing import Any
 
 from gridproof._body import scopes
 from gridproof._body.evaluator import Value
+from gridproof._code.refs import Ref
 from gridproof._code.statements import Local, Statement, call
 from gridproof._code.transcript import Note
 from gridproof._host.launch import Launch
+from gridproof._host.uses import made_for
 from gridproof._jax import compat
 from gridproof._jax.names import given_names
 from gridproof._kernel.translation import Extraction, Translation, distinct_names
@@ -55,10 +57,27 @@ class MeshKernel(Translation):
             else:
                 values.append(contents)
         self.mark_outputs(values, values[len(self.launch.args) :], dict(eqn.params.get("input_output_aliases", {})))
+        self._mark_written(values, alone=alone)
         with body.out.lifetime():
             values += scopes.scratch(body, self.jaxpr, len(binders) - len(values), collective=True)
             with body.out.inside(self.threads) if self.threads else contextlib.nullcontext():
                 body.run(self.jaxpr, values)
+
+    def _mark_written(self, values: list[Value], *, alone: bool) -> None:
+        """A ref that the kernel is given and writes is a result too. JAX 0.10 has no other kind."""
+        launch = self.launch
+        written = compat.written_inputs(self.jaxpr)
+        for position, ref in enumerate(values[: len(launch.args)]):
+            if not isinstance(ref, Ref) or ref.kind != "data" or any(ref is each.alias for each in self.outputs if each):
+                continue
+            if place := made_for(launch.frame, launch.eqn, position):
+                ref.output, ref.kept, ref.given, ref.contents = True, place[1] in place[0].live, False, None
+                self.becomes[ref] = place
+            elif position in written:
+                ref.output = True
+        for ref in self.becomes if not alone else ():
+            # The program on another mesh may store the rest.
+            ref.given = True
 
     def translate(self) -> Keys:
         self._transcribe()

@@ -9,6 +9,7 @@ from gridproof._arrays.array import Array, is_followed
 from gridproof._code.transcript import Note
 from gridproof._host import arguments
 from gridproof._host.launch import Launch
+from gridproof._host.uses import made_for
 from gridproof._jax import compat, source
 from gridproof._jax.names import fresh, function_name
 from gridproof._kernel import results
@@ -30,7 +31,7 @@ def of_jaxpr(extraction: Extraction, jaxpr: Any, leaves: Sequence[Any] | None) -
         return [_not_read(extraction, function_name(jaxpr), error, source.of_function(jaxpr))]
     specs: dict[str, Keys] = {}
     names: set[str] = set()
-    for launch in {_identity(launch): launch for launch in walk.launches}.values():
+    for launch in {_identity(extraction, launch): launch for launch in walk.launches}.values():
         for wanted, mesh, body in _bodies(launch.eqn):
             spec = _translate(extraction, launch, fresh(wanted, names, "#"), mesh, body)
             if specs.setdefault(fingerprint({**spec, "name": wanted}), spec) is spec:
@@ -43,14 +44,16 @@ def of_jaxpr(extraction: Extraction, jaxpr: Any, leaves: Sequence[Any] | None) -
     return list(specs.values())
 
 
-def _identity(launch: Launch) -> object:
+def _identity(extraction: Extraction, launch: Launch) -> object:
     """The same for launches that surely have the same program, as the layers of a model do."""
     eqn = launch.eqn
     integers = [
         a for a, atom in zip(launch.args, eqn.invars, strict=True) if compat.is_ref(atom.aval) or is_followed(atom.aval)
     ]
     params = tuple(id(value) for value in eqn.params.values())
-    return params, *integers, *launch.read, launch.conditions, launch.platform, id(launch.named_axes)
+    made = filter(None, (made_for(launch.frame, eqn, position) for position in range(len(eqn.invars))))
+    uses = [extraction.uses.of(*place) for place in (*((launch.frame, v) for v in eqn.outvars), *made)]
+    return params, *integers, *uses, *launch.read, launch.conditions, launch.platform, id(launch.named_axes)
 
 
 def _bodies(eqn: Any) -> Iterator[tuple[str, Any, Any]]:

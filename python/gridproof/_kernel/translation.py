@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gridproof._arrays import constant
-from gridproof._arrays.array import Array, Axis, Concrete, Index, unknown_table
+from gridproof._arrays.array import Array, Axis, Concrete, Index, lanes, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._body import control, loops, memory, mosaic_gpu, pipeline, scopes, semaphores
@@ -15,17 +15,19 @@ from gridproof._body.transcriber import Transcriber
 from gridproof._code.refs import Ref
 from gridproof._code.transcript import Note
 from gridproof._devices import Device
-from gridproof._host.launch import Cell, HostValue, Launch, as_array
+from gridproof._host.launch import Cell, Frame, HostValue, Launch, as_array
 from gridproof._host.tables import Tables
+from gridproof._host.uses import Uses, everything
 from gridproof._host.walk import Walk
 from gridproof._jax import source
 from gridproof._jax.names import fresh
 from gridproof._jax.recognised import unrecognised
+from gridproof._kernel.matters import Matters
 from gridproof._spec import transcript
 from gridproof._spec.assumptions import Assumptions
 from gridproof._spec.document import Document, Keys
 from gridproof._terms import build, text
-from gridproof._terms.term import Table, Term, Variable
+from gridproof._terms.term import Table, Term, Variable, walk
 
 _FAMILIES = (control, loops, memory, mosaic_gpu, pipeline, scopes, semaphores)
 _HANDLERS = {name: handler for family in _FAMILIES for name, handler in family.HANDLERS.items()}
@@ -43,10 +45,14 @@ class Extraction:
     #: Its integer arguments, by name.
     arguments: dict[str, HostValue] = field(default_factory=dict)
     tables: Tables = field(default_factory=Tables)
+    matters: Matters = field(default_factory=Matters)
+    uses: Uses = field(init=False)
 
     def walk(self, results: Callable[[Launch], Sequence[Array | None]]) -> Walk:
         # `ids_source` names the last array before `ids` that is no plain expression, so that one must stay a table.
-        return Walk(self.sizes) if self.assumptions.mention_a_source() else Walk(self.sizes, self.tables, results)
+        own = Walk(self.sizes) if self.assumptions.mention_a_source() else Walk(self.sizes, self.tables, results)
+        self.uses = Uses(self.sizes, own.enter)
+        return own
 
 
 def distinct_names(given: Sequence[str | None], defaults: Sequence[str]) -> list[str]:
@@ -83,6 +89,9 @@ class Translation(abc.ABC):
         self.outputs: list[Ref | None] = []
         #: Whether the program must also say what its int32 results are made from.
         self.for_results = False
+        #: The variable of the caller's that each output becomes.
+        self.becomes: dict[Ref, tuple[Frame, Any]] = {}
+        self._operands: dict[str, Array] = {}
 
     @abc.abstractmethod
     def translate(self) -> Keys: ...
@@ -112,7 +121,8 @@ class Translation(abc.ABC):
                 arrays[name] = _labelled(arrays[name], name, value)
             elif name in arrays and isinstance(value, Array):
                 arrays[name] = self.extraction.tables.summarised(arrays[name])
-        return {name: self.document.naming.watch(array, name) for name, array in arrays.items()}
+        self._operands = {name: self.document.naming.watch(array, name) for name, array in arrays.items()}
+        return self._operands
 
     def _table_for(self, name: str, value: HostValue) -> tuple[Table, Array]:
         """An assumption needs a table to speak of, and an array that is worked out from others has none."""
@@ -148,10 +158,32 @@ class Translation(abc.ABC):
         for number, output in enumerate(outputs):
             if isinstance(output, Ref):
                 output.output, output.kept, output.given = True, self.launch.read[number], number in sources
+                self.becomes[output] = self.launch.frame, self.launch.eqn.outvars[number]
                 if isinstance(same := sources.get(number), Ref):
                     output.alias, same.contents = same, None
 
+    def _named(self, name: str) -> Array | None:
+        if (value := self.extraction.arguments.get(name)) is None:
+            size = self.sizes.parameters.get(name)
+            return self._operands.get(name) or (Array.of_table(size, "int32") if size else None)
+        array = value.array if isinstance(value, Constant) else value
+        return self.document.naming.watch(array, name) if isinstance(array, Array) else None
+
+    def _note_what_matters(self, output: Ref, frame: Frame, variable: Any) -> None:
+        extraction, shape = self.extraction, self.sizes.shape(variable.aval.shape)
+        stated = extraction.matters.of(self.document.name, output.hint, shape, self._named, extraction.tables)
+        if output.kept and (use := stated or extraction.uses.of(frame, variable)) is not everything:
+            used = use(lanes(len(shape)))
+            if used is not build.TRUE and build.WIDE not in walk([used]):
+                output.matters = Array(shape, bool, use)
+                self.document.naming.concrete |= {each.name: each for each in frame.outermost().concrete}
+
     def finish(self, keys: Keys) -> Keys:
+        # What comes after a kernel is not known yet when a later one asks for its results.
+        for output, place in () if self.for_results else self.becomes.items():
+            self._note_what_matters(output, *place)
+        device = self.extraction.device
+        keys["cores"] = device.num_cores if device and device.platform == self.document.target == "tpu" else None
         keys["allow"] = [*keys.get("allow", ()), *self.extraction.allow]
         has_peers = self.body.out.transcript.has_peers
         devices = [index for index, _ in self.launch.named_axes.values() if has_peers]

@@ -94,6 +94,7 @@ class BodyWriter:
         entry: Keys = {
             "name": self._naming.numbered("pipeline"),
             "grid": sizes(pipeline.grid),
+            "inlined": pipeline.inlined,
             "inputs": [],
             "outputs": [],
         }

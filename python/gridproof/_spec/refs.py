@@ -42,10 +42,15 @@ def is_implied(document: Document, operand: Operand) -> bool:
 
 def contents(document: Document, array: Array) -> str | list[str]:
     index = lanes(len(array.shape))
-    element = as_number(array.at(index))
-    [text], lets = document.with_lets([element])
+    element, text = as_number(array.at(index)), function(document, array)
     table = element.leaf if isinstance(element.leaf, Table) and index and element.args == index else None
     if table and table.shape == array.shape and not table.wide and document.naming[table] not in _WORDS:
         return document.naming[table]
-    function = document.lambda_of(len(index), [text])
-    return [function, *lets] if lets else function
+    return text
+
+
+def function(document: Document, array: Array) -> str | list[str]:
+    """A lambda of the indices, and the assignments that it needs."""
+    texts, lets = document.with_lets([as_number(array.at(lanes(len(array.shape))))])
+    own = document.lambda_of(len(array.shape), texts)
+    return [own, *lets] if lets else own

@@ -19,7 +19,8 @@ def keys(document: Document, transcript: Transcript, results: Sequence[Ref]) -> 
     maps = tuple(term for each in transcript.operands for term in (*each.index_terms(), *each.dropped))
     steering = slices.steering_refs(kept, maps, results)
     contents = {ref: ref.contents for ref in transcript.refs if ref in steering and ref.contents is not None}
-    for array in contents.values():
+    matters = {ref: ref.matters for ref in transcript.refs if ref.matters is not None}
+    for array in (*contents.values(), *matters.values()):
         # Reading an operand is what names its tables, and they have first choice of a name.
         array.at(lanes(len(array.shape)))
     roots = [term for statement in slices.in_order(kept) for term in statement.terms(used)]
@@ -36,6 +37,8 @@ def keys(document: Document, transcript: Transcript, results: Sequence[Ref]) -> 
         }
         if block in contents:
             own["contents"] = refs.contents(document, contents.pop(block))
+        if block in matters:
+            own["matters"] = refs.function(document, matters.pop(block))
         if refs.is_implied(document, operand) and not any(ref.alias is block for ref in transcript.refs):
             del declared[block]
         else:
@@ -44,6 +47,8 @@ def keys(document: Document, transcript: Transcript, results: Sequence[Ref]) -> 
         found["outputs" if operand.output else "inputs"].append(entry)
     for ref, array in contents.items():
         declared[ref]["contents"] = refs.contents(document, array)
+    for ref, array in matters.items():
+        declared[ref]["matters"] = refs.function(document, array)
 
     writer = BodyWriter(document, kept, used, roots)
     body = "".join(f"{line}\n" for line in writer.block(transcript.statements))

@@ -111,6 +111,17 @@ pub struct Spot {
     pub shape: Vec<i128>,
 }
 
+impl Cause {
+    /// The elements of an output that are at fault.
+    pub fn spot(&self) -> Option<&Spot> {
+        match self {
+            Cause::Garbage { spot, .. } => spot.as_ref(),
+            Cause::Unstored { spot, .. } => Some(spot),
+            _ => None,
+        }
+    }
+}
+
 impl Spot {
     /// As `[8:16, :]`.
     pub fn slices(&self) -> String {

@@ -1,6 +1,7 @@
 //! The report as one page that needs no script and no other file, so that a notebook can show it too.
 
 mod blocks;
+mod elements;
 mod scene;
 mod slice;
 mod svg;
@@ -120,7 +121,8 @@ fn pictures(kernel: &Kernel, options: &Options) -> Vec<String> {
         let Kernel { spec, checks, .. } = check.verdict.executed()?.miniature(&spec.label(check.subject).name)?;
         slice::draw(&spec, &checks[0], checks[0].verdict.counterexample()?)
     });
-    slices.chain(executed).chain(blocks).take(MOST_PICTURES).collect()
+    let contents = kernel.checks.iter().filter_map(|check| elements::draw(&spec.label(check.subject).name, &check.verdict.executed()?.cause));
+    slices.chain(executed).chain(contents).chain(blocks).take(MOST_PICTURES).collect()
 }
 
 fn table(kernel: &Kernel) -> String {

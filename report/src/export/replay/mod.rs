@@ -5,6 +5,7 @@
 //! but numbers, plain names and comments.
 
 mod blocks;
+mod contents;
 mod gpu;
 mod indices;
 mod lowering;
@@ -60,8 +61,11 @@ pub fn script(kernel: &Kernel, check: &Check) -> Option<String> {
     let (spec, found) = (&kernel.spec, check.verdict.counterexample()?);
     let body = match &found.executed {
         Some(run) => {
-            let miniature = run.miniature(&spec.label(check.subject).name)?;
-            FROM_A_RUN.to_owned() + &body(&miniature, &miniature.checks[0])?
+            let in_miniature = || {
+                let miniature = run.miniature(&spec.label(check.subject).name)?;
+                body(&miniature, &miniature.checks[0])
+            };
+            FROM_A_RUN.to_owned() + &contents::nan(&run.cause).or_else(in_miniature)?
         }
         None => body(kernel, check)?,
     };

@@ -75,7 +75,8 @@ impl<'p> Walk<'p> {
     }
 
     pub(super) fn holds(&mut self, id: PastId, place: &[Term], wanted: Wanted) -> Term {
-        match self.shade().pasts[id.0] {
+        let past = self.shade().pasts[id.0];
+        match past {
             Past::Blank => [FALSE, TRUE][usize::from(wanted == Wanted::Unspoilt)],
             Past::Given => TRUE,
             _ if self.is_overworked() => FALSE,
