@@ -14,6 +14,7 @@ use crate::spec::program::{Action, RefId};
 use crate::spec::{self, Block, Input, Keys, Program, RuleId, Setting, Source, Subject, Target};
 
 const MOST_TRIES: usize = 6;
+const NODES_TO_TRY: usize = 3000;
 const LONGEST_SUM: i128 = 64;
 
 /// What to tell the author, and the program with that done.
@@ -24,6 +25,8 @@ pub fn suggest(program: &Program, settings: &[Setting], kernels: &mut [Kernel], 
     let refuted = |kernels: &[Kernel]| kernels.iter().flat_map(|it| &it.checks).filter(|it| it.verdict.status() > Status::Proved).count();
     let (before, kernel) = (refuted(kernels), &kernels[0]);
     let quick = Options { effort: Effort::Quick, ..options.clone() };
+    // Each try checks the whole program again.
+    let tries = (NODES_TO_TRY / program.graph.size().max(1)).min(MOST_TRIES);
     let found = kernel.checks.iter().enumerate().filter(|_| options.effort == Effort::Full).find_map(|(at, check)| {
         let name = &kernel.spec.label(check.subject).name;
         let mends = |keys: &Keys| {
@@ -33,7 +36,7 @@ pub fn suggest(program: &Program, settings: &[Setting], kernels: &mut [Kernel], 
             let own = mended[0].checks.iter().filter(|it| it.rule.id == check.rule.id && mended[0].spec.label(it.subject).name == *name);
             own.map(|it| it.verdict.status()).max() == Some(Status::Proved) && refuted(&mended) < before
         };
-        let works = |remedies: Vec<Remedy>| remedies.into_iter().take(MOST_TRIES).find(|it| mends(&it.1)).map(|it| it.0);
+        let works = |remedies: Vec<Remedy>| remedies.into_iter().take(tries).find(|it| mends(&it.1)).map(|it| it.0);
         let all = candidates(program, kernel, check)?.map(works).into_iter().flatten().collect_vec();
         (!all.is_empty()).then_some((at, all))
     });

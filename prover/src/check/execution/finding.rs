@@ -5,7 +5,7 @@ use crate::check::{Counterexample, Kernel};
 use crate::prove::Method;
 use crate::reference::Fault;
 use crate::reference::execute::{Cause, Moment, Violation};
-use crate::spec::program::Action;
+use crate::spec::program::{Action, RefId, Statement, StatementId};
 use crate::spec::{Axis, Instance, Label, Origin, Point, Program, RuleId, Spec, Subject};
 
 /// What a counterexample from a run has in place of points that the kernel's spec could replay.
@@ -57,7 +57,7 @@ impl Executed {
                 launch: program.launch.clone(),
                 instance,
                 variables: moment.variables(program),
-                origin: origin(violation.statement),
+                origin: origin(violation.statement).or_else(|| origin(last_store(program, violation.of?))),
                 came_from,
                 rule: violation.rule,
                 cause: violation.cause,
@@ -131,4 +131,14 @@ pub(super) fn counterexample(
             cause: violation.cause,
         })),
     }
+}
+
+/// The line to look at, for a fault of an output that no one statement has.
+fn last_store(program: &Program, of: RefId) -> Option<StatementId> {
+    let stores = |statement: &&Statement| match &statement.action {
+        Action::Write(write) => write.view.of == of,
+        Action::Copy(copy) => copy.destination.as_ref().is_some_and(|view| view.of == of),
+        _ => false,
+    };
+    program.statements().filter(stores).filter(|it| it.line.is_some()).last().map(|it| it.id)
 }

@@ -78,7 +78,7 @@ impl<'p> Machine<'p> {
         }
         let before = left.and_then(|left| Some((left.window?, left.first)));
         let shadow = self.shade();
-        shadow.threads.note_birth(block);
+        shadow.threads.note_birth(block, false);
         *shadow.memory.patch(block) = contents;
         shadow.blocks.insert(block, Visit { window, first: step.to_vec(), last: moment, before, stale: None });
         Ok(())

@@ -69,7 +69,7 @@ impl<'p> Machine<'p> {
     pub(in crate::execute) fn shade_birth(&mut self, of: RefId) {
         let (own, on_a_gpu) = (&self.program[of], self.program.launch.target == Target::MosaicGpu);
         let Some(shadow) = self.shadow.as_mut().filter(|shadow| shadow.memory.root(of) == of) else { return };
-        shadow.threads.note_birth(of);
+        shadow.threads.note_birth(of, on_a_gpu && own.owner != Owner::Thread);
         *shadow.memory.patch(of) = Patch::Uniform(match (&own.kind, &own.contents) {
             (RefKind::Accumulator, Contents::Garbage) if !on_a_gpu => Taint::Maybe,
             (RefKind::Data, Contents::Garbage) => Taint::Blank(Source::Fresh),

@@ -33,8 +33,9 @@ impl Log {
         Log { fed, is_stale: false, settled: None, thread: vec![], born_within: vec![0; stores.len()], loads, stores }
     }
 
-    pub fn note_birth(&mut self, of: RefId) {
-        self.born_within[of.0] = self.thread.len();
+    /// Each thread enters the scope of a `collective` ref, and all get the same memory.
+    pub fn note_birth(&mut self, of: RefId, collective: bool) {
+        self.born_within[of.0] = if collective { 0 } else { self.thread.len() };
     }
 
     fn is_shared(&self, of: RefId) -> bool {

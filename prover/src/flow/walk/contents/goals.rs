@@ -20,6 +20,9 @@ use crate::spec::{Instance, Keys, Result, RuleId, Spec, Target};
 
 /// Each round drops at least one lemma.
 const MOST_ROUNDS: usize = 32;
+/// In terms that are visited. It comes to about half a second.
+const WORK: u64 = 2_000_000;
+const LARGEST_CLAIM: usize = 20_000;
 
 pub struct Goal {
     pub rule: RuleId,
@@ -55,14 +58,15 @@ impl<'p> Walk<'p> {
     /// `context` has the record, which this borrows.
     pub fn prove_contents(&mut self, context: &mut Context<'p>, prover: &dyn Prover) -> Result<Vec<Goal>> {
         std::mem::swap(&mut self.record, &mut context.record);
-        self.most_work += self.record.terms.work.get();
         let mut asker = Asker { context, prover, answers: FxHashMap::default(), suspect: None };
-        let goals = self.settle(&mut asker);
+        // Where the stores go is the easier question, and must not be starved by the other.
+        let goals = self.settle(&mut asker, false).and_then(|own| Ok(own.into_iter().chain(self.settle(&mut asker, true)?).collect()));
         std::mem::swap(&mut self.record, &mut asker.context.record);
         goals
     }
 
-    fn settle(&mut self, asker: &mut Asker<'_, 'p>) -> Result<Vec<Goal>> {
+    fn settle(&mut self, asker: &mut Asker<'_, 'p>, of_values: bool) -> Result<Vec<Goal>> {
+        self.most_work = self.record.terms.work.get() + WORK;
         if self.record.wait.is_some() && (self.program.launch.target != Target::Tpu || self.program.launch.grid.iter().any(|it| it.parallel)) {
             let global = self.program.refs.iter().positions(|own| matches!(own.owner, Owner::Device | Owner::Cluster));
             self.shade().shared.extend(global.map(|at| Holder::Ref(RefId(at))).collect_vec());
@@ -70,8 +74,12 @@ impl<'p> Walk<'p> {
         let (mut all, mut is_settled, mut suspect) = (Vec::new(), false, None);
         for _ in 0..MOST_ROUNDS {
             self.shade().proof.start_again();
-            (all, is_settled) = (self.routes(), true);
+            (all, is_settled) = (self.routes(of_values), true);
             while let Some(lemma) = self.shade().proof.next() {
+                if self.is_overworked() {
+                    is_settled = false;
+                    break;
+                }
                 let claims = self.claims_of(lemma);
                 if !self.are_proved(asker, &claims, true)? {
                     self.shade().proof.drop_lemma(lemma);
@@ -79,7 +87,7 @@ impl<'p> Walk<'p> {
                 }
             }
             suspect = suspect.or(asker.suspect.take());
-            if is_settled {
+            if is_settled || self.is_overworked() {
                 break;
             }
         }
@@ -99,7 +107,11 @@ impl<'p> Walk<'p> {
 
     fn are_proved(&mut self, asker: &mut Asker<'_, 'p>, claims: &[Claim], in_steps: bool) -> Result<bool> {
         for Claim { scope, condition } in claims.iter().filter(|claim| claim.condition != TRUE) {
+            // The solver would not decide so large a claim within its own budget.
             let condition = self.record.terms.resolve(*condition);
+            if self.record.terms.parts([condition]).len() > LARGEST_CLAIM {
+                return Ok(false);
+            }
             let claim = Claim { scope: scope.clone(), condition: self.record.terms.total(condition) };
             let range = Intervals::new(&self.record, &self.program.launch).within(scope).and_then(|mut it| it.of(claim.condition));
             if range.is_none_or(|range| range == Interval::point(1)) {
@@ -117,13 +129,16 @@ impl<'p> Walk<'p> {
         Ok(true)
     }
 
-    /// Each goal, with the routes that would prove it.
-    fn routes(&mut self) -> Vec<(RuleId, Option<RefId>, Vec<Route>)> {
+    /// Each goal that is about values, or each that is about places, with the routes that would prove it.
+    fn routes(&mut self, of_values: bool) -> Vec<(RuleId, Option<RefId>, Vec<Route>)> {
         let (program, mut all) = (self.program, Vec::new());
         for of in program.results() {
             let is_opaque = self.shade().opaque.contains(&Holder::Ref(of));
-            let [clean, written] = if is_opaque { [vec![], vec![]] } else { [vec![self.unspoilt(of).into()], self.written(of)] };
-            all.extend([(RuleId::Uninitialized, Some(of), clean), (RuleId::Unwritten, Some(of), written)]);
+            if of_values {
+                all.push((RuleId::Uninitialized, Some(of), if is_opaque { vec![] } else { vec![self.unspoilt(of).into()] }));
+                continue;
+            }
+            all.push((RuleId::Unwritten, Some(of), if is_opaque { vec![] } else { self.written(of) }));
             let is_direct = program.operand_of(of).is_none_or(|blocked| !program.is_staged(blocked));
             let others = [
                 (RuleId::RefBounds, self.none_is_lost(of)),
@@ -137,7 +152,7 @@ impl<'p> Walk<'p> {
             }
         }
         let steering = self.shade().steering.clone();
-        if self.reaches_memory(steering.iter().map(|it| it.1).collect()) {
+        if of_values && self.reaches_memory(steering.iter().map(|it| it.1).collect()) {
             let claims = steering.into_iter().map(|(scope, flow)| Claim { scope, condition: self.wholly_clean(flow) });
             all.push((RuleId::Uninitialized, None, vec![claims.collect_vec().into()]));
         }

@@ -76,10 +76,12 @@ enum Storing {
     WriteBack,
 }
 
-/// Where a ref was born: how many levels and frames were open, and when.
+/// Where a ref was born: how many levels were open, and how many of those are outside all who share it. The frames
+/// and the tick are those of that outer place.
 #[derive(Clone, Copy, Default)]
 struct Birth {
     levels: usize,
+    private: usize,
     frames: usize,
     tick: usize,
 }

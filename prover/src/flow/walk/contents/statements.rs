@@ -37,7 +37,12 @@ impl<'p> Walk<'p> {
         let (own, launch, holder) = (&self.program[of], &self.program.launch, self.holder(of));
         let (frames, tick) = (self.scope.len(), self.tick);
         let Some(shadow) = self.shadow.as_mut().filter(|_| holder == Holder::Ref(of)) else { return };
-        shadow.births.insert(of, Birth { levels: shadow.open.len(), frames, tick });
+        // The threads of a GPU block each enter a scope, and all get the same memory.
+        let is_collective = launch.target == Target::MosaicGpu && own.owner != Owner::Thread;
+        let fork = shadow.open.iter().position(|&level| is_collective && shadow.levels[level].order == Order::Threads);
+        let levels = shadow.open.len();
+        let (private, frames, tick) = fork.map_or((levels, frames, tick), |at| (at, 0, shadow.levels[shadow.open[at]].began));
+        shadow.births.insert(of, Birth { levels, private, frames, tick });
         let is_zeroed = own.kind == RefKind::Accumulator && launch.target == Target::MosaicGpu;
         let is_blank = matches!(own.contents, Contents::Garbage) && !is_zeroed;
         let is_stored = (0..self.program.refs.len()).any(|at| self.sharing.stores[at] > 0 && (at == of.0 || own.alias == Some(RefId(at))));
@@ -139,7 +144,7 @@ impl<'p> Walk<'p> {
         let shadow = self.shade();
         shadow.stores.push(Store { holder, view, value, mask, scope, how });
         let (store, level) = (shadow.stores.len() - 1, shadow.open.last().copied());
-        let since = &shadow.open[shadow.births.get(&born).map_or(0, |birth| birth.levels).min(shadow.open.len())..];
+        let since = &shadow.open[shadow.births.get(&born).map_or(0, |birth| birth.private).min(shadow.open.len())..];
         if how == Storing::Remote || since.iter().any(|&level| shadow.levels[level].order == Order::Threads) {
             shadow.shared.insert(holder);
         }
