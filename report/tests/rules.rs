@@ -3,18 +3,22 @@
 #[path = "../../prover/tests/common/mod.rs"]
 mod common;
 
-use common::{ENGINES, try_check};
-use gridproof::check::{Options, Status};
+use common::ENGINES;
+use gridproof::check::{self, Kernel, Options, Status};
 use gridproof::rules;
-use gridproof::spec::RuleId;
+use gridproof::spec::{self, RuleId, Source};
 use gridproof_report::{Style, text};
+
+fn checked(text: &str, options: &Options) -> Kernel {
+    let input = spec::read_any(Source::new("kernel.toml", text).into(), &[]).unwrap();
+    check::check_input(input, &[], options).unwrap().remove(0)
+}
 
 #[test]
 fn each_bad_example_is_refuted_with_one_message_on_every_engine() {
     for &rule in rules::ALL {
         let reports = ENGINES.map(|engine| {
-            let kernel =
-                try_check(rule.bad.trim_start(), &Options { engine, only: vec![rule], ..Options::default() }).unwrap();
+            let kernel = checked(rule.bad.trim_start(), &Options { engine, only: vec![rule], ..Options::default() });
             assert_eq!(kernel.status(), Status::Refuted, "{} on {engine:?}", rule.id);
             text::kernel(&kernel, Style::Plain)
         });
@@ -27,8 +31,7 @@ fn each_bad_example_is_refuted_with_one_message_on_every_engine() {
 fn each_good_example_breaks_no_rule() {
     for (&rule, engine) in itertools::iproduct!(rules::ALL, ENGINES) {
         let kernel =
-            try_check(rule.good, &Options { engine, strict: rule.id == RuleId::BlockDivides, ..Options::default() })
-                .unwrap();
+            checked(rule.good, &Options { engine, strict: rule.id == RuleId::BlockDivides, ..Options::default() });
         assert_eq!(common::outcome(&kernel), "proved", "{} on {engine:?}", rule.id);
     }
 }

@@ -56,7 +56,7 @@ pub fn case(bytes: &[u8], only: &[&'static Rule]) -> Case {
     let dice = &mut Dice::new(bytes);
     let case = exact_case(dice, only);
     // These choices come last, so that stored bytes which end before them keep their meaning.
-    if case.planted.is_some() {
+    if case.planted.is_some() || case.focus.is_some_and(|rule| rule.id.needs_a_program()) {
         return case;
     } else if !dice.one_in(INEXACT) {
         let rule = case.focus.filter(|rule| computed::RULES.contains(&rule.id) && dice.one_in(COMPUTED));
@@ -76,9 +76,12 @@ fn has_instance(case: &Case) -> bool {
 fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
     let favoured = FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::get(id), turns));
     let turns: Vec<&'static Rule> =
-        if only.is_empty() { favoured.chain(rules::ALL.iter().copied()).collect() } else { only.to_vec() };
+        if only.is_empty() { favoured.chain(rules::ALL.iter().copied().filter(|rule| !rule.id.needs_a_program())).collect() } else { only.to_vec() };
     // Two draws, since one byte would favour the first rules.
     let rule = turns[dice.int(0..=0xffff) as usize % turns.len()];
+    if rule.id.needs_a_program() {
+        return crate::programs::about_contents(dice, rule);
+    }
     let (want_fault, bit_vectors) = (dice.one_in(2), dice.one_in(16));
     let mut drawn = None;
     for _ in 0..DRAWS {

@@ -15,7 +15,9 @@ pub struct Claim {
     pub verdict: Verdict,
     /// If it is refuted, the counterexample's values.
     pub witness: Option<Witness>,
-    name: String,
+    pub name: String,
+    /// Whether it needs the order of the statements.
+    pub is_a_goal: bool,
     /// `None` for a part of the program that was not analysed, which may be any.
     places: Option<Vec<Place>>,
 }
@@ -61,13 +63,16 @@ pub fn of(program: &Program, options: &Options) -> spec::Result<Vec<Claim>> {
                 Subject::Site(n) => Some(of_site(n).collect()),
                 Subject::Operand(n) => Some(vec![(flat.pipeline, Some(flat.operands[n]))]),
                 Subject::Grid => Some(vec![(flat.pipeline, None)]),
+                // A check that needs the program's order has an oracle of its own.
+                Subject::Note(n) if n >= flat.spec.notes.len() => Some(vec![]),
                 Subject::Note(_) => None,
             };
             let witness = check.verdict.counterexample().map(|found| match &found.executed {
                 Some(executed) => Witness::new(&program.launch, &executed.launch, &executed.instance),
                 None => Witness::new(&program.launch, &flat.spec, &found.instance),
             });
-            Claim { rule, witness, verdict: check.verdict, name: flat.spec.label(subject).name.clone(), places }
+            let is_a_goal = matches!(subject, Subject::Note(n) if n >= flat.spec.notes.len());
+            Claim { rule, witness, verdict: check.verdict, name: kernel.spec.label(subject).name.clone(), is_a_goal, places }
         })
     });
     Ok(claims.collect())

@@ -8,4 +8,4 @@ mod runs;
 pub mod trace;
 mod twin;
 
-pub use generate::{case, nth};
+pub use generate::{about_contents, case, nth};

@@ -21,8 +21,8 @@ use crate::oracle::{Disagreement, disagree};
 
 const ADMISSION: u64 = 1 << 20;
 
-/// The program's worst verdict and a rule that has it, or `None` if it is rightly refused.
-pub fn examine(program: &Program, options: &Options) -> Result<Option<(RuleId, Status)>, Disagreement> {
+/// The program's worst verdict among the rules of format 1, or that of its `focus`. `None` if it is rightly refused.
+pub fn examine(program: &Program, focus: Option<RuleId>, options: &Options) -> Result<Option<(RuleId, Status)>, Disagreement> {
     let instances = runs::instances(program);
     let claims = match claims::of(program, options) {
         Ok(claims) => claims,
@@ -41,6 +41,7 @@ pub fn examine(program: &Program, options: &Options) -> Result<Option<(RuleId, S
         }
     }
     for instance in &instances {
+        contents_agree(&claims, program, instance)?;
         let run = runs::run(program, instance, None);
         run.violations
             .iter()
@@ -55,8 +56,30 @@ pub fn examine(program: &Program, options: &Options) -> Result<Option<(RuleId, S
             }
         }
     }
-    let worst = claims.iter().map(|claim| (claim.rule, claim.verdict.status())).max_by_key(|&(_, status)| status);
+    if let Some(rule) = focus {
+        let own = claims.iter().filter(|claim| claim.rule == rule).map(|claim| claim.verdict.status());
+        return Ok(own.max().map(|status| (rule, status)));
+    }
+    let worst = claims.iter().filter(|claim| !claim.is_a_goal).map(|claim| (claim.rule, claim.verdict.status())).max_by_key(|&(_, status)| status);
     Ok(Some(worst.filter(|&(_, status)| status > Status::Proved).unwrap_or((RuleId::RefBounds, Status::Proved))))
+}
+
+/// Each fault of what memory holds must belong to a check that is not proved.
+fn contents_agree(claims: &[Claim], program: &Program, instance: &Instance) -> Result<(), Disagreement> {
+    for violation in runs::inquire(program, instance).violations.iter().filter(|it| it.rule.needs_a_program()) {
+        let is_its_own = |claim: &&Claim| match violation.of {
+            Some(of) => claim.name == program[of].label,
+            None => program.results().all(|of| claim.name != program[of].label),
+        };
+        let own = claims.iter().filter(|claim| claim.rule == violation.rule).find(is_its_own);
+        let seen = words(program, instance, violation);
+        match own {
+            Some(claim) if claim.verdict.status() != Status::Proved => {}
+            Some(claim) => return disagree("false-proof", format!("{claim} is proved, but {seen}")),
+            None => return disagree("dropped", format!("no check of {} stands for this: {seen}", violation.rule)),
+        }
+    }
+    Ok(())
 }
 
 fn place(violation: &Violation) -> Place {
@@ -110,7 +133,14 @@ fn happens(program: &Program, twins: &[Twin], claim: &Claim, instance: &Instance
     let lacks_it = |program: &Program| rules_out(&runs::run(program, instance, None), claim.rule);
     // The executor compares the stores of GPU programs, and not the blocks that TPU cores write back.
     let is_of_blocks = claim.rule == RuleId::ParallelRace && program.launch.target == Target::Tpu;
-    let why = if is_of_blocks || !execute::RULES.contains(&claim.rule) {
+    let why = if claim.is_a_goal {
+        let findings = runs::inquire(program, instance);
+        let mut subjects = program.results().map(Some).chain([None]);
+        if !claim.rule.needs_a_program() || !subjects.all(|of| findings.shows(claim.rule, of)) {
+            return Ok(());
+        }
+        "a run that follows every value finds no such fault"
+    } else if is_of_blocks || !execute::RULES.contains(&claim.rule) {
         return Ok(());
     } else if lacks_it(program) {
         "the executor finds no such fault"

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gridproof::Cancel;
-use gridproof::reference::execute::{self, Landing, Observer, Run, Schedule};
+use gridproof::reference::execute::{self, Findings, Inquiry, Landing, Observer, Run, Schedule};
 use gridproof::reference::{self, Budget};
 use gridproof::spec::{self, Input, Instance, Program, Source};
 
@@ -52,6 +52,12 @@ pub fn run(program: &Program, instance: &Instance, observer: Option<Observer>) -
         &mut Budget { left: ONE_RUN, cancel: &cancel },
         observer,
     )
+}
+
+/// A run that follows what memory holds.
+pub fn inquire(program: &Program, instance: &Instance) -> Findings {
+    let inquiry = Inquiry { instance: Some(instance), only_stores: false, visited_once: &[], excuses_revisits: false };
+    execute::inquire(program, inquiry, &mut Budget { left: ONE_RUN, cancel: &Cancel::default() })
 }
 
 /// Whether the run has no violation but those that it lists.

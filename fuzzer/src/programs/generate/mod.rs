@@ -5,6 +5,7 @@
 //! the exact range of a value, and a belief that is wrong by one becomes a wrong verdict.
 
 mod carries;
+mod contents;
 mod control;
 mod draft;
 mod expression;
@@ -13,7 +14,8 @@ mod memory;
 mod probes;
 mod travel;
 
-use gridproof::spec::Target;
+use gridproof::rules::{self, Rule};
+use gridproof::spec::{RuleId, Target};
 
 use self::draft::Draft;
 use crate::{Case, Dice, seeded_bytes};
@@ -33,7 +35,17 @@ pub fn nth(seed: u64, index: u64) -> Case {
 }
 
 pub fn case(bytes: &[u8]) -> Case {
+    // The last byte is one that no other choice is likely to reach.
+    if let Some(last) = bytes.last().filter(|&last| last % 4 == 3) {
+        let rule = if last & 4 == 0 { RuleId::Uninitialized } else { RuleId::Unwritten };
+        return about_contents(&mut Dice::new(bytes), rules::get(rule));
+    }
     Case { text: text(bytes, Dialect::Whole), focus: None, planted: None, bit_vectors: false }
+}
+
+/// For a rule that only a program can break.
+pub fn about_contents(dice: &mut Dice, rule: &'static Rule) -> Case {
+    Case { text: contents::text(dice), focus: Some(rule), planted: None, bit_vectors: false }
 }
 
 pub fn for_pallas(seed: u64, index: u64) -> String {

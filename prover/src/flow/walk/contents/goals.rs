@@ -21,7 +21,7 @@ use crate::spec::{Instance, Keys, Result, RuleId, Spec, Target};
 /// Each round drops at least one lemma.
 const MOST_ROUNDS: usize = 32;
 /// In terms that are visited. It comes to about half a second.
-const WORK: u64 = 2_000_000;
+const WORK: u64 = 1_500_000;
 const LARGEST_CLAIM: usize = 20_000;
 
 pub struct Goal {
@@ -32,6 +32,17 @@ pub struct Goal {
     pub doubt: Option<String>,
     /// Where a claim seemed to fail.
     pub suspect: Option<(Spec, Instance)>,
+}
+
+/// Each has work of its own, so that a hard one cannot starve the others.
+#[derive(Clone, Copy, PartialEq)]
+enum Topic {
+    /// Where the stores go.
+    Places,
+    /// What indices and guards are made from.
+    Steering,
+    /// What the outputs are made from.
+    Values,
 }
 
 /// Claims that together prove a goal. Those about the end of the launch must hold even if it has no steps.
@@ -59,13 +70,13 @@ impl<'p> Walk<'p> {
     pub fn prove_contents(&mut self, context: &mut Context<'p>, prover: &dyn Prover) -> Result<Vec<Goal>> {
         std::mem::swap(&mut self.record, &mut context.record);
         let mut asker = Asker { context, prover, answers: FxHashMap::default(), suspect: None };
-        // Where the stores go is the easier question, and must not be starved by the other.
-        let goals = self.settle(&mut asker, false).and_then(|own| Ok(own.into_iter().chain(self.settle(&mut asker, true)?).collect()));
+        let goals = [Topic::Places, Topic::Steering, Topic::Values].into_iter().map(|topic| self.settle(&mut asker, topic));
+        let goals = goals.flatten_ok().collect();
         std::mem::swap(&mut self.record, &mut asker.context.record);
         goals
     }
 
-    fn settle(&mut self, asker: &mut Asker<'_, 'p>, of_values: bool) -> Result<Vec<Goal>> {
+    fn settle(&mut self, asker: &mut Asker<'_, 'p>, topic: Topic) -> Result<Vec<Goal>> {
         self.most_work = self.record.terms.work.get() + WORK;
         if self.record.wait.is_some() && (self.program.launch.target != Target::Tpu || self.program.launch.grid.iter().any(|it| it.parallel)) {
             let global = self.program.refs.iter().positions(|own| matches!(own.owner, Owner::Device | Owner::Cluster));
@@ -74,7 +85,7 @@ impl<'p> Walk<'p> {
         let (mut all, mut is_settled, mut suspect) = (Vec::new(), false, None);
         for _ in 0..MOST_ROUNDS {
             self.shade().proof.start_again();
-            (all, is_settled) = (self.routes(of_values), true);
+            (all, is_settled) = (self.routes(topic), true);
             while let Some(lemma) = self.shade().proof.next() {
                 if self.is_overworked() {
                     is_settled = false;
@@ -107,6 +118,9 @@ impl<'p> Walk<'p> {
 
     fn are_proved(&mut self, asker: &mut Asker<'_, 'p>, claims: &[Claim], in_steps: bool) -> Result<bool> {
         for Claim { scope, condition } in claims.iter().filter(|claim| claim.condition != TRUE) {
+            if self.is_overworked() {
+                return Ok(false);
+            }
             // The solver would not decide so large a claim within its own budget.
             let condition = self.record.terms.resolve(*condition);
             if self.record.terms.parts([condition]).len() > LARGEST_CLAIM {
@@ -129,12 +143,12 @@ impl<'p> Walk<'p> {
         Ok(true)
     }
 
-    /// Each goal that is about values, or each that is about places, with the routes that would prove it.
-    fn routes(&mut self, of_values: bool) -> Vec<(RuleId, Option<RefId>, Vec<Route>)> {
+    /// Each goal of a topic, with the routes that would prove it.
+    fn routes(&mut self, topic: Topic) -> Vec<(RuleId, Option<RefId>, Vec<Route>)> {
         let (program, mut all) = (self.program, Vec::new());
-        for of in program.results() {
+        for of in program.results().filter(|_| topic != Topic::Steering) {
             let is_opaque = self.shade().opaque.contains(&Holder::Ref(of));
-            if of_values {
+            if topic == Topic::Values {
                 all.push((RuleId::Uninitialized, Some(of), if is_opaque { vec![] } else { vec![self.unspoilt(of).into()] }));
                 continue;
             }
@@ -152,7 +166,7 @@ impl<'p> Walk<'p> {
             }
         }
         let steering = self.shade().steering.clone();
-        if of_values && self.reaches_memory(steering.iter().map(|it| it.1).collect()) {
+        if topic == Topic::Steering && self.reaches_memory(steering.iter().map(|it| it.1).collect()) {
             let claims = steering.into_iter().map(|(scope, flow)| Claim { scope, condition: self.wholly_clean(flow) });
             all.push((RuleId::Uninitialized, None, vec![claims.collect_vec().into()]));
         }
@@ -250,14 +264,14 @@ impl<'p> Walk<'p> {
     }
 
     fn doubt(&mut self, rule: RuleId, of: Option<RefId>) -> String {
-        let (program, shadow) = (self.program, self.shade());
+        let (program, is_overworked, shadow) = (self.program, self.is_overworked(), self.shade());
         let name = of.map_or("an index or a guard".to_owned(), |of| format!("`{}`", program[of].label));
         let mut loads = shadow.proof.failed.iter().filter_map(|lemma| match *lemma {
             Lemma::Load(id) => Some(&shadow.loads[id]),
             Lemma::Pure(_) => None,
         });
         let first = loads.find_map(|load| if let Holder::Ref(of) = load.holder { Some((of, load)) } else { None });
-        let cause = first.map(|(of, load)| {
+        let cause = first.filter(|_| !is_overworked).map(|(of, load)| {
             let place = load.origin.as_ref().map(|origin| format!(" at {}", line_of(origin))).unwrap_or_default();
             let why = if shadow.opaque.contains(&load.holder) { ", which an operation that is not modelled may write" } else { "" };
             format!("; some may be read{place} from `{}`{why}", program[of].label)
@@ -273,7 +287,7 @@ impl<'p> Walk<'p> {
             RuleId::ParallelRace => format!("no two cores store to one element of {name}"),
             _ => format!("a block of {name} is written back before its aliased input is fetched again"),
         };
-        format!("gridproof could not prove that {aim}")
+        format!("gridproof could not prove that {aim}{}", if is_overworked { "; the proof grew too large" } else { "" })
     }
 }
 

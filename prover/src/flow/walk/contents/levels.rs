@@ -277,6 +277,8 @@ impl<'p> Walk<'p> {
     fn in_iteration(&mut self, level: usize, summary: &Summary, condition: Term, number: Term, cell: &[Term], linked: Option<bool>) -> Term {
         if condition == TRUE || condition == FALSE {
             return condition;
+        } else if self.is_overworked() {
+            return FALSE;
         }
         let steals = self.steals(level);
         let Level { digit, began, of, .. } = self.shade().levels[level];
