@@ -1,5 +1,6 @@
 """For a result whose value is not followed: which elements of the operands each of its own depends on."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gridproof._arrays.array import Array, Index, is_followed
 from gridproof._body.evaluator import Value
 from gridproof._body.writer import Writer, elements
 from gridproof._code.statements import Lambda, Local, bracketed
+from gridproof._host.tables import mapped
 from gridproof._jax import source
 from gridproof._terms import build
 from gridproof._terms.term import Term
@@ -16,6 +18,8 @@ from gridproof._terms.term import Term
 #: Each element of a result is one element of the first operand.
 _MOVES = {"broadcast_in_dim", "broadcast_to", "dynamic_slice", "reshape", "rev", "slice", "split", "squeeze", "tile"}
 _MOVES |= {"transpose", "unstack"}
+#: Each element is made from some of those in its line.
+_ALONG_AN_AXIS = {"roll", "cumsum", "cumprod", "cummax", "cummin"}
 _REDUCTIONS = {f"{prefix}reduce_{op}" for prefix in ("", "mosaic_gpu_") for op in ("sum", "max", "min", "prod", "and", "or")}
 
 
@@ -41,6 +45,12 @@ def _made_from(out: Writer, eqn: Any, args: list[Value]) -> list[Value] | None:
     if name == "select_n" and len(args) == 3:
         mask, otherwise, then = map(out.spelt, args)
         return [out.define(shape, "select", mask, then, otherwise, selector=mask)]
+    if name == "select_n" and isinstance(which := args[0], Array):
+        chosen = out.spelt(args[1])
+        for number, arm in enumerate(args[2:], 1):
+            mask = out.spelt(mapped(which, functools.partial(build.binary, "==", number), bool))
+            chosen = out.define(shape, "select", mask, out.spelt(arm), chosen, selector=mask)
+        return [chosen] if isinstance(chosen, Local) else None
     if name in elementwise.ON_ANY_TYPE or (
         name == "bitcast_convert_type" and eqn.invars[0].aval.shape == eqn.outvars[0].aval.shape
     ):
@@ -52,6 +62,14 @@ def _made_from(out: Writer, eqn: Any, args: list[Value]) -> list[Value] | None:
         return [_joined(out, eqn, args, shape)]
     if name in _REDUCTIONS and args[0] is not None:
         return [out.define(shape, "reduce", out.spelt(args[0]), axes=bracketed(map(int, eqn.params["axes"])))]
+    if name in _ALONG_AN_AXIS and isinstance(args[0], Local) and all(arg is None or not arg.shape for arg in args[1:]):
+        axis = int(eqn.params["axis"]) % len(shape)
+        line = out.define((*shape[:axis], *shape[axis + 1 :]), "reduce", args[0], axes=bracketed([axis]))
+        spread = out.define(shape, "move", line, Lambda(len(shape), lambda at: (*at[:axis], *at[axis + 1 :]))) if line.shape else line
+        # Which element of the line it takes is not modelled, so garbage that passes through is never sure.
+        unsure = out.havoc(eqn, f"gridproof does not follow `{name}`{source.at(eqn)}", low=0, high=1)
+        mask = build.binary("!=", build.var(unsure), 0)
+        return [out.define(shape, "select", mask, out.define(shape, "mix", spread, *out.operands(args[1:])), build.ZERO)]
     if name == "dot_general":
         shapes = (out.sizes.shape(atom.aval.shape) for atom in eqn.invars)
         a, b = (out.spelt(arg or out.define(own, "mix")) for arg, own in zip(args, shapes, strict=True))

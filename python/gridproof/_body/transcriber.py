@@ -65,7 +65,7 @@ class Transcriber(Evaluator):
         if results is not None or not eqn.outvars:
             return results or []
         reason = f"gridproof does not follow {strange or f'the result of `{eqn.primitive.name}`'}{source.at(eqn)}"
-        opaque = any(isinstance(arg, Ref) and arg.kind in ("data", "accumulator") for arg in args) or (touches_refs(eqn) and not any(isinstance(arg, Ref) for arg in args))
+        opaque = _may_give_garbage(eqn, args)
         return [self.out.unknown(eqn, variable.aval, reason, args, opaque=opaque) for variable in eqn.outvars]
 
     def _note_shapes(self, eqn: Any) -> None:
@@ -89,6 +89,8 @@ class Transcriber(Evaluator):
         name = compat.operation(eqn)
         if primitives.passes_through(eqn):
             return args
+        if name == "prng_seed":
+            self.out.steer_by(eqn, args)
         if name in QUERIES:
             return self.position.answer(eqn)
         # A SparseCore's `gather` and `scatter` take a ref, and share their names with those of `lax`.
@@ -108,6 +110,13 @@ class Transcriber(Evaluator):
         if (arrays := primitives.follow(eqn, args, self.sizes)) is None:
             return choices.of_results(self.out, eqn, args) or lineage.of_results(self.out, eqn, args)
         return [array if _is_inlined(name, array) else self.out.named(array) for array in arrays]
+
+
+def _may_give_garbage(eqn: Any, args: list[Value]) -> bool:
+    """Whatever its other arguments are."""
+    refs = [arg for arg in args if isinstance(arg, Ref)]
+    reads_data = any(ref.kind in ("data", "accumulator") for ref in refs) if refs else touches_refs(eqn)
+    return reads_data or eqn.primitive.name in ("empty", "empty2")
 
 
 def _is_inlined(name: str, array: Array) -> bool:

@@ -36,6 +36,12 @@ class Writer:
         refs = dict.fromkeys(arg for arg in args if isinstance(arg, Ref))
         self.do(eqn, call("opaque", quoted(reason), *refs, optional=optional or None))
 
+    def steer_by(self, eqn: Any, values: Sequence[Value]) -> None:
+        """For integers that steer the hardware in a way that no statement has. Garbage in one is a fault, as in a guard."""
+        for term in (value.at() for value in values if isinstance(value, Array) and not value.shape):
+            if term.value is None:
+                self.add(Statement(("if ", build.binary("==", term, 0)), source.of_equation(eqn), body=[]))
+
     # Blocks
 
     @contextlib.contextmanager

@@ -22,6 +22,8 @@ class Ref(Variable):
     owner: str | None = None
     #: The caller gives it its first contents.
     given: bool = False
+    #: The caller passes it, but made it with `empty`.
+    blank: bool = False
     #: Those contents, if they are integers. For a block, those of the whole array.
     contents: Array | None = None
     output: bool = False

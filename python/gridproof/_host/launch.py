@@ -59,7 +59,7 @@ class Frame:
     read: Sequence[bool]
     #: The variables that those depend on.
     live: set[Any]
-    #: The equation that has the same results, if there is one.
+    #: The equation whose results are made of this jaxpr's, if there is one.
     caller: "tuple[Frame, Any] | None" = None
     #: The values known while tracing that the masks in and under it are made from.
     concrete: frozenset[Concrete] = frozenset()
@@ -80,6 +80,10 @@ class Frame:
                     if compat.is_variable(atom):
                         found.setdefault(atom, []).append((eqn, position))
         return found
+
+    @functools.cached_property
+    def makers(self) -> dict[Any, Any]:
+        return {variable: eqn for eqn in self.jaxpr.eqns for variable in eqn.outvars}
 
     def outermost(self) -> "Frame":
         return self.caller[0].outermost() if self.caller else self

@@ -40,7 +40,7 @@ class Follower(abc.ABC):
     def run(
         self, jaxpr: Any, args: Sequence[HostValue], read: Sequence[bool] | None = None, call: Any = None
     ) -> list[HostValue]:
-        """`read` says which results are used. By default all are. `call` is the equation that has the same results."""
+        """`read` says which results are used. By default all are. `call` is the equation that returns them."""
         frame = self._walked(jaxpr, args, read, (self._frames[-1], call) if call else None)
         return list(map(frame.value, frame.jaxpr.outvars))
 

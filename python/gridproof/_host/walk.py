@@ -81,12 +81,12 @@ class Walk(Follower):
         for number, branch in enumerate(eqn.params["branches"]):
             if platforms := eqn.params.get("branches_platforms"):
                 before, self._platform = self._platform, _one_platform(platforms[number]) or self._platform
-                self.run(branch, args[1:], read)
+                self.run(branch, args[1:], read, eqn)
                 self._platform = before
                 continue
             test = None if which is None else build.binary("==", which.at(), number)
             with self._only_if(eqn, test, which, number):
-                self.run(branch, self._unknown_arguments(eqn, branch) if test is build.FALSE else args[1:], read)
+                self.run(branch, self._unknown_arguments(eqn, branch) if test is build.FALSE else args[1:], read, eqn)
 
     def _while(self, eqn: Any, args: list[HostValue]) -> None:
         params, test, body = eqn.params, eqn.params["cond_jaxpr"], eqn.params["body_jaxpr"]
@@ -150,7 +150,7 @@ class Walk(Follower):
                 counter.concrete = array.concrete
         with self._only_if(eqn, build.binary(">", length, 0)):
             before, self._counters = self._counters, (*self._counters, iteration)
-            self.run(eqn.params["jaxpr"], values)
+            self.run(eqn.params["jaxpr"], values, call=eqn)
             self._counters = before
 
     def _shard_map(self, eqn: Any, args: list[HostValue], read: list[bool]) -> None:
@@ -169,7 +169,7 @@ class Walk(Follower):
                 numbers = [axis_index(self._named_axes, name or ()) or build.ZERO for name in names[: len(shape)]]
                 starts = tuple(map(build.mul, numbers, shape))
                 shards.append(array.part(shape, functools.partial(_shifted, starts)))
-        self.run(jaxpr, shards, read)
+        self.run(jaxpr, shards, read, eqn)
         self._named_axes = before
 
 

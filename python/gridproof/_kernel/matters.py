@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gridproof._arrays.array import Array, Index, as_number
@@ -14,6 +14,7 @@ from gridproof._terms import build
 from gridproof._terms.term import Term
 
 _OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%"}
+_LONGEST = 400
 _EXAMPLE = "such as 'out[:sum(sizes)]'"
 
 
@@ -30,6 +31,8 @@ class _Part:
 def _parse(text: object, kernel: str | None) -> _Part:
     if not isinstance(text, str):
         raise TypeError(f"an entry of `matters` is a string, {_EXAMPLE}, not {text!r}")
+    if len(text) > _LONGEST:
+        raise ValueError(f"an entry of `matters` has {len(text)} characters, and may have at most {_LONGEST}")
     try:
         tree = ast.parse(text.strip(), mode="eval").body
     except SyntaxError as error:
@@ -43,6 +46,8 @@ def _parse(text: object, kernel: str | None) -> _Part:
 
 class Matters:
     def __init__(self, given: str | Sequence[str] | Mapping[str, Sequence[str]] = ()) -> None:
+        if not isinstance(given, Iterable):
+            raise TypeError(f"`matters` is a list of strings, {_EXAMPLE}, not {given!r}")
         groups = given.items() if isinstance(given, Mapping) else [(None, given)]
         self._all = [
             _parse(t, kernel) for kernel, texts in groups for t in ([texts] if isinstance(texts, str) else texts)
@@ -111,7 +116,7 @@ class _Bounds:
             case ast.UnaryOp(ast.USub(), operand):
                 return build.sub(0, self._number(operand))
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return build.binary(_OPERATORS[type(op)], self._number(left), self._number(right))
+                return self._operation(node, _OPERATORS[type(op)], self._number(left), self._number(right))
             case ast.Call(ast.Name("sum"), [summands], []) if (array := self._array(summands)).shape:
                 return sums.total(self.tables, array, range(len(array.shape)), "int32").at()
             case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as operands, []):
@@ -119,6 +124,14 @@ class _Bounds:
             case ast.Name() | ast.Subscript() if not (array := self._array(node)).shape:
                 return as_number(array.at())
         raise self._refusal(node, "is not an integer made with + - * // %, `sum`, `min` and `max`")
+
+    def _operation(self, node: ast.expr, op: str, left: Term, right: Term) -> Term:
+        if op in ("//", "%") and (right.value or 0) <= 0:
+            raise self._refusal(node, "must divide by a positive constant")
+        result = build.binary(op, left, right)
+        if left.value is not None and right.value is not None and build.BINARY[op](left.value, right.value) != result.value:
+            raise self._refusal(node, "does not fit in an int32")
+        return result
 
     def _refusal(self, node: ast.expr, why: str) -> SpecError:
         return SpecError(f"{self.text!r} in `matters`: `{ast.unparse(node)}` {why}")

@@ -8,8 +8,8 @@ from gridproof._body.evaluator import Value
 from gridproof._code.refs import Ref
 from gridproof._code.statements import Local, Statement, call
 from gridproof._code.transcript import Note
+from gridproof._host import blanks
 from gridproof._host.launch import Launch
-from gridproof._host.uses import made_for
 from gridproof._jax import compat
 from gridproof._jax.names import given_names
 from gridproof._kernel.translation import Extraction, Translation, distinct_names
@@ -56,6 +56,7 @@ class MeshKernel(Translation):
                 )
             else:
                 values.append(contents)
+        self.mark_blanks(values, eqn.invars if alone else ())
         self.mark_outputs(values, values[len(self.launch.args) :], dict(eqn.params.get("input_output_aliases", {})))
         self._mark_written(values, alone=alone)
         with body.out.lifetime():
@@ -70,11 +71,12 @@ class MeshKernel(Translation):
         for position, ref in enumerate(values[: len(launch.args)]):
             if not isinstance(ref, Ref) or ref.kind != "data" or any(ref is each.alias for each in self.outputs if each):
                 continue
-            if place := made_for(launch.frame, launch.eqn, position):
+            if position in written and (place := blanks.becomes(launch.frame, launch.eqn, position)):
                 ref.output, ref.kept, ref.given, ref.contents = True, place[1] in place[0].live, False, None
                 self.becomes[ref] = place
             elif position in written:
-                ref.output = True
+                # Something later may store the rest.
+                ref.output, ref.given = True, True
         for ref in self.becomes if not alone else ():
             # The program on another mesh may store the rest.
             ref.given = True

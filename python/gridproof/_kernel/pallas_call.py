@@ -62,12 +62,13 @@ class PallasCall(Translation):
         named = zip(self.names, binders[self.closed :], strict=False)
         refs = [body.ref(name, variable, given=True, contents=self.contents.get(name)) for name, variable in named]
         tables, blocks = refs[: mapping.num_index_operands], refs[mapping.num_index_operands :]
+        self.mark_blanks(refs, self.launch.eqn.invars[self.closed + len(self.bounds) :])
         self.mark_outputs(refs, blocks[mapping.num_inputs :], dict(self.params["input_output_aliases"]))
         step: list[Value] = [*(Array.scalar(index) for index, _ in self.axes), *tables]
         for block, block_mapping in zip(blocks, mapping.block_mappings, strict=True):
             if self.document.target == "triton":
                 block.space = None
-            keys = {"aliased": block.alias is not None}
+            keys = {"aliased": block.alias is not None and block.given}
             operand = Operand(block.hint, block_mapping, block, block.output, self.document.line, keys=keys)
             index_maps.read(body, operand, step)
             body.out.transcript.operands.append(operand)

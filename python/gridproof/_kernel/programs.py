@@ -7,9 +7,8 @@ from typing import Any
 
 from gridproof._arrays.array import Array, is_followed
 from gridproof._code.transcript import Note
-from gridproof._host import arguments
+from gridproof._host import arguments, blanks
 from gridproof._host.launch import Launch
-from gridproof._host.uses import made_for
 from gridproof._jax import compat, source
 from gridproof._jax.names import fresh, function_name
 from gridproof._kernel import results
@@ -51,9 +50,11 @@ def _identity(extraction: Extraction, launch: Launch) -> object:
         a for a, atom in zip(launch.args, eqn.invars, strict=True) if compat.is_ref(atom.aval) or is_followed(atom.aval)
     ]
     params = tuple(id(value) for value in eqn.params.values())
-    made = filter(None, (made_for(launch.frame, eqn, position) for position in range(len(eqn.invars))))
+    made = filter(None, (blanks.becomes(launch.frame, eqn, position) for position in range(len(eqn.invars))))
     uses = [extraction.uses.of(*place) for place in (*((launch.frame, v) for v in eqn.outvars), *made)]
-    return params, *integers, *uses, *launch.read, launch.conditions, launch.platform, id(launch.named_axes)
+    blank = tuple(blanks.is_blank(launch.frame, atom, eqn) for atom in eqn.invars)
+    filled = tuple(blanks.is_filled_later(launch.frame, variable) for variable in eqn.outvars if any(blank))
+    return params, *integers, *uses, blank, filled, *launch.read, launch.conditions, launch.platform, id(launch.named_axes)
 
 
 def _bodies(eqn: Any) -> Iterator[tuple[str, Any, Any]]:

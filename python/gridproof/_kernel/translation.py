@@ -15,6 +15,7 @@ from gridproof._body.transcriber import Transcriber
 from gridproof._code.refs import Ref
 from gridproof._code.transcript import Note
 from gridproof._devices import Device
+from gridproof._host import blanks
 from gridproof._host.launch import Cell, Frame, HostValue, Launch, as_array
 from gridproof._host.tables import Tables
 from gridproof._host.uses import Uses, everything
@@ -151,6 +152,11 @@ class Translation(abc.ABC):
             self.position.named_axes[key] = build.var(variable), size
         return build.var(variable), size
 
+    def mark_blanks(self, refs: Sequence[Value], operands: Sequence[Any]) -> None:
+        for ref, atom in zip(refs, operands, strict=False):
+            if isinstance(ref, Ref) and ref.kind == "data" and blanks.is_blank(self.launch.frame, atom, self.launch.eqn):
+                ref.given, ref.contents, ref.blank = False, None, True
+
     def mark_outputs(self, inputs: Sequence[Value], outputs: Sequence[Value], aliases: Mapping[int, int]) -> None:
         """The other name of an aliased input may change it at any time, so its contents are not given."""
         sources = {output: inputs[position] for position, output in aliases.items()}
@@ -161,6 +167,8 @@ class Translation(abc.ABC):
                 self.becomes[output] = self.launch.frame, self.launch.eqn.outvars[number]
                 if isinstance(same := sources.get(number), Ref):
                     output.alias, same.contents = same, None
+                    if same.blank:
+                        output.given = same.given = blanks.is_filled_later(*self.becomes[output])
 
     def _named(self, name: str) -> Array | None:
         if (value := self.extraction.arguments.get(name)) is None:

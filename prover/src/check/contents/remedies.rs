@@ -83,6 +83,10 @@ fn zeroed(program: &Program, keys: &Keys, of: RefId, output: Option<RefId>) -> V
     let (Some(name), Some(body)) = (program.locals.iter().find(|it| it.of_ref == Some(of)), keys.get("body").and_then(Value::as_str)) else {
         return vec![];
     };
+    // A GPU pipeline's output buffers take turns, so no setting of them would give a sum.
+    if program.statements().any(|it| matches!(&it.action, Action::Pipeline(own) if own.inlined && own.operands.iter().any(|it| it.operand.output))) {
+        return vec![];
+    }
     let store = format!("{}[...] = 0", name.name);
     let (words, body) = if is_scoped {
         let mut lines = body.lines().map(str::to_owned).collect_vec();

@@ -185,7 +185,7 @@ impl<'p> Machine<'p> {
         };
         let shape = window.shape_of_data();
         let root = self.shade().memory.root(array.of);
-        self.shade().threads.note_store(root, strides.region(&shape));
+        self.shade().threads.note_store(root, strides.region(&shape), contents.is_clean());
         let mut patch = std::mem::replace(self.shade().memory.patch(root), Patch::MAYBE);
         self.paint(&mut patch, &extents, &strides, &shape, contents)?;
         *self.shade().memory.patch(root) = patch;

@@ -191,6 +191,17 @@ impl<'p> Machine<'p> {
         Ok(patch.map(|taint| self.shade().read(taint, view.of, statement)))
     }
 
+    /// Programs that signal each other need not store in the order of their steps, so garbage may or may not be last.
+    fn note_order_of_programs(&mut self, root: RefId, value: &Patch) {
+        let (program, launch) = (self.program, &self.program.launch);
+        let signals = || program.statements().any(|it| matches!(it.action, Action::Signal { .. }));
+        let are_several = || launch.target != Target::Tpu || (launch.grid.iter().any(|axis| axis.parallel) && signals());
+        let is_shared = program[root].owner == Owner::Device && program.operand_of(root).is_none_or(|it| !program.is_staged(it));
+        if is_shared && self.sharing.may_order_stores && !value.is_clean() && are_several() {
+            self.shade().memory.foreign[root.0] = true;
+        }
+    }
+
     /// Writes `value` to the elements of a view.
     pub(super) fn put(&mut self, place: &Place<'p>, value: &Patch) -> Going {
         let (shape, Some(extents)) = (all_known(place.shape()), self.extents(place.of)?) else {
@@ -201,7 +212,8 @@ impl<'p> Machine<'p> {
         let anywhere = vec![(i128::MIN, i128::MAX); extents.len()];
         let reach = shape.as_ref().map_or(anywhere, |shape| self.reach(place, shape, extents.len()));
         let root = self.shade().memory.root(place.of);
-        self.shade().threads.note_store(root, reach.clone());
+        self.shade().threads.note_store(root, reach.clone(), value.is_clean());
+        self.note_order_of_programs(root, value);
         let mut patch = std::mem::replace(self.shade().memory.patch(root), Patch::MAYBE);
         match (&shape, place.strides(), value) {
             (Some(shape), ..) if shape.contains(&0) => {}

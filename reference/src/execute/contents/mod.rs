@@ -96,11 +96,11 @@ pub struct Shadow {
 
 /// The caller sees to it that the launch admits the instance.
 pub fn inquire(program: &Program, inquiry: Inquiry, budget: &mut Budget) -> Findings {
-    let mut fed = FxHashSet::default();
+    let mut lessons = threads::Lessons::default();
     for _ in 0..MOST_STARTS {
         let inputs = inquiry.instance.map_or(Inputs::of_any(&program.launch), |it| Inputs::new(&program.launch, it));
         let Ok(mut machine) = Machine::new(program, inputs, Schedule::default(), budget, None) else { break };
-        machine.shadow = Some(Box::new(Shadow::new(program, inquiry, fed)));
+        machine.shadow = Some(Box::new(Shadow::new(program, inquiry, lessons)));
         let end = machine.launch(false, inquiry.instance.is_some()).err().unwrap_or(End::Finished);
         let (left, mut shadow) = (machine.budget.left, machine.shadow.expect("it was given one"));
         budget.left = left;
@@ -109,13 +109,15 @@ pub fn inquire(program: &Program, inquiry: Inquiry, budget: &mut Budget) -> Find
             let is_complete = !shadow.is_loose && matches!(end, End::Finished | End::NotLaunched);
             return Findings { violations: shadow.violations, is_complete, doubted: shadow.doubted };
         }
-        fed = shadow.threads.fed;
+        lessons = shadow.threads.lessons;
     }
     Findings { violations: vec![], is_complete: false, doubted: FxHashSet::default() }
 }
 
 impl Shadow {
-    fn new(program: &Program, inquiry: Inquiry, fed: FxHashSet<(StatementId, RefId)>) -> Self {
+    fn new(program: &Program, inquiry: Inquiry, lessons: threads::Lessons) -> Self {
+        let mut memory = memory::Shades::new(program);
+        lessons.contested.iter().for_each(|of| memory.foreign[of.0] = true);
         let mut variables = vec![Patch::CLEAN; program.locals.len()];
         variables[Program::WIDE.0] = Patch::MAYBE;
         Shadow {
@@ -126,11 +128,11 @@ impl Shadow {
             wanted: inquiry.only_stores.then(|| slice::for_stores(program)),
             variables,
             mentions: FxHashMap::default(),
-            memory: memory::Shades::new(program),
+            memory,
             blocks: FxHashMap::default(),
             arrays: FxHashMap::default(),
             results: program.results().collect(),
-            threads: threads::Log::new(program, fed),
+            threads: threads::Log::new(program, lessons),
             trails: vec![],
             trails_judged: 0,
             starts: FxHashMap::default(),

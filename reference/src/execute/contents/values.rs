@@ -101,6 +101,18 @@ impl<'p> Machine<'p> {
                 }
                 result
             }
+            // A mask of bits may clear all the garbage.
+            Op::Binary(op @ (Binary::And | Binary::Or), a, b) => {
+                let mut result = all;
+                for (side, taint) in [a, b].into_iter().zip(operands) {
+                    match (self.evaluate(side, frame)?.defined(), taint) {
+                        (Some(bits), Taint::Clean) if bits == if op == Binary::Or { -1 } else { 0 } => return Ok(Taint::Clean),
+                        (None, Taint::Clean) | (_, Taint::Maybe) => result = result.perhaps(),
+                        _ => {}
+                    }
+                }
+                result
+            }
             _ => all,
         })
     }

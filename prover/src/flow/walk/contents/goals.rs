@@ -91,8 +91,14 @@ impl<'p> Walk<'p> {
                     is_settled = false;
                     break;
                 }
-                let claims = self.claims_of(lemma);
-                if !self.are_proved(asker, &claims, true)? {
+                // What waits tell makes a claim much larger, and most loads need none of it.
+                let claims = self.claims_of(lemma, Wanted::WrittenHere);
+                let mut holds = self.are_proved(asker, &claims, true)?;
+                if !holds && matches!(lemma, Lemma::Load(_)) && self.shade().handovers.has_waits() {
+                    let claims = self.claims_of(lemma, Wanted::Written);
+                    holds = self.are_proved(asker, &claims, true)?;
+                }
+                if !holds {
                     self.shade().proof.drop_lemma(lemma);
                     is_settled = false;
                 }

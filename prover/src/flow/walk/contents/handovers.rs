@@ -57,6 +57,10 @@ impl Handovers {
         }
         Handovers { about, ..Handovers::default() }
     }
+
+    pub fn has_waits(&self) -> bool {
+        !self.waits.is_empty()
+    }
 }
 
 impl Walk<'_> {

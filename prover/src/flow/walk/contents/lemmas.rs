@@ -96,14 +96,14 @@ impl Walk<'_> {
         term
     }
 
-    pub(super) fn claims_of(&mut self, lemma: Lemma) -> Vec<Claim> {
+    pub(super) fn claims_of(&mut self, lemma: Lemma, written: Wanted) -> Vec<Claim> {
         match lemma {
             Lemma::Load(id) => {
                 let load = &self.shade().loads[id];
                 let (scope, view, is_written_back) = (load.scope.clone(), load.view.clone(), load.is_written_back);
                 let condition = self.for_any_index(&view.shape, |walk, lane| {
                     let is_sent = if is_written_back { walk.sent_back(view.of, lane).0 } else { TRUE };
-                    let clean = walk.clean_when_loaded(id, lane);
+                    let clean = walk.clean_when_loaded(id, lane, written);
                     walk.pick_one(is_sent, clean, TRUE)
                 });
                 vec![Claim { scope, condition }]

@@ -1,12 +1,15 @@
 //! The stores that a ref has had, and the condition under which one of its cells is written, or clean.
 
+use itertools::Itertools;
+
 use super::flows::FlowId;
 use super::lemmas::{Key, Lemma};
 use super::{Holder, Store};
 use crate::deep;
-use crate::flow::terms::{FALSE, TRUE, Term};
+use crate::flow::terms::{FALSE, TRUE, Term, ZERO};
 use crate::flow::walk::Walk;
 use crate::flow::walk::views::{How, Seen, Turn};
+use crate::spec::graph::Binary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PastId(pub usize);
@@ -54,14 +57,15 @@ impl<'p> Walk<'p> {
         if self.assumes(Lemma::Load(id)) {
             return TRUE;
         }
-        if self.shade().loads[id].is_written_back { FALSE } else { self.clean_when_loaded(id, lane) }
+        if self.shade().loads[id].is_written_back { FALSE } else { self.clean_when_loaded(id, lane, Wanted::Written) }
     }
 
-    pub(super) fn clean_when_loaded(&mut self, id: usize, lane: &[Term]) -> Term {
+    /// `written` is what to ask of a ref whose stores are all clean.
+    pub(super) fn clean_when_loaded(&mut self, id: usize, lane: &[Term], written: Wanted) -> Term {
         let load = &self.shade().loads[id];
         let (holder, from, view) = (load.holder, load.from, load.view.clone());
         let wanted = match holder {
-            Holder::Ref(_) if self.assumes(Lemma::Pure(holder)) => Wanted::Written,
+            Holder::Ref(_) if self.assumes(Lemma::Pure(holder)) => written,
             _ if self.shade().shared.contains(&holder) => return FALSE,
             _ => Wanted::Clean,
         };
@@ -121,7 +125,8 @@ impl<'p> Walk<'p> {
             }
             None => {
                 let new = if minds_values { self.wholly_clean(store.value) } else { TRUE };
-                let hit = store.mask.is_none().then(|| self.fills_its_outline(&store.view, place)).flatten();
+                let whole = store.mask.is_none().then(|| self.fills_its_outline(&store.view, place)).flatten();
+                let hit = whole.or_else(|| self.scatters_to(store, place));
                 let old = self.holds(before, place, wanted);
                 let either = self.either(hit.unwrap_or(FALSE), old);
                 return self.both(new, either);
@@ -129,6 +134,28 @@ impl<'p> Walk<'p> {
         };
         let old = if hit == TRUE { new } else { self.holds(before, place, wanted) };
         self.pick_one(hit, new, old)
+    }
+
+    /// A condition under which a store with arrays of indices reaches `place`. The lane is guessed from their slopes, as
+    /// suits `start + arange(n)`, and the condition says that the guess is right.
+    fn scatters_to(&mut self, store: &Store, place: &[Term]) -> Option<Term> {
+        let view = &store.view;
+        let any: Vec<Term> = view.shape.iter().map(|_| self.anything(Some(0), None)).collect();
+        let (moving, first) = (self.back_through(&view.turns, &any)?, self.back_through(&view.turns, &vec![ZERO; any.len()])?);
+        let (terms, mut lane) = (&mut self.record.terms, vec![ZERO; any.len()]);
+        for ((moving, first), &at) in moving.into_iter().zip(first).zip(place) {
+            let (moving, mut rest) = (terms.resolve(moving), terms.sub(at, first));
+            let slopes = any.iter().map(|&own| terms.split(moving, own).0).enumerate().filter(|it| it.1 > 0);
+            for (axis, slope) in slopes.sorted_by_key(|it| -it.1) {
+                lane[axis] = terms.with(Binary::FloorDiv, rest, slope);
+                rest = terms.with(Binary::FloorMod, rest, slope);
+            }
+        }
+        let reached = self.back_through(&view.turns, &lane)?;
+        let mut all = vec![self.within(&lane, &view.shape)];
+        all.extend(store.mask.map(|mask| self.broadcast(mask, &lane)));
+        all.extend(reached.into_iter().zip(place).map(|(own, &at)| self.equal_numbers(own, at)));
+        Some(self.record.terms.all(all))
     }
 
     /// Whether a recast view has all the bits of the cell at `place`. `None` if it is not of the same size.
