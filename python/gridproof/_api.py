@@ -16,7 +16,13 @@ def require_jax() -> None:
 
 
 def extract(
-    fn: Callable[..., Any], /, *args: Any, device: str | None = None, allow: Sequence[str] = (), assume: Assume = (), matters: Assume = ()
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    device: str | None = None,
+    allow: Sequence[str] = (),
+    assume: Assume = (),
+    matters: Assume = (),
 ) -> list[Spec]:
     """Traces `fn(*args)` on the CPU, and returns a spec for each distinct kernel that it launches.
 
@@ -29,7 +35,9 @@ def extract(
     from gridproof._spec.assumptions import Assumptions
 
     refuse_unknown_rules(rules := words(allow))
-    extraction = Extraction(None if device is None else _devices.find(device), rules, Assumptions(assume), matters=Matters(matters))
+    extraction = Extraction(
+        None if device is None else _devices.find(device), rules, Assumptions(assume), matters=Matters(matters)
+    )
     return [generated(keys) for keys in _extract.of_function(fn, args, extraction)]
 
 
@@ -84,6 +92,16 @@ def assert_safe(
 ) -> None:
     """Like `check`, but raises `AssertionError` with the report if anything is refuted or unknown."""
     __tracebackhide__ = True
-    report = check(fn, *args, device=device, allow=allow, assume=assume, strict=strict, require=require, budget=budget, matters=matters)
+    report = check(
+        fn,
+        *args,
+        device=device,
+        allow=allow,
+        assume=assume,
+        strict=strict,
+        require=require,
+        budget=budget,
+        matters=matters,
+    )
     if report.verdict != "proved":
         raise AssertionError(f"gridproof: {report.verdict}\n\n{report}")

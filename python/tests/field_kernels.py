@@ -182,7 +182,9 @@ KERNELS = {
     "tokamax_splash_bwd_dq3": Kernel(backward(splash), V6E),
     "tokamax_gmm_v2": Kernel(gmm_v2, V6E, ["sum(sizes) <= 32768"]),
     "tokamax_cross_entropy_bwd": Kernel(cross_entropy, V6E),
-    "tokamax_sparsecore_gather": Kernel(sparse_core_gather, V6E, ["start[0] <= end[0]"]),
+    "tokamax_sparsecore_gather": Kernel(
+        sparse_core_gather, V6E, ["start[0] <= end[0]"], ["out_hbm_ref[start[0]:end[0]]"]
+    ),
     "tokamax_attention_sm90_bwd": Kernel(backward(gpu_attention), "H100"),
     "tokamax_attention_sm100_fwd": Kernel(gpu_attention, "B200"),
     "tokamax_ragged_dot_sm90": Kernel(hopper_ragged_dot, "H100", ["sum(sizes) == 8192"]),

@@ -17,6 +17,7 @@ import gridproof
 #: Multiplies the number of generated cases.
 SCALE = int(os.environ.get("GRIDPROOF_TEST_SCALE", "1"))
 TILE = (8, 128)
+CONTENT_RULES = ("uninitialized", "unwritten")
 HAS_TRITON = importlib.util.find_spec("jax.experimental.pallas.triton") is not None
 
 
@@ -48,9 +49,17 @@ def having(verdict, report):
     return [check for check in checks(report) if check["verdict"] == verdict]
 
 
+def check_indices(fn, *args, allow=(), **options):
+    """For a sketch that is about where a kernel points, and does not bother to fill its outputs."""
+    return gridproof.check(fn, *args, allow=[*allow, *CONTENT_RULES], **options)
+
+
 def outcome(fn, *args, **options):
+    return summary(check_indices(fn, *args, **options))
+
+
+def summary(report):
     """ "proved", or the worst verdict and the rules that have it, as in "refuted: coverage revisit"."""
-    report = gridproof.check(fn, *args, **options)
     rules = sorted({check["rule"] for check in having(report.verdict, report)})
     return "proved" if report else f"{report.verdict}: {' '.join(rules)}"
 

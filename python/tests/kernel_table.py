@@ -1,6 +1,7 @@
 """Rewrites a table in docs/real-kernels.md: that of JAX's own kernels, or that of the production libraries."""
 
 import argparse
+import logging
 import re
 import statistics
 import sys
@@ -32,7 +33,7 @@ def measure(kernel):
 
     started = time.process_time()
     with mock.patch.object(tracing, "_trace", timed_trace):
-        report = gridproof.check(fn, *args, device=kernel.device, assume=kernel.assume)
+        report = gridproof.check(fn, *args, device=kernel.device, assume=kernel.assume, matters=kernel.matters)
     seconds = traced_at[0] - started, time.process_time() - traced_at[0]
     counts = Counter(check["verdict"] for check in checks(report))
     return [jax.__version__, *(str(counts[verdict]) for verdict in VERDICTS), *(f"{each:.2f}" for each in seconds)]
@@ -56,6 +57,8 @@ def main():
     parser.add_argument("prefix", nargs="?", default="", help="only the kernels whose names start with this")
     parser.add_argument("--field", metavar="FOLDER", help="where field-requirements.txt is installed")
     given = parser.parse_args()
+    # The libraries complain at length of the tuning caches that they cannot load.
+    logging.disable(logging.ERROR)
     title, kernels = ("Library kernel", field_kernels.KERNELS) if given.field else ("Kernel", shipped_kernels.KERNELS)
     sys.path[:0] = [given.field] if given.field else []
     page = PAGE.read_text()

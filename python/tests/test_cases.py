@@ -9,9 +9,8 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
-import gridproof
 from gridproof._jax import release
-from helpers import TILE, checks, copy_block, f32, gpu_kernel, pltriton
+from helpers import TILE, check_indices, checks, copy_block, f32, gpu_kernel, pltriton
 
 SAFE, UNSAFE = True, False
 
@@ -62,7 +61,7 @@ def test_blocks(rule, safe, rows, grid, row, options):
         written = pl.BlockSpec(block, lambda *step: (row(*step), 0), pipeline_mode=mode)
         return pl.pallas_call(copy_block, f32(rows, 128), grid=grid, in_specs=[read], out_specs=written, **rest)
 
-    judge(rule, safe, gridproof.check(call(**options), f32(rows, 128)))
+    judge(rule, safe, check_indices(call(**options), f32(rows, 128)))
 
 
 def on_one_cluster(body, shape=(8,), cluster=(), scratch=(), **params):
@@ -70,7 +69,7 @@ def on_one_cluster(body, shape=(8,), cluster=(), scratch=(), **params):
     layout = {"cluster": cluster, "cluster_names": ("first", "last")[2 - len(cluster) :]}
     params = plgpu.CompilerParams(**params)
     kernel = gpu_kernel(lambda x, _, *rest: body(x, *rest), f32(8), scratch, compiler_params=params, **layout)
-    return gridproof.check(kernel, f32(*shape))
+    return check_indices(kernel, f32(*shape))
 
 
 HALVED = {"collective_axes": "last", "leader_tracked": plgpu.CopyPartition.PARTITIONED(0)}

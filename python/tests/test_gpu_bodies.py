@@ -8,8 +8,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
-import gridproof
-from helpers import f32, gpu_kernel, having, i32, outcome, pltriton
+from helpers import check_indices, f32, gpu_kernel, having, i32, outcome, pltriton
 
 PROVED, RACE = "proved", "refuted: parallel-race"
 
@@ -180,7 +179,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("rule", REFUSED)
 def test_what_jax_refuses_is_a_finding_at_the_users_line(rule):
-    [finding] = having("refuted", gridproof.check(*mosaic(*REFUSED[rule])))
+    [finding] = having("refuted", check_indices(*mosaic(*REFUSED[rule])))
     assert (finding["rule"], finding["location"]["line"]) == (rule, REFUSED[rule][0].__code__.co_firstlineno)
 
 

@@ -11,9 +11,8 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc as plsc
 
-import gridproof
 from gridproof import Ints
-from helpers import TILE, copy_block, f32, gpu_kernel, having, i32, look_up, outcome, scratch_option
+from helpers import TILE, check_indices, copy_block, f32, gpu_kernel, having, i32, look_up, outcome, scratch_option
 
 SMEM, HBM = pl.BlockSpec(memory_space=pltpu.SMEM), pl.BlockSpec(memory_space=pl.ANY)
 CASES = {}
@@ -175,7 +174,7 @@ def test_it_is_proved_and_refuted_on_one_row_less(name):
     launch, rows, tables, options = CASES[name]
 
     def report(rows):
-        return gridproof.check((lambda t: launch(rows, t)) if tables else lambda: launch(rows), *tables, **options)
+        return check_indices((lambda t: launch(rows, t)) if tables else lambda: launch(rows), *tables, **options)
 
     assert (safe := report(rows)), str(safe)
     findings = having("refuted", short := report(rows - 1))
@@ -188,7 +187,7 @@ def test_entries_that_a_kernel_leaves_alone_are_unknown_to_the_next():
         def _(k):
             order[k] = 0
 
-    [check] = having("unknown", gridproof.check(lambda: look_up(planned(plan))))
+    [check] = having("unknown", check_indices(lambda: look_up(planned(plan))))
     assert "is computed by `pallas_call` at test_kernel_state.py" in check["reason"]
     assert outcome(lambda: look_up(planned(plan)[:7])) == "proved"
 
@@ -215,7 +214,7 @@ def test_what_is_assumed_of_one_kernel_decides_nothing_of_the_next():
         for k in range(8):
             order[k] = given[k]
 
-    report = gridproof.check(lambda t: look_up(planned(plan, t)), Ints((8,), 0, 9), assume={"plan": ["given < 4"]})
+    report = check_indices(lambda t: look_up(planned(plan, t)), Ints((8,), 0, 9), assume={"plan": ["given < 4"]})
     assert report.verdict == "unknown"
     assert outcome(lambda t: look_up(planned(plan, t)), Ints((8,), 0, 9), assume=["t < 4"]) == "proved"
 
@@ -244,7 +243,7 @@ def test_a_table_is_not_read_while_its_copy_is_in_flight():
     def fn(t):
         return on_rows(body, 30, t, scratch=[cells(4), pltpu.SemaphoreType.DMA], spec=HBM)
 
-    [check] = having("unknown", gridproof.check(fn, Ints((4,), 0, 29)))
+    [check] = having("unknown", check_indices(fn, Ints((4,), 0, 29)))
     assert "may still be in flight" in check["reason"]
 
 
@@ -255,7 +254,7 @@ def test_inline_code_costs_only_the_checks_on_its_own_refs():
             other[lax.axis_index("b") + shift] = jnp.zeros(128)
 
         scratch = [plgpu.SMEM((4, 128), jnp.float32)] * 2
-        return gridproof.check(gpu_kernel(body, f32(128), scratch, grid=(4,), grid_names=("b",)), device="H100")
+        return check_indices(gpu_kernel(body, f32(128), scratch, grid=(4,), grid_names=("b",)), device="H100")
 
     assert len(having("unknown", fn(0))) == 1 and not having("refuted", fn(0))
     assert [finding["rule"] for finding in having("refuted", fn(1))] == ["ref-bounds"]
@@ -284,7 +283,7 @@ def test_a_row_that_is_read_only_to_be_discarded_is_out_of_bounds_in_jax_too(end
     specs = [SMEM, pl.BlockSpec(memory_space=pltpu.VMEM)]
     call = pl.pallas_call(body, f32(*TILE), in_specs=specs, interpret=pltpu.InterpretParams())
     args = np.array([end], np.int32), jnp.zeros((4, *TILE))
-    assert gridproof.check(call, *args).verdict == verdict
+    assert check_indices(call, *args).verdict == verdict
     with pytest.raises(Exception, match="Out-of-bounds") if verdict == "refuted" else contextlib.nullcontext():
         call(*args).block_until_ready()
     pltpu.reset_tpu_interpret_mode_state()

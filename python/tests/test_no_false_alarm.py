@@ -10,11 +10,10 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc as plsc
 
-import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
 from gridproof import Ints, _devices
 from gridproof._jax import pretend
-from helpers import TILE, copy_block, core_mesh, f32, outcome, pltriton, scratch_option
+from helpers import TILE, check_indices, copy_block, core_mesh, f32, outcome, pltriton, scratch_option
 
 (N,) = jax.export.symbolic_shape("n")
 OUTSIDE = np.array([9], np.int32)
@@ -41,7 +40,7 @@ def test_a_test_that_is_not_followed_may_keep_a_launch_safe():
 
         return lax.scan(step, None, (jnp.arange(8), jnp.cumsum(jnp.sort(sizes) + 1) <= 4))[1]
 
-    assert gridproof.check(fn, Ints((8,), 0, 3)).verdict != "refuted"
+    assert check_indices(fn, Ints((8,), 0, 3)).verdict != "refuted"
 
 
 def scanned(count):
@@ -73,7 +72,7 @@ def test_only_a_launch_that_happens_is_refuted(count):
     ],
 )
 def test_a_launch_under_floats_is_refuted_only_if_some_floats_lead_to_it(test, expected):
-    assert gridproof.check(lambda x: branched(test(x).astype(int)), f32(8)).verdict == expected
+    assert check_indices(lambda x: branched(test(x).astype(int)), f32(8)).verdict == expected
 
 
 def test_a_kernel_that_is_never_launched_is_still_compiled():

@@ -12,10 +12,9 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
-import gridproof
 from four_rows import ANYWHERE, by_step, fill, launch, nothing, write_row
 from gridproof import Ints
-from helpers import f32, gpu_kernel, outcome, pltriton
+from helpers import check_indices, f32, gpu_kernel, outcome, pltriton
 
 (N,) = jax.export.symbolic_shape("n")
 
@@ -138,7 +137,7 @@ def wide_product(_, t):
 @pytest.mark.parametrize("fn", [wide_grid, wide_test, wide_table, widened_product, wide_product])
 def test_64_bits_are_not_taken_for_32(fn):
     with jax.enable_x64():
-        report = gridproof.check(fn, jax.ShapeDtypeStruct((), jnp.int64), Ints((1,), 0, 9), allow="arithmetic")
+        report = check_indices(fn, jax.ShapeDtypeStruct((), jnp.int64), Ints((1,), 0, 9), allow="arithmetic")
     assert report.verdict == "unknown"
 
 
@@ -204,7 +203,7 @@ def test_each_thread_has_its_own_device():
         return launch(write_row, t + row)
 
     def check(device):
-        verdicts[device] = gridproof.check(fn, Ints((1,), 0, 0), device=device).verdict
+        verdicts[device] = check_indices(fn, Ints((1,), 0, 0), device=device).verdict
 
     real, threads = jax.devices, [threading.Thread(target=check, args=[name]) for name in ("TPU v4", "TPU v6e")]
     for thread in threads:
@@ -232,7 +231,7 @@ def doubling(t, o):
 )
 def test_an_impossible_assumption_is_an_error(table, fact):
     with pytest.raises(ValueError, match=r"nothing satisfies"):
-        gridproof.check(lambda t: launch(doubling, t), table, assume=[fact])
+        check_indices(lambda t: launch(doubling, t), table, assume=[fact])
 
 
 def test_an_assumption_that_only_an_invariant_needs_is_listed():
@@ -243,7 +242,7 @@ def test_an_assumption_that_only_an_invariant_needs_is_listed():
 
         lax.fori_loop(0, 4, step, 0)
 
-    report = gridproof.check(lambda t: launch(body, t), Ints((4,)), assume=["0 <= t < 4"])
+    report = check_indices(lambda t: launch(body, t), Ints((4,)), assume=["0 <= t < 4"])
     assert report and "assuming: 0 <= t < 4" in str(report)
     assert json.loads(report.to_json())["kernels"][0]["assumptions"] == ["0 <= t < 4"]
 

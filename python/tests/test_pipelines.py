@@ -10,10 +10,9 @@ import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-import gridproof
 from gridproof import Ints, _devices
 from gridproof._jax import compat, pretend
-from helpers import TILE, copy_block, core_mesh, f32, outcome
+from helpers import TILE, check_indices, copy_block, core_mesh, f32, outcome
 
 PROVED, ARRAY, ANYWHERE = "proved", f32(32, 128), pl.BlockSpec(memory_space=pl.ANY)
 TABLE, ALIASED = Ints((4,), 0, 3), {"input_output_aliases": {1: 0}}
@@ -135,7 +134,7 @@ def test_a_pipeline_that_cores_share(block_row, verdict):
     def fn(x):
         return pl.kernel(kernel, ARRAY, mesh=core_mesh())(x)
 
-    assert gridproof.check(fn, ARRAY, device="TPU v5p").verdict == verdict
+    assert check_indices(fn, ARRAY, device="TPU v5p").verdict == verdict
 
 
 def test_scratch_buffers_reach_the_body():
@@ -173,7 +172,7 @@ def test_a_core_is_not_blamed_for_the_steps_of_another():
     def fn(x):
         return pl.kernel(kernel, ARRAY, mesh=core_mesh())(x)
 
-    assert gridproof.check(fn, ARRAY, device="TPU v5p").verdict != "refuted"
+    assert check_indices(fn, ARRAY, device="TPU v5p").verdict != "refuted"
 
 
 def test_a_buffer_that_makes_its_own_copies_is_not_taken_at_its_word():

@@ -12,9 +12,8 @@ from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import tpu_sc as plsc
 from jax.extend.core import Primitive
 
-import gridproof
 from gridproof import Ints
-from helpers import TILE, core_mesh, f32, having, outcome, scratch_option
+from helpers import TILE, check_indices, core_mesh, f32, having, outcome, scratch_option
 
 PROVED, OUTSIDE, UNDECIDED = "proved", "refuted: ref-bounds", "unknown: ref-bounds"
 TABLE = Ints((4,), 0, 3)
@@ -105,7 +104,7 @@ def test_a_finding_has_its_line_step_and_loop_values():
     def body(_, x):
         lax.fori_loop(0, 5, lambda k, _: clear(x, 5 * pl.program_id(0) + k), None)
 
-    [finding] = having("refuted", gridproof.check(kernel_of(body, 13), TABLE))
+    [finding] = having("refuted", check_indices(kernel_of(body, 13), TABLE))
     assert finding["location"]["line"] == clear.__code__.co_firstlineno + 1
     assert (finding["counterexample"]["steps"], finding["counterexample"]["loops"]) == ([[2]], {"step": 3})
 
@@ -219,7 +218,7 @@ def test_an_unknown_primitive_never_passes_in_silence():
     mystery = Primitive("mystery")
     mystery.multiple_results = True
     mystery.def_effectful_abstract_eval(lambda _: ([], {jax._src.state.types.WriteEffect(0)}))
-    [check] = having("unknown", gridproof.check(kernel_of(lambda _, x: mystery.bind(x), 8), TABLE))
+    [check] = having("unknown", check_indices(kernel_of(lambda _, x: mystery.bind(x), 8), TABLE))
     assert "`mystery`" in check["reason"]
 
 

@@ -15,7 +15,7 @@ import gridproof
 from four_rows import launch, write_row
 from gridproof import Ints
 from gridproof._host.walk import Walk
-from helpers import checks, copy_block, f32, gpu_kernel, look_up
+from helpers import check_indices, checks, copy_block, f32, gpu_kernel, look_up
 
 
 def kernel_of(report):
@@ -33,7 +33,7 @@ def kernel_of(report):
     ],
 )
 def test_concrete_values_are_named_even_if_they_were_folded_away(fn, table, concrete):
-    report = gridproof.check(fn, table)
+    report = check_indices(fn, table)
     assert report and concrete.items() <= kernel_of(report)["concrete"].items()
     assert ("only for the concrete values" in str(report)) == bool(concrete)
     assert all(f"{name} = {values}" in str(report) for name, values in concrete.items())
@@ -41,8 +41,8 @@ def test_concrete_values_are_named_even_if_they_were_folded_away(fn, table, conc
 
 def test_a_waiver_has_its_reason_and_is_no_proof():
     fn, table = lambda t: launch(write_row, t), Ints((1,), 0, 9)
-    assert "waived: ref-bounds, since the spec allows it" in str(gridproof.check(fn, table, allow="ref-bounds"))
-    report = gridproof.check(fn, table, allow={check["rule"] for check in checks(gridproof.check(fn, table))})
+    assert "waived: ref-bounds, since the spec allows it" in str(check_indices(fn, table, allow="ref-bounds"))
+    report = check_indices(fn, table, allow={check["rule"] for check in checks(check_indices(fn, table))})
     assert report and kernel_of(report)["all_waived"]
     assert str(report).startswith("write_row: nothing was checked") and "proved" not in str(report)
 
@@ -52,7 +52,7 @@ def test_semaphores_are_said_not_to_be_examined():
         pl.run_scoped(lambda sem: pl.semaphore_wait(sem, 1), pltpu.SemaphoreType.REGULAR)
 
     for body, mentioned in ((waits_for_ever, True), (write_row, False)):
-        report = gridproof.check(lambda t, body=body: launch(body, t), Ints((1,), 0, 3))
+        report = check_indices(lambda t, body=body: launch(body, t), Ints((1,), 0, 3))
         assert report and ("semaphore" in str(report)) == mentioned
         assert any("semaphore" in each for each in kernel_of(report)["unexamined"]) == mentioned
 
@@ -67,22 +67,22 @@ def gpu_pipeline(x):
 
 
 def test_an_undecided_check_counts_only_if_it_is_required():
-    report = gridproof.check(gpu_pipeline, f32(256, 128), device="H100")
+    report = check_indices(gpu_pipeline, f32(256, 128), device="H100")
     undecided = kernel_of(report)["undecided"]
     assert report and "revisit" in {each["rule"] for each in undecided}
     assert all(each["subject"] and each["reason"] for each in undecided)
     assert "; not proved: " in str(report).splitlines()[0]
     for require, verdict in (("all", "unknown"), (["revisit"], "unknown"), (["smem"], "proved")):
-        assert gridproof.check(gpu_pipeline, f32(256, 128), device="H100", require=require).verdict == verdict
+        assert check_indices(gpu_pipeline, f32(256, 128), device="H100", require=require).verdict == verdict
     with pytest.raises(AssertionError, match="unknown"):
         gridproof.assert_safe(gpu_pipeline, f32(256, 128), device="H100", require="all")
     with pytest.raises(ValueError, match="did you mean `revisit`"):
-        gridproof.check(gpu_pipeline, f32(256, 128), device="H100", require=["revisits"])
+        check_indices(gpu_pipeline, f32(256, 128), device="H100", require=["revisits"])
 
 
 def test_an_internal_error_is_loud_and_cannot_be_waived(monkeypatch):
     monkeypatch.setattr(Walk, "run", lambda *_: 1 // 0)
-    report = gridproof.check(look_up, Ints((4,), 0, 3), allow="ref-bounds")
+    report = check_indices(look_up, Ints((4,), 0, 3), allow="ref-bounds")
     assert report.verdict == "unknown" and [check["internal_error"] for check in checks(report)] == [True]
     assert str(report).startswith("internal error: ") and "Please report it" in str(report)
     with pytest.raises(AssertionError, match="ZeroDivisionError"):
@@ -98,7 +98,7 @@ def test_only_the_users_own_spec_is_a_spec_error():
 
 
 def test_control_characters_in_a_name_are_escaped():
-    text = str(gridproof.check(lambda: launch(write_row, jnp.array([4]), name="a\x1b[2Jb")))
+    text = str(check_indices(lambda: launch(write_row, jnp.array([4]), name="a\x1b[2Jb")))
     assert "\x1b" not in text and "[2Jb" in text
 
 

@@ -20,7 +20,9 @@ _MOVES = {"broadcast_in_dim", "broadcast_to", "dynamic_slice", "reshape", "rev",
 _MOVES |= {"transpose", "unstack"}
 #: Each element is made from some of those in its line.
 _ALONG_AN_AXIS = {"roll", "cumsum", "cumprod", "cummax", "cummin"}
-_REDUCTIONS = {f"{prefix}reduce_{op}" for prefix in ("", "mosaic_gpu_") for op in ("sum", "max", "min", "prod", "and", "or")}
+_REDUCTIONS = {
+    f"{prefix}reduce_{op}" for prefix in ("", "mosaic_gpu_") for op in ("sum", "max", "min", "prod", "and", "or")
+}
 
 
 def of_results(out: Writer, eqn: Any, args: list[Value]) -> list[Value] | None:
@@ -65,11 +67,17 @@ def _made_from(out: Writer, eqn: Any, args: list[Value]) -> list[Value] | None:
     if name in _ALONG_AN_AXIS and isinstance(args[0], Local) and all(arg is None or not arg.shape for arg in args[1:]):
         axis = int(eqn.params["axis"]) % len(shape)
         line = out.define((*shape[:axis], *shape[axis + 1 :]), "reduce", args[0], axes=bracketed([axis]))
-        spread = out.define(shape, "move", line, Lambda(len(shape), lambda at: (*at[:axis], *at[axis + 1 :]))) if line.shape else line
+        spread = (
+            out.define(shape, "move", line, Lambda(len(shape), lambda at: (*at[:axis], *at[axis + 1 :])))
+            if line.shape
+            else line
+        )
         # Which element of the line it takes is not modelled, so garbage that passes through is never sure.
         unsure = out.havoc(eqn, f"gridproof does not follow `{name}`{source.at(eqn)}", low=0, high=1)
         mask = build.binary("!=", build.var(unsure), 0)
-        return [out.define(shape, "select", mask, out.define(shape, "mix", spread, *out.operands(args[1:])), build.ZERO)]
+        return [
+            out.define(shape, "select", mask, out.define(shape, "mix", spread, *out.operands(args[1:])), build.ZERO)
+        ]
     if name == "dot_general":
         shapes = (out.sizes.shape(atom.aval.shape) for atom in eqn.invars)
         a, b = (out.spelt(arg or out.define(own, "mix")) for arg, own in zip(args, shapes, strict=True))

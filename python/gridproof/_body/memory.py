@@ -139,7 +139,9 @@ def _atomic(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     ref, transforms, value, *mask = given
     if eqn.primitive.name == "atomic_cas":
         # What is stored depends on what it is compared with.
-        value = body.out.unknown(eqn, eqn.invars[-1].aval, "gridproof does not follow what `atomic_cas` stores", args[1:])
+        value = body.out.unknown(
+            eqn, eqn.invars[-1].aval, "gridproof does not follow what `atomic_cas` stores", args[1:]
+        )
     mode = "exchange" if getattr(eqn.params.get("atomic_type"), "name", "") == "XCHG" else "atomic"
     return store(body, eqn, View(ref, transforms, body.sizes), value, *mask, old=_result(eqn), mode=mode)
 

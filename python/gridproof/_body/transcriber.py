@@ -91,6 +91,8 @@ class Transcriber(Evaluator):
             return args
         if name == "prng_seed":
             self.out.steer_by(eqn, args)
+        if name in ("empty", "empty2"):
+            return None
         if name in QUERIES:
             return self.position.answer(eqn)
         # A SparseCore's `gather` and `scatter` take a ref, and share their names with those of `lax`.

@@ -37,7 +37,7 @@ class Writer:
         self.do(eqn, call("opaque", quoted(reason), *refs, optional=optional or None))
 
     def steer_by(self, eqn: Any, values: Sequence[Value]) -> None:
-        """For integers that steer the hardware in a way that no statement has. Garbage in one is a fault, as in a guard."""
+        """For integers that steer the hardware in a way that no statement has, so that garbage in one is found."""
         for term in (value.at() for value in values if isinstance(value, Array) and not value.shape):
             if term.value is None:
                 self.add(Statement(("if ", build.binary("==", term, 0)), source.of_equation(eqn), body=[]))
@@ -127,7 +127,9 @@ class Writer:
         self.do(eqn, code, targets=[local], pure=True, steering=(), flows=tuple(of), forgets=True)
         return local
 
-    def unknown(self, eqn: Any, aval: Any, reason: str, of: Sequence[object] = (), *, each: bool = False, opaque: bool = False) -> Value:
+    def unknown(
+        self, eqn: Any, aval: Any, reason: str, of: Sequence[object] = (), *, each: bool = False, opaque: bool = False
+    ) -> Value:
         """A value of the type `aval`, of which it is only known that it is made from `of`.
 
         With `each`, an element is made from the same element of those. With `opaque`, it may hold garbage anyway.
@@ -142,7 +144,9 @@ class Writer:
         if aval.dtype == np.int64:
             return Array(shape, aval.dtype, lambda _: build.WIDE)
         bounds = dict(zip(("low", "high"), narrow_range(aval.dtype) or (), strict=False))
-        return elements(self.havoc(eqn, reason, shape, operands, **bounds, each=each or None, opaque=opaque or None), aval.dtype)
+        return elements(
+            self.havoc(eqn, reason, shape, operands, **bounds, each=each or None, opaque=opaque or None), aval.dtype
+        )
 
     def variables(self, hint: str, avals: Sequence[Any]) -> list[Local]:
         return [Local(hint, self.sizes.shape(getattr(aval, "shape", ()))) for aval in avals]

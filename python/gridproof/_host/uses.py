@@ -24,7 +24,9 @@ _FURTHEST, _STRIDE_OF_THE_UNFOLLOWED = 16, 5
 _MAY_DROP = ("gather", "scatter", "dynamic_update_slice", "pad", "select_n", "slice", "dynamic_slice", "split")
 _MOVES = {"slice", "dynamic_slice", "reshape", "squeeze", "transpose", "broadcast_in_dim"}
 _MOVES |= {f"reduce_{op}" for op in ("sum", "max", "min", "prod")}
-_UNSURE = Table((), "is_used", build.ZERO, build.ONE, unfollowed="says what the caller uses, which gridproof does not follow")
+_UNSURE = Table(
+    (), "is_used", build.ZERO, build.ONE, unfollowed="says what the caller uses, which gridproof does not follow"
+)
 
 
 def everything(_: Index) -> Term:
@@ -43,7 +45,9 @@ class Uses:
 
     def of(self, frame: Frame, variable: Any, distance: int = 0) -> Use:
         if (frame, variable) not in self._known:
-            self._known[frame, variable] = everything if distance > _FURTHEST else self._all(frame, variable, distance + 1)
+            self._known[frame, variable] = (
+                everything if distance > _FURTHEST else self._all(frame, variable, distance + 1)
+            )
         return self._known[frame, variable]
 
     def _all(self, frame: Frame, variable: Any, distance: int) -> Use:

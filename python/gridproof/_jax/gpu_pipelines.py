@@ -1,4 +1,4 @@
-"""Makes `plgpu.emit_pipeline` and its warp-specialised form leave their BlockSpecs in the trace, beside their copies."""
+"""Makes both forms of `plgpu.emit_pipeline` leave their BlockSpecs in the trace, beside their copies."""
 
 import contextlib
 import functools

@@ -76,7 +76,16 @@ def describe(grid: Sequence[Any], inputs: Sequence[Any], outputs: Sequence[Any],
     _bind(lambda *_: None, describe, grid, (), mappings, [ref for _, ref in both], len(inputs), params)
 
 
-def _bind(step: Callable[..., None], written_as: Callable[..., None], grid: Sequence[Any], offsets: Sequence[Any], mappings: list[Any], operands: list[Any], inputs: int, params: dict[str, Any]) -> None:
+def _bind(
+    step: Callable[..., None],
+    written_as: Callable[..., None],
+    grid: Sequence[Any],
+    offsets: Sequence[Any],
+    mappings: list[Any],
+    operands: list[Any],
+    inputs: int,
+    params: dict[str, Any],
+) -> None:
     buffers = [getattr(mapping, "transformed_block_aval", None) or mapping.block_aval for mapping in mappings]
     jaxpr, consts = _jaxpr(step, [*[_INDEX] * (len(grid) + 1), *buffers], written_as)
     map_consts = [const for mapping in mappings for const in mapping.index_map_jaxpr.consts]

@@ -54,7 +54,9 @@ class Matters:
         ]
         self._offered: dict[str, dict[str, None]] = {}
 
-    def of(self, kernel: str, output: str, shape: Index, look_up: Callable[[str], Array | None], tables: Tables) -> Use | None:
+    def of(
+        self, kernel: str, output: str, shape: Index, look_up: Callable[[str], Array | None], tables: Tables
+    ) -> Use | None:
         """None if nothing is said of this output."""
         self._offered.setdefault(kernel, {})[output] = None
         boxes = []
@@ -129,7 +131,11 @@ class _Bounds:
         if op in ("//", "%") and (right.value or 0) <= 0:
             raise self._refusal(node, "must divide by a positive constant")
         result = build.binary(op, left, right)
-        if left.value is not None and right.value is not None and build.BINARY[op](left.value, right.value) != result.value:
+        if (
+            left.value is not None
+            and right.value is not None
+            and build.BINARY[op](left.value, right.value) != result.value
+        ):
             raise self._refusal(node, "does not fit in an int32")
         return result
 

@@ -69,7 +69,11 @@ class MeshKernel(Translation):
         launch = self.launch
         written = compat.written_inputs(self.jaxpr)
         for position, ref in enumerate(values[: len(launch.args)]):
-            if not isinstance(ref, Ref) or ref.kind != "data" or any(ref is each.alias for each in self.outputs if each):
+            if (
+                not isinstance(ref, Ref)
+                or ref.kind != "data"
+                or any(ref is each.alias for each in self.outputs if each)
+            ):
                 continue
             if position in written and (place := blanks.becomes(launch.frame, launch.eqn, position)):
                 ref.output, ref.kept, ref.given, ref.contents = True, place[1] in place[0].live, False, None

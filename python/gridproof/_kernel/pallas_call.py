@@ -5,6 +5,7 @@ from typing import Any
 from gridproof._arrays.array import Array
 from gridproof._body import index_maps, scopes
 from gridproof._body.evaluator import Value
+from gridproof._code.statements import call
 from gridproof._code.transcript import Note, Operand
 from gridproof._host.launch import Launch
 from gridproof._jax import compat, source
@@ -72,6 +73,9 @@ class PallasCall(Translation):
             operand = Operand(block.hint, block_mapping, block, block.output, self.document.line, keys=keys)
             index_maps.read(body, operand, step)
             body.out.transcript.operands.append(operand)
+        for ref in (each for each in refs if each.blank and not each.given and each.space != "global"):
+            # A block is always fetched, so this is the nearest that a program can say.
+            body.out.do(self.launch.eqn, call("write", ref), steering=(), into=ref)
         with body.out.lifetime():
             # Only on a TPU does scratch last from one step to the next.
             allocate = scopes.last_arguments if self.document.target == "tpu" else scopes.scratch

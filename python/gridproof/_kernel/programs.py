@@ -54,7 +54,17 @@ def _identity(extraction: Extraction, launch: Launch) -> object:
     uses = [extraction.uses.of(*place) for place in (*((launch.frame, v) for v in eqn.outvars), *made)]
     blank = tuple(blanks.is_blank(launch.frame, atom, eqn) for atom in eqn.invars)
     filled = tuple(blanks.is_filled_later(launch.frame, variable) for variable in eqn.outvars if any(blank))
-    return params, *integers, *uses, blank, filled, *launch.read, launch.conditions, launch.platform, id(launch.named_axes)
+    return (
+        params,
+        *integers,
+        *uses,
+        blank,
+        filled,
+        *launch.read,
+        launch.conditions,
+        launch.platform,
+        id(launch.named_axes),
+    )
 
 
 def _bodies(eqn: Any) -> Iterator[tuple[str, Any, Any]]:

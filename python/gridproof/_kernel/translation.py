@@ -154,7 +154,11 @@ class Translation(abc.ABC):
 
     def mark_blanks(self, refs: Sequence[Value], operands: Sequence[Any]) -> None:
         for ref, atom in zip(refs, operands, strict=False):
-            if isinstance(ref, Ref) and ref.kind == "data" and blanks.is_blank(self.launch.frame, atom, self.launch.eqn):
+            if (
+                isinstance(ref, Ref)
+                and ref.kind == "data"
+                and blanks.is_blank(self.launch.frame, atom, self.launch.eqn)
+            ):
                 ref.given, ref.contents, ref.blank = False, None, True
 
     def mark_outputs(self, inputs: Sequence[Value], outputs: Sequence[Value], aliases: Mapping[int, int]) -> None:

@@ -36,7 +36,14 @@ def is_implied(document: Document, operand: Operand) -> bool:
     space = _OPERAND_SPACES.get(memory_space(mapping, document.target).get("memory_space", ""), default)
     shape = document.sizes.shape(dim.block_size for dim in mapping.block_shape if hasattr(dim, "block_size"))
     implied = operand.name, "data", space, shape, mapping.array_aval.dtype
-    is_plain = ref.kept and not ref.blank and not ref.alias and not ref.owner and not ref.layout and bool(dtype_keys(ref.aval.dtype))
+    is_plain = (
+        ref.kept
+        and not ref.blank
+        and not ref.alias
+        and not ref.owner
+        and not ref.layout
+        and bool(dtype_keys(ref.aval.dtype))
+    )
     return is_plain and implied == (document.naming[ref], ref.kind, ref.space or default, ref.shape, ref.aval.dtype)
 
 
