@@ -48,7 +48,12 @@ fn examine_unguarded(case: &Case) -> Result<(Option<RuleId>, Option<Status>), Di
         Ok(Input::Spec(spec)) => Ok((case.focus.map(|rule| rule.id), examine_spec(case, *spec)?)),
         Ok(Input::Program(program)) => {
             let options = Options { strict: false, only: vec![], ..case.options() };
-            programs::oracle::examine(&program, case.focus.map(|rule| rule.id).filter(|id| id.needs_a_program()), &options).map(Option::unzip)
+            programs::oracle::examine(
+                &program,
+                case.focus.map(|rule| rule.id).filter(|id| id.needs_a_program()),
+                &options,
+            )
+            .map(Option::unzip)
         }
         // Constants at the edges of int32 are drawn on purpose, and sometimes meet.
         Err(error) if error.kind == ErrorKind::ConstantOverflow => Ok((None, None)),

@@ -46,7 +46,8 @@ pub fn unexamined(spec: &Spec) -> Vec<&'static str> {
     let stores = spec.operands.iter().any(|operand| operand.output).then_some(Activity::Stores);
     let activities = spec.remarks.does.iter().chain(evident).copied().chain(stores).sorted().dedup();
     // A spec that was made from a program has that program's `uninitialized` and `unwritten` beside it.
-    let activities = activities.filter(|it| !(spec.source.derived && matches!(it, Activity::Scratch | Activity::Stores)));
+    let activities =
+        activities.filter(|it| !(spec.source.derived && matches!(it, Activity::Scratch | Activity::Stores)));
     let open = activities.map(|activity| match activity {
         Activity::Semaphores => "whether semaphore waits match signals",
         Activity::Copies => "whether each copy is awaited before its buffers are used",

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::extent;
 use gridproof::check::{self, Verdict};
 use gridproof::reference::World;
-use gridproof::spec::{Origin, Error, Source, Spec, Subject};
+use gridproof::spec::{Error, Origin, Source, Spec, Subject};
 
 const SCHEMA: u32 = 1;
 
@@ -287,6 +287,10 @@ fn counterexample<'a>(spec: &'a Spec, subject: Subject, found: &'a check::Counte
         },
         earliest: (!found.earliest).then_some(false),
         elements: found.executed.as_ref().and_then(|run| run.cause.spot()).map(|spot| &spot.region[..]),
-        read_from: found.executed.as_ref().and_then(|run| run.came_from.as_ref()).map(|(name, origin)| Read { name, location: origin.as_ref().map(Location::from) }),
+        read_from: found
+            .executed
+            .as_ref()
+            .and_then(|run| run.came_from.as_ref())
+            .map(|(name, origin)| Read { name, location: origin.as_ref().map(Location::from) }),
     }
 }

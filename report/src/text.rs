@@ -82,7 +82,11 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
             let help = if remedies.is_empty() { vec![check.rule.help.to_owned()] } else { remedies };
             Some(
                 group
-                    .elements(read.map(|(name, at)| snippet::of_python(at, &format!("the garbage is read from `{name}` here"))))
+                    .elements(
+                        read.map(|(name, at)| {
+                            snippet::of_python(at, &format!("the garbage is read from `{name}` here"))
+                        }),
+                    )
                     .elements(notes(spec, check.subject, found).into_iter().map(snippet::note))
                     .elements(drawn.map(|lines| Level::NOTE.message(lines)))
                     .elements(help.iter().map(|help| snippet::help(help))),

@@ -75,8 +75,11 @@ fn has_instance(case: &Case) -> bool {
 
 fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
     let favoured = FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::get(id), turns));
-    let turns: Vec<&'static Rule> =
-        if only.is_empty() { favoured.chain(rules::ALL.iter().copied().filter(|rule| !rule.id.needs_a_program())).collect() } else { only.to_vec() };
+    let turns: Vec<&'static Rule> = if only.is_empty() {
+        favoured.chain(rules::ALL.iter().copied().filter(|rule| !rule.id.needs_a_program())).collect()
+    } else {
+        only.to_vec()
+    };
     // Two draws, since one byte would favour the first rules.
     let rule = turns[dice.int(0..=0xffff) as usize % turns.len()];
     if rule.id.needs_a_program() {

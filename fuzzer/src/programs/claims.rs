@@ -72,7 +72,14 @@ pub fn of(program: &Program, options: &Options) -> spec::Result<Vec<Claim>> {
                 None => Witness::new(&program.launch, &flat.spec, &found.instance),
             });
             let is_a_goal = matches!(subject, Subject::Note(n) if n >= flat.spec.notes.len());
-            Claim { rule, witness, verdict: check.verdict, name: kernel.spec.label(subject).name.clone(), is_a_goal, places }
+            Claim {
+                rule,
+                witness,
+                verdict: check.verdict,
+                name: kernel.spec.label(subject).name.clone(),
+                is_a_goal,
+                places,
+            }
         })
     });
     Ok(claims.collect())

@@ -22,7 +22,11 @@ use crate::oracle::{Disagreement, disagree};
 const ADMISSION: u64 = 1 << 20;
 
 /// The program's worst verdict among the rules of format 1, or that of its `focus`. `None` if it is rightly refused.
-pub fn examine(program: &Program, focus: Option<RuleId>, options: &Options) -> Result<Option<(RuleId, Status)>, Disagreement> {
+pub fn examine(
+    program: &Program,
+    focus: Option<RuleId>,
+    options: &Options,
+) -> Result<Option<(RuleId, Status)>, Disagreement> {
     let instances = runs::instances(program);
     let claims = match claims::of(program, options) {
         Ok(claims) => claims,
@@ -60,7 +64,11 @@ pub fn examine(program: &Program, focus: Option<RuleId>, options: &Options) -> R
         let own = claims.iter().filter(|claim| claim.rule == rule).map(|claim| claim.verdict.status());
         return Ok(own.max().map(|status| (rule, status)));
     }
-    let worst = claims.iter().filter(|claim| !claim.is_a_goal).map(|claim| (claim.rule, claim.verdict.status())).max_by_key(|&(_, status)| status);
+    let worst = claims
+        .iter()
+        .filter(|claim| !claim.is_a_goal)
+        .map(|claim| (claim.rule, claim.verdict.status()))
+        .max_by_key(|&(_, status)| status);
     Ok(Some(worst.filter(|&(_, status)| status > Status::Proved).unwrap_or((RuleId::RefBounds, Status::Proved))))
 }
 

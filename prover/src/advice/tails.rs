@@ -11,14 +11,20 @@ pub fn unread(spec: &Spec, options: &Options) -> Vec<String> {
     let (graph, mut notes) = (&spec.graph, Vec::new());
     for operand in spec.operands.iter().filter(|operand| !operand.output) {
         for (at, dim) in operand.dims.iter().enumerate() {
-            let (Block::Blocked(block), &Op::Var(Var::Axis(axis))) = (dim.block, &graph[dim.index].op) else { continue };
+            let (Block::Blocked(block), &Op::Var(Var::Axis(axis))) = (dim.block, &graph[dim.index].op) else {
+                continue;
+            };
             let steps = spec.grid[axis].size;
             let is_short = |instance: &Instance| {
-                let [extent, block, steps] = [dim.extent, block, steps].map(|it| Eval::new(&World::new(spec, instance)).value(it));
-                (block > 0 && extent % block != 0 && steps == extent / block && steps > 0).then_some((steps * block, extent))
+                let [extent, block, steps] =
+                    [dim.extent, block, steps].map(|it| Eval::new(&World::new(spec, instance)).value(it));
+                (block > 0 && extent % block != 0 && steps == extent / block && steps > 0)
+                    .then_some((steps * block, extent))
             };
             let ends = match [dim.extent, block, steps].map(|size| graph.constant(size)) {
-                [Some(_), Some(_), Some(_)] => is_short(&Instance { params: spec.params.iter().map(|it| it.min).collect(), tables: vec![] }),
+                [Some(_), Some(_), Some(_)] => {
+                    is_short(&Instance { params: spec.params.iter().map(|it| it.min).collect(), tables: vec![] })
+                }
                 _ if matches!(graph[steps].op, Op::Binary(Binary::FloorDiv, ..)) && !graph[steps].uses.tables => {
                     uneven(spec, options).iter().find_map(is_short)
                 }
@@ -35,7 +41,9 @@ pub fn unread(spec: &Spec, options: &Options) -> Vec<String> {
 
 /// Some admitted instances with sizes that little divides.
 fn uneven(spec: &Spec, options: &Options) -> Vec<Instance> {
-    let Ok(Ok(least)) = check::smallest_instance(spec, &Options { effort: Effort::Quick, ..options.clone() }) else { return vec![] };
+    let Ok(Ok(least)) = check::smallest_instance(spec, &Options { effort: Effort::Quick, ..options.clone() }) else {
+        return vec![];
+    };
     let instances = [4099, 1, 0].map(|more| {
         let params = least.params.iter().zip(&spec.params).map(|(value, param)| (value + more).min(param.max));
         Instance { params: params.collect(), tables: least.tables.clone() }

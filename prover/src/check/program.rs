@@ -7,8 +7,8 @@ use super::{Check, Checked, Effort, Kernel, Options, Status, Verdict};
 use super::{admit, admit_within_budget, check, check_admitted, contents, decide, refute};
 use crate::flow::{self, Flattened};
 use crate::prove::{Method, smt};
-use crate::{Meter, rules};
 use crate::spec::{ErrorKind, Input, Program, Result, RuleId, Setting, Spec, Subject};
+use crate::{Meter, rules};
 
 /// For one claim about state, and for one after a few have been too hard.
 const WORK_FOR_A_CLAIM: [u64; 2] = [1_500_000, 200_000];
@@ -105,7 +105,8 @@ pub fn check_flattened(program: &Program, flattened: &[Flattened], options: &Opt
     let checked = kernels.iter_mut().zip(flattened).map(|(kernel, flat)| Checked::new(flat, &mut kernel.checks));
     refute(program, &mut checked.collect::<Vec<_>>(), options);
     for (kernel, _) in kernels.iter_mut().zip(flattened).filter(|pair| pair.1.is_optional) {
-        let is_apart = |check: &mut Check| check.verdict.status() == Status::Unknown && !options.require.covers(check.rule);
+        let is_apart =
+            |check: &mut Check| check.verdict.status() == Status::Unknown && !options.require.covers(check.rule);
         kernel.undecided.extend(kernel.checks.extract_if(.., is_apart));
     }
     contents::decide(program, &flattened[0], &mut kernels[0], options);

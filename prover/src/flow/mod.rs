@@ -22,9 +22,9 @@ mod walk;
 use self::flatten::Context;
 pub use self::flatten::without_place;
 use self::questions::Questions;
+pub use self::results::{Part, Results, results};
 pub use self::walk::Goal;
 use self::walk::Purpose;
-pub use self::results::{Part, Results, results};
 use crate::spec::program::{RefId, StatementId};
 use crate::spec::{Instance, Point, Program, Result, Setting, Spec};
 

@@ -281,7 +281,8 @@ impl Mapped<'_> {
 impl Record<'_> {
     pub fn blank() -> Self {
         let mut terms = Terms::default();
-        let [value, iterations] = ["value", "iterations"].map(|hint| terms.declare(hint, Kind::StandIn, Time::LAST, false));
+        let [value, iterations] =
+            ["value", "iterations"].map(|hint| terms.declare(hint, Kind::StandIn, Time::LAST, false));
         Record {
             terms,
             axes: vec![],

@@ -54,7 +54,8 @@ pub enum Part {
 }
 
 pub fn results(program: &Program, settings: &[Setting], prover: &dyn Prover) -> Result<Results> {
-    let mut context = Context::new(program, settings, walk::read(program, settings, prover, walk::Purpose::Results)?.take_record());
+    let mut context =
+        Context::new(program, settings, walk::read(program, settings, prover, walk::Purpose::Results)?.take_record());
     let questions = &mut Questions::new(prover, &program.launch);
     if !search::without_needs(&mut context, questions)? {
         return Ok(Results::default());

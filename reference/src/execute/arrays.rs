@@ -116,7 +116,12 @@ impl<'p> Machine<'p> {
     }
 
     /// Captures the function's variables. Its table reads happen now, whether or not an element is ever used.
-    pub(super) fn close(&mut self, id: StatementId, function: &'p Function, shape: Option<&[i128]>) -> Going<Closure<'p>> {
+    pub(super) fn close(
+        &mut self,
+        id: StatementId,
+        function: &'p Function,
+        shape: Option<&[i128]>,
+    ) -> Going<Closure<'p>> {
         let mentions = self.mentions(id, function);
         self.spend(4 + mentions.all.len())?;
         let captured = mentions.all.iter().map(|&id| (id, self.variables[id.0].clone())).collect();

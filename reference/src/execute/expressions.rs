@@ -23,7 +23,8 @@ impl<'p> Inputs<'p> {
     /// Only what is the same in every instance.
     pub fn of_any(launch: &'p Spec) -> Self {
         let params = launch.params.iter().map(|param| (param.min == param.max).then_some(param.min));
-        let tables = launch.tables.iter().map(|it| it.values.as_deref().filter(|_| it.inexact.is_none()).map(Cow::from));
+        let tables =
+            launch.tables.iter().map(|it| it.values.as_deref().filter(|_| it.inexact.is_none()).map(Cow::from));
         Inputs { params: params.collect(), tables: tables.collect(), table_shapes: vec![] }
     }
 

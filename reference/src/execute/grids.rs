@@ -21,7 +21,8 @@ impl<'p> Machine<'p> {
         let mut axes = launch.grid.iter().zip(&grid).chain(launch.cluster.iter().zip(&cluster));
         self.has_rivals = axes.any(|(axis, &size)| size > 1 && (axis.parallel || launch.target != Target::Tpu));
         let written = Effects::of([&program.body, &[]]).written;
-        let mut feeds = program.operands.iter().map(|blocked| self.feed(blocked, &[], false)).collect::<Going<Vec<_>>>()?;
+        let mut feeds =
+            program.operands.iter().map(|blocked| self.feed(blocked, &[], false)).collect::<Going<Vec<_>>>()?;
         self.thefts.of = steals.then(|| grid.clone());
         for step in positions(&grid) {
             self.spend(4 + step.len())?;

@@ -123,7 +123,13 @@ pub fn run_with(
     budget: &mut Budget,
     observer: Option<Observer>,
 ) -> Run {
-    let Ok(mut machine) = Machine::new(program, Inputs::new(&program.launch, instance), schedule, budget, observer.map(|it| it as Observer)) else {
+    let Ok(mut machine) = Machine::new(
+        program,
+        Inputs::new(&program.launch, instance),
+        schedule,
+        budget,
+        observer.map(|it| it as Observer),
+    ) else {
         budget.left = 0;
         return Run { violations: vec![], end: End::OutOfBudget, exact: true };
     };
@@ -177,7 +183,8 @@ impl<'p> Machine<'p> {
         budget: &Budget<'p>,
         observer: Option<Observer<'p>>,
     ) -> Going<Self> {
-        let setup = program.graph.size() + program.locals.len() + 16 * program.refs.len() + program.statements().count();
+        let setup =
+            program.graph.size() + program.locals.len() + 16 * program.refs.len() + program.statements().count();
         let mut machine = Machine {
             program,
             inputs,

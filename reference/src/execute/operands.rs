@@ -96,7 +96,10 @@ impl Window {
 
     /// On each axis of the array, where padding starts for this block.
     pub fn ends_of_data(&self) -> Vec<i128> {
-        self.0.iter().map(|edge| edge.extent.min(edge.offset.saturating_add(edge.length.unwrap_or(edge.size)))).collect()
+        self.0
+            .iter()
+            .map(|edge| edge.extent.min(edge.offset.saturating_add(edge.length.unwrap_or(edge.size))))
+            .collect()
     }
 
     pub fn shape(&self) -> Vec<i128> {

@@ -9,8 +9,8 @@ pub use super::strides::Strides;
 use super::values::{Datum, Known, Marks, all_known};
 use super::{Escape, Going, Level, Machine};
 use crate::eval::product;
-use gridproof_model::spec::{Program, Target};
 use gridproof_model::spec::program::{Blocked, Change, Item, RefId, View};
+use gridproof_model::spec::{Program, Target};
 
 #[derive(Clone)]
 pub struct Place<'p> {
@@ -196,7 +196,8 @@ impl<'p> Machine<'p> {
         self.spend(8 + 8 * view.steps.len())?;
         // A GPU's block in global memory is no copy. Only a run that follows garbage needs to know where it lies.
         let is_placed = |blocked: &Blocked| self.shadow.is_some() && !self.program.is_staged(blocked);
-        let on_triton = self.program.launch.target == Target::Triton || self.program.operand_of(view.of).is_some_and(is_placed);
+        let on_triton =
+            self.program.launch.target == Target::Triton || self.program.operand_of(view.of).is_some_and(is_placed);
         let mut place = Place {
             of: view.of,
             keeps_elements: view.keeps_elements(),

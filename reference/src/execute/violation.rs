@@ -208,9 +208,10 @@ impl Violation {
                 let whole = if escape.level == Level::View { "view" } else { "array" };
                 (format!("{barrier}`{name}` goes outside axis {} of its {whole}{when}", escape.axis), escape.label())
             }
-            Cause::Lost(escape) => {
-                (format!("a store to `{name}` lies wholly outside axis {}, and is lost{when}", escape.axis), escape.label())
-            }
+            Cause::Lost(escape) => (
+                format!("a store to `{name}` lies wholly outside axis {}, and is lost{when}", escape.axis),
+                escape.label(),
+            ),
             Cause::NegativeSize(size) => {
                 (format!("{barrier}`{name}` takes a slice of negative size{when}"), format!("the size is {size}"))
             }
@@ -255,9 +256,10 @@ impl Violation {
                 format!("garbage is stored to `{name}{}`{when}", spot.slices()),
                 format!("this is made from {}", trail.words(program)),
             ),
-            Cause::Garbage { trail, spot: None } => {
-                (format!("an index or a guard uses garbage{when}"), format!("this is made from {}", trail.words(program)))
-            }
+            Cause::Garbage { trail, spot: None } => (
+                format!("an index or a guard uses garbage{when}"),
+                format!("this is made from {}", trail.words(program)),
+            ),
             Cause::Unstored { spot, in_a_block: true } if self.rule == RuleId::Unwritten && !when.is_empty() => (
                 format!("`{name}{}` is not stored before its block is left{when}", spot.slices()),
                 "the block is written back with whatever its buffer held".into(),
@@ -268,8 +270,13 @@ impl Violation {
             Cause::Stale { block, other, steps } => {
                 let ([first, left, back], block) = (steps.each_ref().map(tuple), tuple(block));
                 (
-                    format!("step {back} reads block {block} of the input that `{name}` aliases, before it is written back"),
-                    format!("{block} at step {first}, {} at step {left}, and then {block} is fetched ahead", tuple(other)),
+                    format!(
+                        "step {back} reads block {block} of the input that `{name}` aliases, before it is written back"
+                    ),
+                    format!(
+                        "{block} at step {first}, {} at step {left}, and then {block} is fetched ahead",
+                        tuple(other)
+                    ),
                 )
             }
             Cause::Race { element, earlier, .. } => {

@@ -27,7 +27,9 @@ pub fn draw(name: &str, cause: &Cause) -> Option<String> {
     let faulty = Area { x, y, width, height };
     let mut shapes = svg::text(4, 16, "strong left", &format!("`{name}`, of shape {}", tuple(&spot.shape)));
     shapes += &(WHOLE.rect("plain") + &faulty.rect("overrun") + &faulty.hatch());
-    shapes.extend(down.map(|axis| svg::text(WHOLE.x - 8, WHOLE.y + WHOLE.height / 2, "dim right", &format!("axis {axis}"))));
+    shapes.extend(
+        down.map(|axis| svg::text(WHOLE.x - 8, WHOLE.y + WHOLE.height / 2, "dim right", &format!("axis {axis}"))),
+    );
     shapes.extend(across.map(|axis| WHOLE.line(-8, "dim", &format!("axis {axis}"))));
     let fault = if matches!(cause, Cause::Garbage { .. }) { "get garbage" } else { "are not stored" };
     let caption = format!("The hatched elements, {}, {fault}. Others may have the same fault.", spot.slices());

@@ -121,7 +121,10 @@ fn pictures(kernel: &Kernel, options: &Options) -> Vec<String> {
         let Kernel { spec, checks, .. } = check.verdict.executed()?.miniature(&spec.label(check.subject).name)?;
         slice::draw(&spec, &checks[0], checks[0].verdict.counterexample()?)
     });
-    let contents = kernel.checks.iter().filter_map(|check| elements::draw(&spec.label(check.subject).name, &check.verdict.executed()?.cause));
+    let contents = kernel
+        .checks
+        .iter()
+        .filter_map(|check| elements::draw(&spec.label(check.subject).name, &check.verdict.executed()?.cause));
     slices.chain(executed).chain(contents).chain(blocks).take(MOST_PICTURES).collect()
 }
 

@@ -52,7 +52,11 @@ fn pipelines() -> Value {
         let own = [
             ("of", plain("string"), "The view that it takes blocks of."),
             ("keeps_contents", plain("boolean"), "A block that is taken again has what was last written to it."),
-            ("indirect", named("integer"), "How many rows a pl.Indirect block has. The map's last argument is the row."),
+            (
+                "indirect",
+                named("integer"),
+                "How many rows a pl.Indirect block has. The map's last argument is the row.",
+            ),
         ];
         list(table(&["of"], operand_keys().into_iter().chain(of_any_operand()).chain(own).chain(more)))
     };

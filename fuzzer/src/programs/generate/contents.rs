@@ -66,7 +66,9 @@ impl Kernel<'_, '_> {
     /// Stores `value` to all of a ref of shape (2, 4): at once, in halves or a column at a time.
     fn fill(&mut self, name: &str, value: Option<&str>) {
         let store = |own: &mut Self, start: &str, width: usize| {
-            let part = value.map_or("0".into(), |whole| own.value(format!("move([2, {width}], {whole}, lambda r, c: (r, c + {start}))")));
+            let part = value.map_or("0".into(), |whole| {
+                own.value(format!("move([2, {width}], {whole}, lambda r, c: (r, c + {start}))"))
+            });
             own.line(format!("{name}[:, ds({start}, {width})] = {part}"));
         };
         match self.dice.below(4) {
@@ -87,12 +89,18 @@ impl Kernel<'_, '_> {
     /// A sum over the last axis of a TPU grid, whose last block may be partial.
     fn accumulating(&mut self) -> Value {
         let (sum, length) = (self.dice.pick(&["acc", "out"]), self.dice.pick(&["N * 4", "N * 3", "N + 5"]));
-        let first = self.mostly(&["k == 0", "k < 1", "k % 8 == 0", "k == 0 or t[i] > 1"], &["i == 0", "i + k == 0", "k == 1", "k == 0 and t[i] > 0"]);
+        let first = self.mostly(
+            &["k == 0", "k < 1", "k % 8 == 0", "k == 0 or t[i] > 1"],
+            &["i == 0", "i + k == 0", "k == 1", "k == 0 and t[i] > 0"],
+        );
         self.block(format!("if {first}"), |own| own.fill(sum, None));
         let adds = self.dice.pick(&["if k >= 0", "if k < t[i]", "for turn in range(t[i])"]);
         self.block(adds, |own| {
             let (old, new) = (own.value(format!("{sum}[...]")), own.value("x[...]"));
-            let test = own.mostly(&["c + k * 4 <", "c + k * 4 + 1 <=", "c + k * 4 + r <"], &["c + k * 4 <=", "c <", "r + k * 4 <"]);
+            let test = own.mostly(
+                &["c + k * 4 <", "c + k * 4 + 1 <=", "c + k * 4 + r <"],
+                &["c + k * 4 <=", "c <", "r + k * 4 <"],
+            );
             let mask = own.value(format!("integers([2, 4], lambda r, c: {test} {length})"));
             let mut new = own.value(format!("select([2, 4], {mask}, {new}, 0)"));
             if own.dice.one_in(2) {
@@ -103,7 +111,10 @@ impl Kernel<'_, '_> {
             own.line(format!("{sum}[...] = {total}"));
         });
         if sum == "acc" {
-            let last = self.mostly(&["k == LAST", "k >= LAST - 1", "k == 0"], &["k == LAST + 1", "k == t[i]", "k == 1", "k == LAST and i == 0"]);
+            let last = self.mostly(
+                &["k == LAST", "k >= LAST - 1", "k == 0"],
+                &["k == LAST + 1", "k == t[i]", "k == 1", "k == LAST and i == 0"],
+            );
             self.block(format!("if {}", last.replace("LAST", &format!("(({length}) - 1) // 4"))), |own| {
                 let total = own.value("acc[...]");
                 own.fill("out", Some(&total));
@@ -111,7 +122,8 @@ impl Kernel<'_, '_> {
         }
         let mut output = json!({ "name": "out", "shape": [self.dice.int(3..=4), 4], "block_shape": [2, 4], "index_map": "lambda i, k: (i, 0)" });
         if self.dice.one_in(5) {
-            output["matters"] = self.dice.pick(&["lambda r, c: r < 2", "lambda r, c: c < 3", "lambda r, c: r < t[0]"]).into();
+            output["matters"] =
+                self.dice.pick(&["lambda r, c: r < 2", "lambda r, c: c < 3", "lambda r, c: r < t[0]"]).into();
         }
         json!({
             "grid": [2, format!("cdiv({length}, 4)")],
@@ -133,9 +145,13 @@ impl Kernel<'_, '_> {
         let range = self.mostly(&["ROWS"], &["ROWS - 1", "1, ROWS", "min(ROWS, 2)"]).replace("ROWS", rows);
         let slot = if self.dice.one_in(2) { "slot".to_owned() } else { format!("j % {slots}") };
         self.block(format!("for j in range({range})"), |own| {
-            let more = own.mostly(&["j + 1 < ROWS", "j < 7"], &["j + 2 < ROWS", "j > 0", "j + 1 < t[1]"]).replace("ROWS", rows);
+            let more = own
+                .mostly(&["j + 1 < ROWS", "j < 7"], &["j + 2 < ROWS", "j > 0", "j + 1 < t[1]"])
+                .replace("ROWS", rows);
             let next = own.mostly(&["1"], &["2", "0"]);
-            own.block(format!("if {more}"), |own| own.line(format!("copy(x[j + 1], ring[({slot} + {next}) % {slots}], signal=done)")));
+            own.block(format!("if {more}"), |own| {
+                own.line(format!("copy(x[j + 1], ring[({slot} + {next}) % {slots}], signal=done)"))
+            });
             let place = own.mostly(&["j", "ROWS - 1 - j"], &["j // 2", "min(j, 1)"]).replace("ROWS", rows);
             own.line(format!("copy(ring[{slot}], out[{place}], signal=done)"));
             own.line(format!("slot = (slot + 1) % {slots}"));

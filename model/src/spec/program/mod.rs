@@ -108,7 +108,8 @@ impl Program {
             _ => &[],
         });
         let blocks: Vec<RefId> = in_a_pipeline.map(|blocked| blocked.block).collect();
-        let is_one = move |of: &RefId| self[*of].output && self[*of].kept && self[*of].holds_data() && !blocks.contains(of);
+        let is_one =
+            move |of: &RefId| self[*of].output && self[*of].kept && self[*of].holds_data() && !blocks.contains(of);
         (0..self.refs.len()).map(RefId).filter(is_one)
     }
 

@@ -42,7 +42,8 @@ pub fn decide(program: &Program, flattened: &Flattened, kernel: &mut Kernel, opt
     };
     let status = |rule, of| of_blocks(kernel, rule, of).map(|at| kernel.checks[at].verdict.status());
     goals.retain(|goal| goal.rule != RuleId::Coverage || status(goal.rule, goal.of) > Some(Status::Proved));
-    let is_once = |of: &RefId| program[*of].alias.is_none() && status(RuleId::Revisit, Some(*of)) == Some(Status::Proved);
+    let is_once =
+        |of: &RefId| program[*of].alias.is_none() && status(RuleId::Revisit, Some(*of)) == Some(Status::Proved);
     let visited_once: Vec<RefId> = program.results().filter(is_once).collect();
 
     let first = |goal: &&Goal| match waiver(program, goal, options) {
@@ -53,7 +54,8 @@ pub fn decide(program: &Program, flattened: &Flattened, kernel: &mut Kernel, opt
     let mut outcomes: Vec<Outcome> = goals.iter().map(first).collect();
     let suspects = goals.iter().filter_map(|goal| goal.suspect.as_ref().map(|(spec, instance)| (spec, instance)));
     let of_coverage = goals.iter().filter_map(|goal| of_blocks(kernel, RuleId::Coverage, goal.of));
-    let of_coverage = of_coverage.filter_map(|at| Some((&kernel.spec, &kernel.checks[at].verdict.replayable()?.instance)));
+    let of_coverage =
+        of_coverage.filter_map(|at| Some((&kernel.spec, &kernel.checks[at].verdict.replayable()?.instance)));
     let mut search = Search { program, goals: &goals, outcomes: &mut outcomes, visited_once: &visited_once, options };
     let failure = guarded(|| search.explore(&of_coverage.chain(suspects).collect::<Vec<_>>())).err();
 
@@ -176,7 +178,8 @@ impl Search<'_> {
     fn adopt_faults(&mut self, instance: &Instance, violations: impl Iterator<Item = Violation>) -> Vec<usize> {
         let found = violations.filter_map(|violation| {
             let at = self.goals.iter().position(|goal| (goal.rule, goal.of) == (violation.rule, violation.of))?;
-            matches!(self.outcomes[at], Outcome::Open).then(|| self.outcomes[at] = Outcome::Refuted(instance.clone(), violation))?;
+            matches!(self.outcomes[at], Outcome::Open)
+                .then(|| self.outcomes[at] = Outcome::Refuted(instance.clone(), violation))?;
             Some(at)
         });
         found.collect()

@@ -22,7 +22,9 @@ type Remedy = (String, Keys);
 
 /// `kernels` are the program's, and the first gets the advice.
 pub fn suggest(program: &Program, settings: &[Setting], kernels: &mut [Kernel], options: &Options) {
-    let refuted = |kernels: &[Kernel]| kernels.iter().flat_map(|it| &it.checks).filter(|it| it.verdict.status() > Status::Proved).count();
+    let refuted = |kernels: &[Kernel]| {
+        kernels.iter().flat_map(|it| &it.checks).filter(|it| it.verdict.status() > Status::Proved).count()
+    };
     let (before, kernel) = (refuted(kernels), &kernels[0]);
     let quick = Options { effort: Effort::Quick, ..options.clone() };
     // Each try checks the whole program again.
@@ -33,7 +35,10 @@ pub fn suggest(program: &Program, settings: &[Setting], kernels: &mut [Kernel], 
             let source = Source { text: spec::to_toml(keys), ..Source::clone(&program.launch.source) };
             let Ok(input @ Input::Program(_)) = spec::read_any(Arc::new(source), settings) else { return false };
             let Ok(mended) = check::check_input(input, settings, &quick) else { return false };
-            let own = mended[0].checks.iter().filter(|it| it.rule.id == check.rule.id && mended[0].spec.label(it.subject).name == *name);
+            let own = mended[0]
+                .checks
+                .iter()
+                .filter(|it| it.rule.id == check.rule.id && mended[0].spec.label(it.subject).name == *name);
             own.map(|it| it.verdict.status()).max() == Some(Status::Proved) && refuted(&mended) < before
         };
         let works = |remedies: Vec<Remedy>| remedies.into_iter().take(tries).find(|it| mends(&it.1)).map(|it| it.0);
@@ -79,8 +84,11 @@ fn zeroed(program: &Program, keys: &Keys, of: RefId, output: Option<RefId>) -> V
     let used = output.and_then(|of| program.operand_of(of)).map_or(0, |it| program.graph.uses(it.operand.map()).axes);
     let summed = (0..launch.grid.len()).rev().take_while(|&axis| used >> axis & 1 == 0 && !launch.grid[axis].parallel);
     let summed = summed.filter(|&axis| launch.graph.constant(launch.grid[axis].size) != Some(1)).sorted().collect_vec();
-    let is_scoped = program.statements().any(|it| matches!(&it.action, Action::Scope { refs, .. } if refs.contains(&of)));
-    let (Some(name), Some(body)) = (program.locals.iter().find(|it| it.of_ref == Some(of)), keys.get("body").and_then(Value::as_str)) else {
+    let is_scoped =
+        program.statements().any(|it| matches!(&it.action, Action::Scope { refs, .. } if refs.contains(&of)));
+    let (Some(name), Some(body)) =
+        (program.locals.iter().find(|it| it.of_ref == Some(of)), keys.get("body").and_then(Value::as_str))
+    else {
         return vec![];
     };
     // A GPU pipeline's output buffers take turns, so no setting of them would give a sum.
@@ -90,18 +98,30 @@ fn zeroed(program: &Program, keys: &Keys, of: RefId, output: Option<RefId>) -> V
     let store = format!("{}[...] = 0", name.name);
     let (words, body) = if is_scoped {
         let mut lines = body.lines().map(str::to_owned).collect_vec();
-        let is_its_scope = |line: &String| line.trim_start().starts_with("scope ") && line.split([' ', ',', ':']).contains(&&*name.name);
+        let is_its_scope = |line: &String| {
+            line.trim_start().starts_with("scope ") && line.split([' ', ',', ':']).contains(&&*name.name)
+        };
         let Some(at) = lines.iter().position(is_its_scope).filter(|at| at + 1 < lines.len()) else { return vec![] };
         lines.insert(at + 1, lines[at + 1].chars().take_while(|&c| c == ' ').collect::<String>() + &store);
         (format!("set `{label}` to zeros, or to what its sum starts from, before it is first read"), lines.join("\n"))
     } else if summed.is_empty() || launch.target != Target::Tpu {
-        (format!("set `{label}` to zeros, or to what its sum starts from, before it is first read"), format!("{store}\n{body}"))
+        (
+            format!("set `{label}` to zeros, or to what its sum starts from, before it is first read"),
+            format!("{store}\n{body}"),
+        )
     } else {
-        let Some(names) = summed.iter().map(|&axis| launch.grid[axis].name.as_ref()).collect::<Option<Vec<_>>>() else { return vec![] };
-        let firsts = summed.iter().map(|axis| format!("pl.program_id({}) == 0", axis - launch.vmapped.min(*axis))).collect_vec();
-        let test = if let [only] = &firsts[..] { only.clone() } else { firsts.iter().map(|it| format!("({it})")).join(" & ") };
+        let Some(names) = summed.iter().map(|&axis| launch.grid[axis].name.as_ref()).collect::<Option<Vec<_>>>() else {
+            return vec![];
+        };
+        let firsts =
+            summed.iter().map(|axis| format!("pl.program_id({}) == 0", axis - launch.vmapped.min(*axis))).collect_vec();
+        let test =
+            if let [only] = &firsts[..] { only.clone() } else { firsts.iter().map(|it| format!("({it})")).join(" & ") };
         let own = names.iter().map(|name| format!("{name} == 0")).join(" and ");
-        (format!("set `{label}` to zeros, or to what its sum starts from, under `pl.when({test})`"), format!("if {own}:\n    {store}\n{body}"))
+        (
+            format!("set `{label}` to zeros, or to what its sum starts from, under `pl.when({test})`"),
+            format!("if {own}:\n    {store}\n{body}"),
+        )
     };
     let mut keys = keys.clone();
     keys.insert("body".into(), body.into());
@@ -117,17 +137,26 @@ fn masked(program: &Program, keys: &Keys, of: RefId, axis: usize) -> Option<Reme
     for other in program.operands.iter().filter(|it| !it.operand.output && it.contents.is_none()) {
         for (at, dim) in other.operand.dims.iter().enumerate() {
             let index = |dim: &spec::Dim| if let Op::Var(Var::Axis(n)) = graph[dim.index].op { Some(n) } else { None };
-            let is_alike = graph.constant(dim.extent) == graph.constant(own) && index(dim) == index(&blocked.operand.dims[axis]);
+            let is_alike =
+                graph.constant(dim.extent) == graph.constant(own) && index(dim) == index(&blocked.operand.dims[axis]);
             if let Block::Blocked(size) = dim.block
                 && (is_alike && index(dim).is_some() || (other.block, at) == (of, axis))
             {
                 let (extent, size) = (&mut entry(program, &mut keys, other.block)?["shape"][at], graph.constant(size)?);
-                *extent = format!("cdiv({}, {size}) * {size}", extent.as_str().map_or(extent.to_string(), str::to_owned)).into();
+                *extent =
+                    format!("cdiv({}, {size}) * {size}", extent.as_str().map_or(extent.to_string(), str::to_owned))
+                        .into();
                 names.push(format!("`{}` on axis {at}", other.operand.label.name));
             }
         }
     }
-    Some((format!("replace the padding of {} with `jnp.where(position < length, x, 0)`; a product with 0 keeps a NaN", names.join(" and ")), keys))
+    Some((
+        format!(
+            "replace the padding of {} with `jnp.where(position < length, x, 0)`; a product with 0 keeps a NaN",
+            names.join(" and ")
+        ),
+        keys,
+    ))
 }
 
 fn rounded_up(program: &Program, keys: &Keys) -> Vec<Remedy> {
@@ -138,7 +167,8 @@ fn rounded_up(program: &Program, keys: &Keys) -> Vec<Remedy> {
             None => json!(size.as_i64()? + 1),
         };
         let (mut keys, name) = (keys.clone(), program.launch.grid[axis].name.clone().unwrap_or(axis.to_string()));
-        let words = format!("round the grid's axis `{name}` up with `pl.cdiv`, to {}", larger.to_string().trim_matches('"'));
+        let words =
+            format!("round the grid's axis `{name}` up with `pl.cdiv`, to {}", larger.to_string().trim_matches('"'));
         keys["grid"][axis] = larger;
         Some((words, keys))
     });
@@ -149,7 +179,8 @@ fn rounded_up(program: &Program, keys: &Keys) -> Vec<Remedy> {
 fn what_matters(program: &Program, keys: &Keys, of: RefId, axis: usize) -> Vec<Remedy> {
     let launch = &program.launch;
     let rows = launch.tables.iter().filter(|table| table.is_free() && table.inexact.is_none());
-    let rows = rows.filter_map(|table| Some((&table.name, launch.graph.constant(*table.shape.iter().exactly_one().ok()?)?)));
+    let rows =
+        rows.filter_map(|table| Some((&table.name, launch.graph.constant(*table.shape.iter().exactly_one().ok()?)?)));
     let (counts, lists): (Vec<_>, Vec<_>) = rows.partition(|row| row.1 == 1);
     let mut ends = Vec::new();
     for (name, length) in lists {
@@ -160,11 +191,15 @@ fn what_matters(program: &Program, keys: &Keys, of: RefId, axis: usize) -> Vec<R
     }
     ends.extend(counts.iter().map(|count| format!("{}[0]", count.0)).map(|end| (end.clone(), end)));
     let rank = program.operand_of(of).map_or(program[of].shape.len(), |blocked| blocked.operand.dims.len());
-    let remedies = ends.into_iter().filter(|_| axis < rank && program[of].matters.is_none()).filter_map(|(shown, end)| {
-        let (mut keys, indices) = (keys.clone(), (0..rank).map(|at| format!("index__{at}")).join(", "));
-        entry(program, &mut keys, of)?["matters"] = format!("lambda {indices}: index__{axis} < {end}").into();
-        let slices = format!("{}[{}:{shown}]", program[of].label, ":, ".repeat(axis));
-        Some((format!("if the rest is garbage by design, pass `matters=[\"{slices}\"]` to `gridproof.check`"), keys))
-    });
+    let remedies =
+        ends.into_iter().filter(|_| axis < rank && program[of].matters.is_none()).filter_map(|(shown, end)| {
+            let (mut keys, indices) = (keys.clone(), (0..rank).map(|at| format!("index__{at}")).join(", "));
+            entry(program, &mut keys, of)?["matters"] = format!("lambda {indices}: index__{axis} < {end}").into();
+            let slices = format!("{}[{}:{shown}]", program[of].label, ":, ".repeat(axis));
+            Some((
+                format!("if the rest is garbage by design, pass `matters=[\"{slices}\"]` to `gridproof.check`"),
+                keys,
+            ))
+        });
     remedies.collect()
 }

@@ -35,10 +35,13 @@ impl Executed {
     ) -> Counterexample {
         let origin = |id| program.statements().find(|it| Some(it.id) == id).and_then(|it| program.origin(it)).cloned();
         let moment = &violation.moment;
-        let point = |step: &Vec<i128>| Point { step: step.clone(), cluster: moment.cluster.clone(), ..Point::default() };
+        let point =
+            |step: &Vec<i128>| Point { step: step.clone(), cluster: moment.cluster.clone(), ..Point::default() };
         let (points, block, came_from) = match &violation.cause {
             Cause::Stale { steps, block, .. } => (steps.iter().map(point).collect(), Some(block), None),
-            Cause::Race { earlier, element, .. } => (vec![point(&earlier.step), point(&moment.step)], Some(element), None),
+            Cause::Race { earlier, element, .. } => {
+                (vec![point(&earlier.step), point(&moment.step)], Some(element), None)
+            }
             Cause::Unstored { spot, in_a_block: false } => (vec![], Some(&spot.element), None),
             Cause::Unstored { spot, .. } => (vec![point(&moment.step)], Some(&spot.element), None),
             Cause::Garbage { trail, spot } => {

@@ -166,7 +166,16 @@ impl<'p> Context<'p> {
         let (sites, operands, doubt) = (document.uses(), document.blocks(), (!self.is_narrow).then(|| WIDE.into()));
         header.insert("may_not_run".into(), self.doubt.clone().into());
         header.extend(document.into_keys());
-        Ok(Flattened { spec: self.read(header, true)?, pipeline: None, sites, operands, doubt, induction: None, goals: vec![], is_optional: false })
+        Ok(Flattened {
+            spec: self.read(header, true)?,
+            pipeline: None,
+            sites,
+            operands,
+            doubt,
+            induction: None,
+            goals: vec![],
+            is_optional: false,
+        })
     }
 
     fn read(&mut self, mut keys: Keys, reported: bool) -> Result<Spec> {

@@ -46,7 +46,12 @@ impl<'p> Walk<'p> {
             self.carry_memory(id, of);
         }
         let overlaps = self.statement.is_some_and(|it| matches!(&it.action, Action::For(each) if each.independent));
-        self.open_level(counter, if overlaps { Order::Threads } else { Order::InTurn }, (Some(id), [start, stop]), carries);
+        self.open_level(
+            counter,
+            if overlaps { Order::Threads } else { Order::InTurn },
+            (Some(id), [start, stop]),
+            carries,
+        );
         let mut open = Open { id, counter, variables: vec![], arrays: vec![] };
         for &local in carries {
             let carry = match self.locals[local.0] {

@@ -21,7 +21,9 @@ impl<'p> Machine<'p> {
         let axes = match &array.elements {
             Elements::Computed(closure) => self.lanes_in(closure.function.results[0], closure)?,
             Elements::Broadcast(source) => self.changing_axes(source)?,
-            Elements::Selected(parts) => parts.iter().try_fold(0, |all, part| Going::Ok(all | self.changing_axes(part)?))?,
+            Elements::Selected(parts) => {
+                parts.iter().try_fold(0, |all, part| Going::Ok(all | self.changing_axes(part)?))?
+            }
             Elements::Moved(source, place) => self.lanes_in_index(source, &place.function.results, place)?,
             Elements::Listed(_) | Elements::Loaded(..) | Elements::Block(..) => long,
         };

@@ -95,7 +95,8 @@ impl<'p> Machine<'p> {
             return Ok(());
         };
         let take = |_: &[i128], old| if old == Taint::Blank(Source::Fresh) { Taint::Blank(Source::Taken) } else { old };
-        let work = self.shade().memory.patch(of).paint(&extents, &window.strides().region(&window.shape()), vec![], take);
+        let work =
+            self.shade().memory.patch(of).paint(&extents, &window.strides().region(&window.shape()), vec![], take);
         self.spend(work)
     }
 
@@ -109,9 +110,12 @@ impl<'p> Machine<'p> {
     /// Whether a block that is taken again is read back from its array.
     fn is_restored(&mut self, blocked: &Blocked, in_a_pipeline: bool) -> bool {
         let (operand, launch) = (&blocked.operand, &{ self.program }.launch);
-        let is_excused = operand.label.allows(RuleId::Revisit) || launch.label.allows(RuleId::Revisit) || self.shade().excuses_revisits;
+        let is_excused = operand.label.allows(RuleId::Revisit)
+            || launch.label.allows(RuleId::Revisit)
+            || self.shade().excuses_revisits;
         // A block that is taken again for no good reason is the fault of `revisit`, and is not reported twice.
-        let is_at_fault = (!operand.aliased || is_excused) && (in_a_pipeline || !self.shade().visited_once.contains(&blocked.block));
+        let is_at_fault =
+            (!operand.aliased || is_excused) && (in_a_pipeline || !self.shade().visited_once.contains(&blocked.block));
         operand.revisit_any || (launch.target == Target::Tpu && is_at_fault)
     }
 
@@ -194,7 +198,9 @@ impl<'p> Machine<'p> {
 
     /// A block is written back while the next is in use. So an aliased input that returns after one other is stale.
     fn note_quick_return(&mut self, output: &Blocked, left: &Visit, window: &Rc<Window>, step: &[i128]) {
-        let (Some(input), Some((before, first)), Some(other)) = (self.program[output.block].alias, &left.before, &left.window) else {
+        let (Some(input), Some((before, first)), Some(other)) =
+            (self.program[output.block].alias, &left.before, &left.window)
+        else {
             return;
         };
         let is_single = |blocked: &Blocked| blocked.operand.buffers == Some(1);

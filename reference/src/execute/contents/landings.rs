@@ -51,8 +51,15 @@ impl<'p> Machine<'p> {
             self.shade().doubted.insert((RuleId::RefBounds, Some(of)));
             return Ok(());
         };
-        if let Some(axis) = region.iter().zip(&shape).position(|(&(from, to), &size)| from < to && (to <= 0 || from >= size)) {
-            let escape = Escape { level: Level::Ref, axis, shape, reach: region.iter().map(|&(from, to)| (from, to - 1)).collect() };
+        if let Some(axis) =
+            region.iter().zip(&shape).position(|(&(from, to), &size)| from < to && (to <= 0 || from >= size))
+        {
+            let escape = Escape {
+                level: Level::Ref,
+                axis,
+                shape,
+                reach: region.iter().map(|&(from, to)| (from, to - 1)).collect(),
+            };
             self.find(RuleId::RefBounds, Some(of), self.statement, self.moment(), Cause::Lost(escape));
         }
         Ok(())
@@ -60,7 +67,9 @@ impl<'p> Machine<'p> {
 
     pub(super) fn note_landing(&mut self, view: &'p View, is_whole: bool, is_plain: bool) -> Going {
         let launch = &{ self.program }.launch;
-        let (true, Some(by)) = (launch.target == Target::Tpu && self.has_rivals && is_plain, self.statement) else { return Ok(()) };
+        let (true, Some(by)) = (launch.target == Target::Tpu && self.has_rivals && is_plain, self.statement) else {
+            return Ok(());
+        };
         let Some((of, region)) = self.box_in_an_output(view)? else { return Ok(()) };
         let core: Core = launch.grid.iter().zip(&self.point.step).filter(|it| it.0.parallel).map(|it| *it.1).collect();
         let (now, shadow) = (Rc::new((self.moment(), by)), self.shade());
@@ -69,12 +78,22 @@ impl<'p> Machine<'p> {
             return Ok(());
         };
         let earlier = shadow.landings.stores.entry(of).or_default();
-        let common = |other: &Region| other.iter().zip(&region).map(|(a, b)| Some(a.0.max(b.0)).filter(|&at| at < a.1.min(b.1))).collect();
-        let rival = earlier.iter().filter(|it| it.0 != core).find_map(|(_, other, store)| Some((common(other), store.clone())).filter(|it: &(Option<_>, _)| it.0.is_some()));
+        let common = |other: &Region| {
+            other.iter().zip(&region).map(|(a, b)| Some(a.0.max(b.0)).filter(|&at| at < a.1.min(b.1))).collect()
+        };
+        let rival = earlier.iter().filter(|it| it.0 != core).find_map(|(_, other, store)| {
+            Some((common(other), store.clone())).filter(|it: &(Option<_>, _)| it.0.is_some())
+        });
         let work = earlier.len();
         earlier.push((core, region, now.clone()));
         if let Some((Some(element), store)) = rival {
-            self.find(RuleId::ParallelRace, Some(of), Some(by), now.0.clone(), Cause::Race { element, earlier: store.0.clone(), by: store.1 });
+            self.find(
+                RuleId::ParallelRace,
+                Some(of),
+                Some(by),
+                now.0.clone(),
+                Cause::Race { element, earlier: store.0.clone(), by: store.1 },
+            );
         }
         self.spend(work / 4)
     }

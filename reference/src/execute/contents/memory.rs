@@ -39,9 +39,11 @@ impl Shades {
         for statement in program.statements() {
             let far = match &statement.action {
                 Action::Write(write) => write.view.remote.as_ref().map(|_| vec![write.view.of]),
-                Action::Copy(copy) => {
-                    copy.destination.as_ref().filter(|to| to.remote.is_some() || !copy.peer.is_here()).map(|it| vec![it.of])
-                }
+                Action::Copy(copy) => copy
+                    .destination
+                    .as_ref()
+                    .filter(|to| to.remote.is_some() || !copy.peer.is_here())
+                    .map(|it| vec![it.of]),
                 Action::Opaque { refs, .. } => Some(refs.clone()),
                 _ => None,
             };
@@ -195,8 +197,10 @@ impl<'p> Machine<'p> {
     fn note_order_of_programs(&mut self, root: RefId, value: &Patch) {
         let (program, launch) = (self.program, &self.program.launch);
         let signals = || program.statements().any(|it| matches!(it.action, Action::Signal { .. }));
-        let are_several = || launch.target != Target::Tpu || (launch.grid.iter().any(|axis| axis.parallel) && signals());
-        let is_shared = program[root].owner == Owner::Device && program.operand_of(root).is_none_or(|it| !program.is_staged(it));
+        let are_several =
+            || launch.target != Target::Tpu || (launch.grid.iter().any(|axis| axis.parallel) && signals());
+        let is_shared =
+            program[root].owner == Owner::Device && program.operand_of(root).is_none_or(|it| !program.is_staged(it));
         if is_shared && self.sharing.may_order_stores && !value.is_clean() && are_several() {
             self.shade().memory.foreign[root.0] = true;
         }

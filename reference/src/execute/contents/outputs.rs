@@ -15,7 +15,14 @@ use gridproof_model::spec::{RuleId, Target};
 const BOTH: [RuleId; 2] = [RuleId::Uninitialized, RuleId::Unwritten];
 
 impl<'p> Machine<'p> {
-    pub(super) fn find(&mut self, rule: RuleId, of: Option<RefId>, by: Option<StatementId>, moment: Moment, cause: Cause) {
+    pub(super) fn find(
+        &mut self,
+        rule: RuleId,
+        of: Option<RefId>,
+        by: Option<StatementId>,
+        moment: Moment,
+        cause: Cause,
+    ) {
         let shadow = self.shade();
         shadow.doubted.insert((rule, of));
         if !shadow.violations.iter().any(|it| (it.rule, it.of) == (rule, of)) {
@@ -134,7 +141,8 @@ impl<'p> Machine<'p> {
             };
             self.spend(patch.taints().len())?;
             if patch.taints().iter().any(|&taint| wanted(taint)) {
-                for (region, taint) in patch.map(|taint| taint).regions(&extents).into_iter().filter(|it| wanted(it.1)) {
+                for (region, taint) in patch.map(|taint| taint).regions(&extents).into_iter().filter(|it| wanted(it.1))
+                {
                     self.judge_region(of, region, taint, &extents, None)?;
                 }
             }
@@ -143,7 +151,14 @@ impl<'p> Machine<'p> {
     }
 
     /// `last` is the last step of the visit that left it so.
-    fn judge_region(&mut self, of: RefId, region: Region, taint: Taint, extents: &[i128], last: Option<&Moment>) -> Going {
+    fn judge_region(
+        &mut self,
+        of: RefId,
+        region: Region,
+        taint: Taint,
+        extents: &[i128],
+        last: Option<&Moment>,
+    ) -> Going {
         let has_blocks = self.program.operand_of(of).is_some_and(|blocked| blocked.operand.is_pipelined_output());
         let rules = match taint {
             Taint::Clean => return Ok(()),
@@ -180,7 +195,9 @@ impl<'p> Machine<'p> {
         if region.iter().any(|(from, to)| from >= to) {
             return Ok((true, None));
         }
-        let Some(closure) = self.program[of].matters.as_ref().map(Closure::bare) else { return Ok((true, Some(first))) };
+        let Some(closure) = self.program[of].matters.as_ref().map(Closure::bare) else {
+            return Ok((true, Some(first)));
+        };
         let (test, mut is_sure) = (closure.function.results[0], true);
         let changing = self.lanes_in(test, &closure)?;
         let sides = region.iter().enumerate();

@@ -104,7 +104,10 @@ impl Cells {
     fn position(&self, at: &[i128]) -> usize {
         let at = std::iter::repeat_n(&0, self.cuts.len().saturating_sub(at.len()))
             .chain(&at[at.len().saturating_sub(self.cuts.len())..]);
-        self.cuts.iter().zip(at).fold(0, |flat, (own, at)| flat * (own.len() + 1) + own.partition_point(|cut| cut <= at))
+        self.cuts
+            .iter()
+            .zip(at)
+            .fold(0, |flat, (own, at)| flat * (own.len() + 1) + own.partition_point(|cut| cut <= at))
     }
 
     fn on(&self, cuts: Cuts) -> Cells {

@@ -10,7 +10,8 @@ use gridproof_model::spec::program::{Action, Lineage, RefId, Statement, Statemen
 pub fn for_stores(program: &Program) -> FxHashSet<StatementId> {
     let outputs = (0..program.refs.len()).filter(|&at| program.refs[at].output).map(RefId);
     let outputs = outputs.flat_map(|of| [of].into_iter().chain(program[of].alias)).collect();
-    let mut slice = Slice { program, outputs, wanted: Default::default(), variables: Default::default(), refs: Default::default() };
+    let mut slice =
+        Slice { program, outputs, wanted: Default::default(), variables: Default::default(), refs: Default::default() };
     slice.need(program.operands.iter().flat_map(|blocked| blocked.operand.map()).map(Value::Scalar));
     loop {
         let before = slice.size();
@@ -65,7 +66,12 @@ impl Slice<'_> {
         let is_traffic = matches!(statement.action, Action::Copy(_) | Action::Wait { .. } | Action::WaitPhase { .. })
             && statement.views().iter().any(|view| self.refs.contains(&view.of) && !self.program[view.of].holds_data());
         let stores = written.iter().any(|of| self.outputs.contains(of));
-        if !(has_some || gives || is_traffic || stores || matches!(statement.action, Action::Check(_) | Action::Steal { .. })) {
+        if !(has_some
+            || gives
+            || is_traffic
+            || stores
+            || matches!(statement.action, Action::Check(_) | Action::Steal { .. }))
+        {
             return false;
         }
         self.wanted.insert(statement.id);
@@ -74,11 +80,17 @@ impl Slice<'_> {
         let scalars = |exprs: Vec<_>| exprs.into_iter().map(Value::Scalar).collect();
         self.need(match &statement.action {
             Action::Assign(pairs) => pairs.iter().filter(|it| self.variables.contains(&it.0)).map(|it| it.1).collect(),
-            Action::Define { from: Lineage::Move { source, place }, .. } => [vec![*source], scalars(place.results.clone())].concat(),
+            Action::Define { from: Lineage::Move { source, place }, .. } => {
+                [vec![*source], scalars(place.results.clone())].concat()
+            }
             Action::Define { from: from @ (Lineage::Integers(_) | Lineage::Select { .. }), .. } => from.operands(),
-            Action::If { test, .. } | Action::While { test, .. } | Action::Fork { count: test, .. } => scalars(vec![*test]),
+            Action::If { test, .. } | Action::While { test, .. } | Action::Fork { count: test, .. } => {
+                scalars(vec![*test])
+            }
             Action::For(each) => scalars(vec![each.start, each.stop]),
-            Action::Pipeline(it) => scalars(it.operands.iter().flat_map(|it| it.operand.map()).chain(it.grid.clone()).collect()),
+            Action::Pipeline(it) => {
+                scalars(it.operands.iter().flat_map(|it| it.operand.map()).chain(it.grid.clone()).collect())
+            }
             Action::Read(read) => read.other.into_iter().collect(),
             Action::Write(write) if gives => write.value.into_iter().collect(),
             _ => vec![],

@@ -44,7 +44,16 @@ pub struct Log {
 impl Log {
     pub fn new(program: &Program, lessons: Lessons) -> Self {
         let (loads, stores) = (FxHashSet::default(), vec![FxHashSet::default(); program.refs.len()]);
-        Log { lessons, soiled: FxHashSet::default(), is_stale: false, settled: None, thread: vec![], born_within: vec![0; stores.len()], loads, stores }
+        Log {
+            lessons,
+            soiled: FxHashSet::default(),
+            is_stale: false,
+            settled: None,
+            thread: vec![],
+            born_within: vec![0; stores.len()],
+            loads,
+            stores,
+        }
     }
 
     /// Each thread enters the scope of a `collective` ref, and all get the same memory.
@@ -79,7 +88,8 @@ impl Log {
     /// Whether two threads that share a ref have these regions of it, and those overlap.
     fn meet(&self, of: RefId, (one, own): (&Thread, &Region), (other, theirs): &(Thread, Region)) -> bool {
         let parting = one.iter().zip(other).position(|(a, b)| a != b);
-        parting.is_some_and(|at| at >= self.born_within[of.0]) && own.iter().zip(theirs).all(|(a, b)| a.0 < b.1 && b.0 < a.1)
+        parting.is_some_and(|at| at >= self.born_within[of.0])
+            && own.iter().zip(theirs).all(|(a, b)| a.0 < b.1 && b.0 < a.1)
     }
 
     /// Returns the work that it took.
@@ -92,7 +102,8 @@ impl Log {
         }
         for of in std::mem::take(&mut self.soiled) {
             let stores = &self.stores[of.0];
-            let meets_another = |(writer, written): &(Thread, Region)| stores.iter().any(|it| self.meet(of, (writer, written), it));
+            let meets_another =
+                |(writer, written): &(Thread, Region)| stores.iter().any(|it| self.meet(of, (writer, written), it));
             work += stores.len().min(MOST_COMPARED).pow(2) / 16;
             let is_contested = stores.len() > MOST_COMPARED || stores.iter().any(meets_another);
             self.is_stale |= is_contested && self.lessons.contested.insert(of);

@@ -106,7 +106,9 @@ impl<'p> Machine<'p> {
                 let mut result = all;
                 for (side, taint) in [a, b].into_iter().zip(operands) {
                     match (self.evaluate(side, frame)?.defined(), taint) {
-                        (Some(bits), Taint::Clean) if bits == if op == Binary::Or { -1 } else { 0 } => return Ok(Taint::Clean),
+                        (Some(bits), Taint::Clean) if bits == if op == Binary::Or { -1 } else { 0 } => {
+                            return Ok(Taint::Clean);
+                        }
                         (None, Taint::Clean) | (_, Taint::Maybe) => result = result.perhaps(),
                         _ => {}
                     }

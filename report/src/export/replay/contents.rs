@@ -33,7 +33,9 @@ fn garbage(source: Source) -> String {
         Source::Fresh => ("scratch[...].sum()", "Nothing has been stored to the scratch."),
         Source::Taken => ("out[...].sum()", "Nothing has been stored to the output's block."),
         Source::Padding(_) => ("short[...].sum()", "The block has 8 rows, and its array has 7."),
-        Source::MaskedOff => ("jnp.where(False, short[0, 0], scratch[0, 0])", "A lane that is masked off keeps old memory."),
+        Source::MaskedOff => {
+            ("jnp.where(False, short[0, 0], scratch[0, 0])", "A lane that is masked off keeps old memory.")
+        }
     };
     format!(
         "def kernel(reached, short, out, scratch):\n    # {why}\n    garbage = {read}\n    \
@@ -47,7 +49,9 @@ fn garbage(source: Source) -> String {
 
 /// The output's shape and the slices at fault. Of one that is too large, only a corner of those is taken.
 fn scaled(spot: Option<&Spot>) -> (Vec<i128>, String) {
-    let fits = |spot: &&Spot| spot.shape.iter().try_fold(1, |all: i128, &size| all.checked_mul(size)).is_some_and(|all| all <= LARGEST_ARRAY);
+    let fits = |spot: &&Spot| {
+        spot.shape.iter().try_fold(1, |all: i128, &size| all.checked_mul(size)).is_some_and(|all| all <= LARGEST_ARRAY)
+    };
     match spot.filter(|spot| !spot.shape.is_empty()).filter(fits) {
         Some(spot) => (spot.shape.clone(), spot.slices().trim_matches(['[', ']']).to_owned()),
         None => (vec![8, 128], "...".into()),

@@ -6,7 +6,7 @@ use super::ProgramReader;
 use super::operations::{flag, list, text};
 use crate::spec::graph::{Arithmetic, Expr};
 use crate::spec::lower::{Meaning, Scope, arguments};
-use crate::spec::program::{Making, Action, Function, Lineage, Value};
+use crate::spec::program::{Action, Function, Lineage, Making, Value};
 use crate::spec::syntax::{Ast, Kind};
 use crate::spec::{Error, Result, Span, document, limits};
 
@@ -195,7 +195,15 @@ impl ProgramReader<'_> {
             _ => self.value(ast, scope),
         };
         let of = list(of)?.iter().map(operand).collect::<Result<_>>()?;
-        Ok(Action::Havoc { into: self.target(target, shape.clone(), false, scope)?, shape, low, high, reason, of, making })
+        Ok(Action::Havoc {
+            into: self.target(target, shape.clone(), false, scope)?,
+            shape,
+            low,
+            high,
+            reason,
+            of,
+            making,
+        })
     }
 }
 

@@ -125,7 +125,20 @@ impl ProgramReader<'_> {
             _ => Owner::Block,
         };
         let (label, kind, contents, layout) = (label.to_owned(), RefKind::Data, Contents::Garbage, Layout::default());
-        Ref { label, shape, dtype: None, kind, memory, owner, contents, output: false, kept: true, matters: None, alias: None, layout }
+        Ref {
+            label,
+            shape,
+            dtype: None,
+            kind,
+            memory,
+            owner,
+            contents,
+            output: false,
+            kept: true,
+            matters: None,
+            alias: None,
+            layout,
+        }
     }
 
     fn one_ref(&mut self, fields: &Fields, scope: &Scope) -> Result<Ref> {

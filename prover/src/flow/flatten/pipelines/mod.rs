@@ -101,7 +101,8 @@ impl<'p> Context<'p> {
             "dimension_semantics": parallel.iter().map(|&&each| if each { "parallel" } else { "arbitrary" }).collect_vec(),
             "source": source(pipeline.origin.as_ref()),
         })));
-        self.finish(header, document).map(|own| Some(Flattened { pipeline: Some(pipeline.statement), is_optional: pipeline.is_inlined, ..own }))
+        self.finish(header, document)
+            .map(|own| Some(Flattened { pipeline: Some(pipeline.statement), is_optional: pipeline.is_inlined, ..own }))
     }
 
     fn is_kept(&self, mapped: &Mapped) -> bool {

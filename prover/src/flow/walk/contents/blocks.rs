@@ -38,7 +38,9 @@ impl<'p> Walk<'p> {
         let operands = std::mem::take(&mut self.record.operands);
         for blocked in program.operands.iter().filter(|it| program.is_staged(it)) {
             self.shade().now.insert(Holder::Ref(blocked.block), BLANK);
-            self.shade().now.extend(program[blocked.block].matters.as_ref().map(|_| (Holder::Blocks(blocked.block), BLANK)));
+            self.shade()
+                .now
+                .extend(program[blocked.block].matters.as_ref().map(|_| (Holder::Blocks(blocked.block), BLANK)));
         }
         let axes = self.record.axes.clone();
         let is_in_turn = |at: usize| program.launch.target == Target::Tpu && !program.launch.grid[at].parallel;
@@ -84,9 +86,14 @@ impl<'p> Walk<'p> {
             if !is_at_the_end {
                 self.place_window(mapped);
                 // A block is fetched some steps ahead, and written back late.
-                let (holder, is_loaded) = (self.holder(view.of), !mapped.blocked.operand.output || mapped.blocked.keeps_contents);
-                let is_changing = Statement::all(&pipeline.body).flat_map(|it| written_by(self.program, it)).any(|it| it.0 == view.of)
-                    || pipeline.operands.iter().any(|it| it.of.as_ref().is_some_and(|own| own.of == view.of) && may_store(self.program, pipeline, it));
+                let (holder, is_loaded) =
+                    (self.holder(view.of), !mapped.blocked.operand.output || mapped.blocked.keeps_contents);
+                let is_changing = Statement::all(&pipeline.body)
+                    .flat_map(|it| written_by(self.program, it))
+                    .any(|it| it.0 == view.of)
+                    || pipeline.operands.iter().any(|it| {
+                        it.of.as_ref().is_some_and(|own| own.of == view.of) && may_store(self.program, pipeline, it)
+                    });
                 self.shade().shared.extend((is_loaded && is_changing).then_some(holder));
                 let is_far = view.remote.is_some() && self.shade().now.contains_key(&holder);
                 self.take_block(mapped, Some(if is_far { None } else { Some(array) }), &digits);
@@ -105,8 +112,10 @@ impl<'p> Walk<'p> {
 
     /// Whether a place in an output's block may be written back, and where to. A pipeline rounds some lengths up.
     pub(super) fn sent_back(&mut self, block: RefId, place: &[Term]) -> (Term, Option<Vec<Term>>) {
-        let is_bounded = self.windows[&block].blocked.operand.dims.iter().any(|dim| matches!(dim.block, Block::Bounded { .. }));
-        self.data_of_block(block, place).map_or((TRUE, None), |(inside, at)| (if is_bounded { TRUE } else { inside }, Some(at)))
+        let is_bounded =
+            self.windows[&block].blocked.operand.dims.iter().any(|dim| matches!(dim.block, Block::Bounded { .. }));
+        self.data_of_block(block, place)
+            .map_or((TRUE, None), |(inside, at)| (if is_bounded { TRUE } else { inside }, Some(at)))
     }
 
     fn has_no_padding(&mut self, mapped: &Mapped) -> bool {
@@ -116,7 +125,8 @@ impl<'p> Walk<'p> {
                 Block::Whole | Block::Squeezed => true,
                 Block::Blocked(size) => {
                     let (size, terms) = (self.term(size), &self.record.terms);
-                    size == extent || terms.value(extent).zip(terms.value(size)).is_some_and(|(n, size)| size > 0 && n % size == 0)
+                    size == extent
+                        || terms.value(extent).zip(terms.value(size)).is_some_and(|(n, size)| size > 0 && n % size == 0)
                 }
                 Block::Element { .. } | Block::Bounded { .. } => false,
             })
@@ -141,8 +151,10 @@ impl<'p> Walk<'p> {
             if flow == CLEAN { GIVEN } else { self.past(Past::Filled(flow)) }
         };
         let (now, index) = (self.shade().now[&holder], self.index_of(mapped, digits));
-        let stays = index.filter(|_| operand.output).map_or(FALSE, |index| self.is_like_a_neighbour(&index, digits, -1));
-        let taken = if stays == FALSE { fetched } else { self.past(Past::Merged { test: stays, arms: [now, fetched] }) };
+        let stays =
+            index.filter(|_| operand.output).map_or(FALSE, |index| self.is_like_a_neighbour(&index, digits, -1));
+        let taken =
+            if stays == FALSE { fetched } else { self.past(Past::Merged { test: stays, arms: [now, fetched] }) };
         self.shade().now.insert(holder, taken);
         // Whether a block that the body has written is fetched again is up to the compiler.
         let is_stored = self.sharing.stores[block.0] > usize::from(mapped.blocked.of.is_some());
@@ -158,12 +170,15 @@ impl<'p> Walk<'p> {
         let (program, block) = (self.program, mapped.blocked.block);
         let turn = self.windows[&block].turn.clone().filter(|_| mapped.blocked.indirect.is_none());
         let (holder, shape) = (self.holder(block), self.terms(&program[block].shape));
-        let Some(&past) = self.shade().now.get(&holder).filter(|_| array.is_some() || mapped.blocked.operand.is_pipelined_output()) else {
+        let Some(&past) =
+            self.shade().now.get(&holder).filter(|_| array.is_some() || mapped.blocked.operand.is_pipelined_output())
+        else {
             return;
         };
         let is_staged = array.is_some() || program.is_staged(mapped.blocked);
         let index = self.index_of(mapped, digits);
-        let goes_on = index.as_ref().filter(|_| is_staged).map_or(FALSE, |index| self.is_like_a_neighbour(index, digits, 1));
+        let goes_on =
+            index.as_ref().filter(|_| is_staged).map_or(FALSE, |index| self.is_like_a_neighbour(index, digits, 1));
         let ends = Frame::Guard(self.record.terms.not(goes_on));
         self.scope.push(ends);
         let written_back = array.is_some().then(|| self.whole_load(holder, past, &shape, true));
@@ -187,7 +202,14 @@ impl<'p> Walk<'p> {
                 let (holder, view) = (Holder::Blocks(block), Seen { of: block, shape, turns: vec![turn] }.into());
                 let shadow = self.shade();
                 let Some(&before) = shadow.now.get(&holder) else { return };
-                shadow.stores.push(Store { holder, view, value: CLEAN, mask: None, scope: vec![], how: Storing::WriteBack });
+                shadow.stores.push(Store {
+                    holder,
+                    view,
+                    value: CLEAN,
+                    mask: None,
+                    scope: vec![],
+                    how: Storing::WriteBack,
+                });
                 let stored = Past::Stored { before, store: shadow.stores.len() - 1, level: None };
                 let after = self.past(stored);
                 self.shade().now.insert(holder, after);
@@ -212,7 +234,8 @@ impl<'p> Walk<'p> {
         let terms = &mut self.record.terms;
         let index = terms.resolve_all(results.iter().flat_map(|item| item.terms()));
         let first = digits.first().filter(|_| mapped.blocked.of.is_some()).map_or(0, |digit| terms[digit.0].time.tick);
-        let is_fixed = |var: &Var| terms[*var].time.tick < first || !matches!(terms[*var].kind, Kind::Unknown(_) | Kind::StandIn);
+        let is_fixed =
+            |var: &Var| terms[*var].time.tick < first || !matches!(terms[*var].kind, Kind::Unknown(_) | Kind::StandIn);
         terms.variables(index.iter().copied()).iter().all(is_fixed).then_some(index)
     }
 
@@ -221,10 +244,15 @@ impl<'p> Walk<'p> {
         let (mut exists, mut values) = (FALSE, roots.to_vec());
         for (at, &(digit, size)) in digits.iter().enumerate() {
             let terms = &mut self.record.terms;
-            let (now, wrapped) = (terms.var(digit), |terms: &mut Terms, size| if by < 0 { terms.offset(size, -1) } else { ZERO });
+            let (now, wrapped) =
+                (terms.var(digit), |terms: &mut Terms, size| if by < 0 { terms.offset(size, -1) } else { ZERO });
             let moved = terms.offset(now, by);
             let has_room = if by < 0 { terms.lt(ZERO, now) } else { terms.lt(moved, size) };
-            let pairs: Vec<_> = digits[at + 1..].iter().map(|&(later, size)| (later, wrapped(terms, size))).chain([(digit, moved)]).collect();
+            let pairs: Vec<_> = digits[at + 1..]
+                .iter()
+                .map(|&(later, size)| (later, wrapped(terms, size)))
+                .chain([(digit, moved)])
+                .collect();
             for (value, &root) in values.iter_mut().zip(roots) {
                 let there = self.record.terms.substitute(root, &pairs);
                 *value = self.pick_one(has_room, there, *value);

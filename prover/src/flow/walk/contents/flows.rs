@@ -22,18 +22,32 @@ pub enum Flow<'p> {
     /// Garbage, or not known not to be.
     Unclear,
     /// Integer expressions of its index. With `source`, it is the element of that at which they point.
-    Formula { results: Vec<Expr>, lanes: &'p [LocalId], captured: Vec<Captured>, source: Option<FlowId> },
+    Formula {
+        results: Vec<Expr>,
+        lanes: &'p [LocalId],
+        captured: Vec<Captured>,
+        source: Option<FlowId>,
+    },
     /// The same element of each, after broadcasting.
     Mix(Vec<FlowId>),
-    Select { mask: Value, arms: [FlowId; 2] },
+    Select {
+        mask: Value,
+        arms: [FlowId; 2],
+    },
     /// For each axis of the source, the axis of this that it runs along. `None` takes all of it.
-    Spread { source: FlowId, axes: Vec<Option<usize>> },
+    Spread {
+        source: FlowId,
+        axes: Vec<Option<usize>>,
+    },
     /// With a position among the loads.
     Loaded(usize),
     /// It is clean where a view lies inside its ref.
     Inside(Seen),
     /// An operand's block, of this array. Its padding is garbage.
-    Window { block: RefId, array: FlowId },
+    Window {
+        block: RefId,
+        array: FlowId,
+    },
 }
 
 pub type Captured = (LocalId, Option<Value>, FlowId);
@@ -63,7 +77,8 @@ impl<'p> Walk<'p> {
 
     fn formula(&mut self, shape: &[Term], results: &[Expr], lanes: &'p [LocalId], source: Option<FlowId>) -> FlowId {
         let used: Vec<LocalId> = self.program.graph.locals(results.iter().copied()).collect();
-        let flow = |walk: &mut Self, id: LocalId| if id == Program::WIDE { UNCLEAR } else { walk.shade().variables[id.0] };
+        let flow =
+            |walk: &mut Self, id: LocalId| if id == Program::WIDE { UNCLEAR } else { walk.shade().variables[id.0] };
         let captured = used.into_iter().map(|id| (id, self.locals[id.0], flow(self, id))).collect();
         self.flow(shape, Flow::Formula { results: results.to_vec(), lanes, captured, source })
     }
@@ -116,7 +131,8 @@ impl<'p> Walk<'p> {
             }
             Lineage::Reduce { source, axes } => {
                 let mut kept = 0..;
-                let axes = (0..rank(*source)).map(|axis| (!axes.contains(&axis)).then(|| kept.next()).flatten()).collect();
+                let axes =
+                    (0..rank(*source)).map(|axis| (!axes.contains(&axis)).then(|| kept.next()).flatten()).collect();
                 let source = self.flow_of(*source);
                 self.flow(&shape, Flow::Spread { source, axes })
             }
@@ -217,7 +233,8 @@ impl<'p> Walk<'p> {
             Flow::Formula { results, lanes, captured, source } => {
                 let own = lanes.iter().zip(index).map(|(&lane, &at)| (lane, Some(Value::Scalar(at))));
                 let bound: Vec<_> = captured.iter().map(|it| (it.0, it.1)).chain(own).collect();
-                let swap = |walk: &mut Self, (id, value): (LocalId, _)| (id, std::mem::replace(&mut walk.locals[id.0], value));
+                let swap =
+                    |walk: &mut Self, (id, value): (LocalId, _)| (id, std::mem::replace(&mut walk.locals[id.0], value));
                 let before: Vec<_> = bound.into_iter().map(|pair| swap(self, pair)).collect();
                 let (mut all, done) = (TRUE, &mut FxHashMap::default());
                 for &result in results {
@@ -262,7 +279,8 @@ impl<'p> Walk<'p> {
         if let Some(&known) = done.get(&expr) {
             return known;
         }
-        let (graph, mut of) = (&self.program.graph, |walk: &mut Self, expr| deep(|| walk.clean_expr(expr, captured, done)));
+        let (graph, mut of) =
+            (&self.program.graph, |walk: &mut Self, expr| deep(|| walk.clean_expr(expr, captured, done)));
         let operands: Vec<Term> = graph[expr].op.operands().into_iter().map(|operand| of(self, operand)).collect();
         let all = operands.iter().fold(TRUE, |all, &own| self.both(all, own));
         let clean = match (&graph[expr].op, &operands[..]) {
@@ -281,7 +299,8 @@ impl<'p> Walk<'p> {
             (&Op::Binary(op @ (Binary::And | Binary::Or), a, b), _) if graph[expr].boolean => {
                 [a, b].into_iter().zip(operands).fold(all, |any, (side, clean)| {
                     let side = self.term(side);
-                    let decides = if op == Binary::Or { self.record.terms.truth(side) } else { self.record.terms.not(side) };
+                    let decides =
+                        if op == Binary::Or { self.record.terms.truth(side) } else { self.record.terms.not(side) };
                     let alone = self.both(clean, decides);
                     self.either(alone, any)
                 })

@@ -70,7 +70,8 @@ impl<'p> Walk<'p> {
     pub fn prove_contents(&mut self, context: &mut Context<'p>, prover: &dyn Prover) -> Result<Vec<Goal>> {
         std::mem::swap(&mut self.record, &mut context.record);
         let mut asker = Asker { context, prover, answers: FxHashMap::default(), suspect: None };
-        let goals = [Topic::Places, Topic::Steering, Topic::Values].into_iter().map(|topic| self.settle(&mut asker, topic));
+        let goals =
+            [Topic::Places, Topic::Steering, Topic::Values].into_iter().map(|topic| self.settle(&mut asker, topic));
         let goals = goals.flatten_ok().collect();
         std::mem::swap(&mut self.record, &mut asker.context.record);
         goals
@@ -78,7 +79,9 @@ impl<'p> Walk<'p> {
 
     fn settle(&mut self, asker: &mut Asker<'_, 'p>, topic: Topic) -> Result<Vec<Goal>> {
         self.most_work = self.record.terms.work.get() + WORK;
-        if self.record.wait.is_some() && (self.program.launch.target != Target::Tpu || self.program.launch.grid.iter().any(|it| it.parallel)) {
+        if self.record.wait.is_some()
+            && (self.program.launch.target != Target::Tpu || self.program.launch.grid.iter().any(|it| it.parallel))
+        {
             let global = self.program.refs.iter().positions(|own| matches!(own.owner, Owner::Device | Owner::Cluster));
             self.shade().shared.extend(global.map(|at| Holder::Ref(RefId(at))).collect_vec());
         }
@@ -114,9 +117,12 @@ impl<'p> Walk<'p> {
         for (rule, of, routes) in all {
             let mut is_proved = false;
             for route in routes.iter().filter(|_| is_sound) {
-                is_proved = is_proved || (self.are_proved(asker, &route.in_steps, true)? && self.are_proved(asker, &route.at_the_end, false)?);
+                is_proved = is_proved
+                    || (self.are_proved(asker, &route.in_steps, true)?
+                        && self.are_proved(asker, &route.at_the_end, false)?);
             }
-            let (doubt, suspect) = ((!is_proved).then(|| self.doubt(rule, of)), asker.suspect.take().or_else(|| suspect.clone()));
+            let (doubt, suspect) =
+                ((!is_proved).then(|| self.doubt(rule, of)), asker.suspect.take().or_else(|| suspect.clone()));
             goals.push(Goal { rule, of, suspect: suspect.filter(|_| !is_proved), doubt });
         }
         Ok(goals)
@@ -133,7 +139,9 @@ impl<'p> Walk<'p> {
                 return Ok(false);
             }
             let claim = Claim { scope: scope.clone(), condition: self.record.terms.total(condition) };
-            let range = Intervals::new(&self.record, &self.program.launch).within(scope).and_then(|mut it| it.of(claim.condition));
+            let range = Intervals::new(&self.record, &self.program.launch)
+                .within(scope)
+                .and_then(|mut it| it.of(claim.condition));
             if range.is_none_or(|range| range == Interval::point(1)) {
                 continue;
             } else if claim.condition == FALSE && scope.is_empty() {
@@ -155,7 +163,11 @@ impl<'p> Walk<'p> {
         for of in program.results().filter(|_| topic != Topic::Steering) {
             let is_opaque = self.shade().opaque.contains(&Holder::Ref(of));
             if topic == Topic::Values {
-                all.push((RuleId::Uninitialized, Some(of), if is_opaque { vec![] } else { vec![self.unspoilt(of).into()] }));
+                all.push((
+                    RuleId::Uninitialized,
+                    Some(of),
+                    if is_opaque { vec![] } else { vec![self.unspoilt(of).into()] },
+                ));
                 continue;
             }
             all.push((RuleId::Unwritten, Some(of), if is_opaque { vec![] } else { self.written(of) }));
@@ -166,9 +178,15 @@ impl<'p> Walk<'p> {
                 (RuleId::Revisit, self.returns_late(of)),
             ];
             all.extend(others.into_iter().filter_map(|(rule, claims)| Some((rule, Some(of), vec![claims?.into()]))));
-            if program[of].matters.is_some() && program.operand_of(of).is_some_and(|it| it.operand.is_pipelined_output() && !it.operand.aliased) {
+            if program[of].matters.is_some()
+                && program.operand_of(of).is_some_and(|it| it.operand.is_pipelined_output() && !it.operand.aliased)
+            {
                 let holder = if is_direct { Holder::Ref(of) } else { Holder::Blocks(of) };
-                all.push((RuleId::Coverage, Some(of), vec![Route { in_steps: vec![], at_the_end: vec![self.covered(holder, of)] }]));
+                all.push((
+                    RuleId::Coverage,
+                    Some(of),
+                    vec![Route { in_steps: vec![], at_the_end: vec![self.covered(holder, of)] }],
+                ));
             }
         }
         let steering = self.shade().steering.clone();
@@ -187,11 +205,15 @@ impl<'p> Walk<'p> {
                 _ if !seen.insert(id) => {}
                 Flow::Unclear | Flow::Inside(_) | Flow::Window { .. } => return true,
                 Flow::Loaded(load) => {
-                    let Past::Around { holder: holder @ Holder::Carry(_), level, .. } = shadow.pasts[shadow.loads[load].from.0] else {
+                    let Past::Around { holder: holder @ Holder::Carry(_), level, .. } =
+                        shadow.pasts[shadow.loads[load].from.0]
+                    else {
                         return true;
                     };
                     let pasts = shadow.levels[level].held[&holder].map(|past| shadow.pasts[past.0]);
-                    pending.extend(pasts.into_iter().filter_map(|it| if let Past::Filled(flow) = it { Some(flow) } else { None }));
+                    pending.extend(
+                        pasts.into_iter().filter_map(|it| if let Past::Filled(flow) = it { Some(flow) } else { None }),
+                    );
                 }
                 ref flow => pending.extend(flow.operands()),
             }
@@ -204,35 +226,45 @@ impl<'p> Walk<'p> {
         let Some(place) = place else { return TRUE };
         let extents = self.extents(of, true);
         let inside = self.within(&place, &extents);
-        let is_used = self.program[of].matters.as_ref().map_or(TRUE, |function| self.call(&self.closure(function), &place)[0]);
+        let is_used =
+            self.program[of].matters.as_ref().map_or(TRUE, |function| self.call(&self.closure(function), &place)[0]);
         self.record.terms.all([inside, is_used])
     }
 
     /// That each visit ends with what is `wanted` in all the elements that go back to the output and are used.
     fn visits_end(&mut self, of: RefId, wanted: Wanted, of_copies: bool) -> Vec<Claim> {
-        let (program, visits) = (self.program, self.shade().visits.iter().filter(|it| it.array.0 == Holder::Ref(of)).cloned().collect_vec());
-        let is_a_copy = |visit: &Visit| program.operand_of(visit.block).is_none_or(|blocked| program.is_staged(blocked));
-        let claims = visits.into_iter().filter(|visit| is_a_copy(visit) == of_copies).map(|Visit { block, array, past, scope, .. }| {
-            let (shape, is_shared) = (self.terms(&program[block].shape), self.shade().shared.contains(&Holder::Ref(block)));
-            let condition = self.for_any_index(&shape, |walk, lane| {
-                let (is_sent, place) = walk.sent_back(block, lane);
-                let holds = match (wanted, &place) {
-                    _ if walk.shade().opaque.contains(&Holder::Ref(block)) => FALSE,
-                    (Wanted::Unspoilt, _) if is_shared && !walk.assumes(Lemma::Pure(Holder::Ref(block))) => FALSE,
-                    (_, Some(place)) if !of_copies => walk.holds(past, place, wanted),
-                    _ if !of_copies => FALSE,
-                    _ => walk.holds(past, lane, wanted),
-                };
-                if holds == TRUE {
-                    return TRUE;
-                }
-                let place = place.and_then(|place| array.1.map_or(Some(place.clone()), |view| walk.back_through(&view.turns, &place)));
-                let matters = [is_sent, walk.matters(of, place)];
-                let matters = walk.record.terms.all(matters);
-                walk.pick_one(matters, holds, TRUE)
-            });
-            Claim { scope, condition }
-        });
+        let (program, visits) = (
+            self.program,
+            self.shade().visits.iter().filter(|it| it.array.0 == Holder::Ref(of)).cloned().collect_vec(),
+        );
+        let is_a_copy =
+            |visit: &Visit| program.operand_of(visit.block).is_none_or(|blocked| program.is_staged(blocked));
+        let claims = visits.into_iter().filter(|visit| is_a_copy(visit) == of_copies).map(
+            |Visit { block, array, past, scope, .. }| {
+                let (shape, is_shared) =
+                    (self.terms(&program[block].shape), self.shade().shared.contains(&Holder::Ref(block)));
+                let condition = self.for_any_index(&shape, |walk, lane| {
+                    let (is_sent, place) = walk.sent_back(block, lane);
+                    let holds = match (wanted, &place) {
+                        _ if walk.shade().opaque.contains(&Holder::Ref(block)) => FALSE,
+                        (Wanted::Unspoilt, _) if is_shared && !walk.assumes(Lemma::Pure(Holder::Ref(block))) => FALSE,
+                        (_, Some(place)) if !of_copies => walk.holds(past, place, wanted),
+                        _ if !of_copies => FALSE,
+                        _ => walk.holds(past, lane, wanted),
+                    };
+                    if holds == TRUE {
+                        return TRUE;
+                    }
+                    let place = place.and_then(|place| {
+                        array.1.map_or(Some(place.clone()), |view| walk.back_through(&view.turns, &place))
+                    });
+                    let matters = [is_sent, walk.matters(of, place)];
+                    let matters = walk.record.terms.all(matters);
+                    walk.pick_one(matters, holds, TRUE)
+                });
+                Claim { scope, condition }
+            },
+        );
         claims.collect()
     }
 
@@ -252,7 +284,9 @@ impl<'p> Walk<'p> {
     fn written(&mut self, of: RefId) -> Vec<Route> {
         let (program, in_steps) = (self.program, self.visits_end(of, Wanted::Written, true));
         let blocked = program.operand_of(of).filter(|blocked| blocked.operand.is_pipelined_output());
-        if blocked.is_some_and(|blocked| program.is_staged(blocked)) || !matches!(program[of].contents, Contents::Garbage) {
+        if blocked.is_some_and(|blocked| program.is_staged(blocked))
+            || !matches!(program[of].contents, Contents::Garbage)
+        {
             return vec![in_steps.into()];
         }
         // If each program fills its own block, the rest is up to `coverage`.
@@ -263,7 +297,8 @@ impl<'p> Walk<'p> {
     fn covered(&mut self, holder: Holder, of: RefId) -> Claim {
         let (extents, past) = (self.extents(of, true), self.shade().now.get(&holder).copied());
         let condition = self.for_any_index(&extents, |walk, place| {
-            let (matters, stored) = (walk.matters(of, Some(place.to_vec())), past.map(|it| walk.holds(it, place, Wanted::Covered)));
+            let (matters, stored) =
+                (walk.matters(of, Some(place.to_vec())), past.map(|it| walk.holds(it, place, Wanted::Covered)));
             walk.pick_one(matters, stored.unwrap_or(FALSE), TRUE)
         });
         Claim { scope: vec![], condition }
@@ -279,7 +314,11 @@ impl<'p> Walk<'p> {
         let first = loads.find_map(|load| if let Holder::Ref(of) = load.holder { Some((of, load)) } else { None });
         let cause = first.filter(|_| !is_overworked).map(|(of, load)| {
             let place = load.origin.as_ref().map(|origin| format!(" at {}", line_of(origin))).unwrap_or_default();
-            let why = if shadow.opaque.contains(&load.holder) { ", which an operation that is not modelled may write" } else { "" };
+            let why = if shadow.opaque.contains(&load.holder) {
+                ", which an operation that is not modelled may write"
+            } else {
+                ""
+            };
             format!("; some may be read{place} from `{}`{why}", program[of].label)
         });
         let aim = match rule {
@@ -303,7 +342,8 @@ impl Asker<'_, '_> {
         if let Some(&known) = self.answers.get(&(keys.clone(), in_steps)) {
             return Ok(known);
         }
-        let spec = if in_steps { self.context.question([&keys])? } else { self.context.question_without_a_grid(&keys)? };
+        let spec =
+            if in_steps { self.context.question([&keys])? } else { self.context.question_without_a_grid(&keys)? };
         let reply = self.prover.in_bounds(&spec).pop();
         let is_proved = matches!(reply, Some(Reply::Proved));
         if let Some(Reply::Fails(instance, _)) = reply {

@@ -48,9 +48,13 @@ impl Handovers {
         let mut about = FxHashMap::<RefId, FxHashSet<RefId>>::default();
         for statement in program.statements() {
             let (end, refs) = match &statement.action {
-                Action::Copy(copy) => (copy.signal.as_ref().or(copy.arrive.as_ref()), copy.destination.iter().map(|it| it.of).collect()),
+                Action::Copy(copy) => {
+                    (copy.signal.as_ref().or(copy.arrive.as_ref()), copy.destination.iter().map(|it| it.of).collect())
+                }
                 Action::Product(product) => (product.arrive.as_ref(), in_threads.clone()),
-                Action::Arrive { barrier: end, .. } | Action::Signal { semaphore: end, .. } => (Some(end), in_threads.clone()),
+                Action::Arrive { barrier: end, .. } | Action::Signal { semaphore: end, .. } => {
+                    (Some(end), in_threads.clone())
+                }
                 _ => continue,
             };
             end.into_iter().for_each(|end| about.entry(end.of).or_default().extend(&refs));
@@ -78,7 +82,8 @@ impl Walk<'_> {
 
     /// Of a copy from another device, which writes nothing there but its destination.
     pub(super) fn note_delivery(&mut self, on: &View, store: usize) {
-        let (holder, past) = (self.shade().stores[store].holder, self.past(Past::Stored { before: BLANK, store, level: None }));
+        let (holder, past) =
+            (self.shade().stores[store].holder, self.past(Past::Stored { before: BLANK, store, level: None }));
         let cell = self.cell_of(on);
         self.add_arrival(on.of, cell, [(holder, past)].into_iter().collect(), true);
     }
@@ -91,7 +96,9 @@ impl Walk<'_> {
     fn add_arrival(&mut self, on: RefId, cell: Option<Vec<Term>>, pasts: FxHashMap<Holder, PastId>, is_remote: bool) {
         let (scope, shadow) = (self.scope.clone(), self.shade());
         let (open, all) = (shadow.open.clone(), shadow.handovers.arrivals.entry(on).or_default());
-        all.retain(|it| is_remote || it.is_remote || !it.is_latest || (&it.cell, &it.scope, &it.open) != (&cell, &scope, &open));
+        all.retain(|it| {
+            is_remote || it.is_remote || !it.is_latest || (&it.cell, &it.scope, &it.open) != (&cell, &scope, &open)
+        });
         if all.len() <= MOST_ARRIVALS {
             all.push(Arrival { cell, scope, open, pasts, is_remote, is_latest: true });
         } else {
@@ -106,14 +113,18 @@ impl Walk<'_> {
         let starts_empty = matches!(own.contents, Contents::Zeros | Contents::Garbage) && own.alias.is_none();
         let is_private = !matches!(own.owner, Owner::Device | Owner::Cluster);
         self.shade().handovers.arrivals.entry(on.of).or_default().iter_mut().for_each(|it| it.is_latest = false);
-        let Some(cell) = self.cell_of(on).filter(|_| is_local && starts_empty && is_private && on.remote.is_none()) else { return };
+        let Some(cell) = self.cell_of(on).filter(|_| is_local && starts_empty && is_private && on.remote.is_none())
+        else {
+            return;
+        };
         let shadow = self.shade();
         let (wait, born) = (shadow.handovers.waits.len(), shadow.births.get(&on.of).copied().unwrap_or_default());
         shadow.handovers.waits.push((on.of, cell, blocks));
         for of in shadow.handovers.about.get(&on.of).cloned().unwrap_or_default() {
             // An arrival may be about an earlier life of a buffer that is born more often than its semaphore.
             let lives_longer = self.shade().births.get(&of).is_some_and(|own| own.levels <= born.levels);
-            let (holder, is_a_block) = (self.holder(of), program.operand_of(of).is_some_and(|it| program.is_staged(it)));
+            let (holder, is_a_block) =
+                (self.holder(of), program.operand_of(of).is_some_and(|it| program.is_staged(it)));
             if let Some(&before) = self.shade().now.get(&holder).filter(|_| lives_longer && !is_a_block) {
                 let after = self.past(Past::Awaited { before, holder, wait });
                 self.shade().now.insert(holder, after);
@@ -136,7 +147,11 @@ impl Walk<'_> {
             let terms: Vec<Term> = variables.iter().map(|&var| walk.record.terms.var(var)).collect();
             let count = walk.shade().handovers.arrivals[&on].len();
             (0..count).fold([FALSE, TRUE][usize::from(count > 0)], |all, arrival| {
-                let own = if all == FALSE { FALSE } else { walk.written_at_arrival(holder, on, arrival, terms.split_at(place.len())) };
+                let own = if all == FALSE {
+                    FALSE
+                } else {
+                    walk.written_at_arrival(holder, on, arrival, terms.split_at(place.len()))
+                };
                 walk.both(all, own)
             })
         });
@@ -148,7 +163,8 @@ impl Walk<'_> {
     /// For every time that this arrival is made on `cell` of the semaphore, in any thread and any iteration.
     fn written_at_arrival(&mut self, holder: Holder, on: RefId, at: usize, (place, cell): (&[Term], &[Term])) -> Term {
         let shadow = self.shade();
-        let (arrival, born) = (&shadow.handovers.arrivals[&on][at], shadow.births.get(&on).copied().unwrap_or_default());
+        let (arrival, born) =
+            (&shadow.handovers.arrivals[&on][at], shadow.births.get(&on).copied().unwrap_or_default());
         let (Some(own), Some(&past)) = (arrival.cell.clone(), arrival.pasts.get(&holder)) else { return FALSE };
         let (is_remote, frames) = (arrival.is_remote, if arrival.is_remote { 0 } else { born.frames });
         let scope: Scope = arrival.scope.iter().skip(frames).copied().collect();
@@ -164,7 +180,9 @@ impl Walk<'_> {
             condition = self.on_any_device(condition);
         }
         let outlives_a_step = is_remote || (born.levels == 0 && self.program.launch.target == crate::spec::Target::Tpu);
-        self.afresh(&[condition], &[], |it| if is_an_axis(it) { outlives_a_step } else { outlives_a_step || it.time.tick >= born.tick })[0]
+        self.afresh(&[condition], &[], |it| {
+            if is_an_axis(it) { outlives_a_step } else { outlives_a_step || it.time.tick >= born.tick }
+        })[0]
     }
 
     /// The guards of a scope, and that each of its counters is in its range.

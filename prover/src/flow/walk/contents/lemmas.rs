@@ -108,7 +108,9 @@ impl Walk<'_> {
                 });
                 vec![Claim { scope, condition }]
             }
-            Lemma::Pure(holder) if self.shade().opaque.contains(&holder) => vec![Claim { scope: vec![], condition: FALSE }],
+            Lemma::Pure(holder) if self.shade().opaque.contains(&holder) => {
+                vec![Claim { scope: vec![], condition: FALSE }]
+            }
             Lemma::Pure(holder) => {
                 let stores: Vec<_> = self.shade().stores.iter().filter(|it| it.holder == holder).cloned().collect();
                 stores.iter().map(|store| self.stores_clean(store, |_, _| TRUE)).collect()
@@ -117,7 +119,11 @@ impl Walk<'_> {
     }
 
     /// That a store's value is clean in each lane that is on, and that `matters`.
-    pub(super) fn stores_clean(&mut self, store: &super::Store, matters: impl FnOnce(&mut Self, &[Term]) -> Term) -> Claim {
+    pub(super) fn stores_clean(
+        &mut self,
+        store: &super::Store,
+        matters: impl FnOnce(&mut Self, &[Term]) -> Term,
+    ) -> Claim {
         let condition = self.for_any_index(&store.view.shape, |walk, lane| match walk.clean(store.value, lane) {
             TRUE => TRUE,
             clean => {

@@ -80,10 +80,12 @@ impl<'p> Walk<'p> {
             self.shade().now.insert(holder, top);
             held.insert(holder, [before, top, top]);
         }
-        let carries: Vec<_> = carries.iter().map(|&id| (id, self.locals[id.0].map_or(vec![], |it| self.shape_of(it)))).collect();
+        let carries: Vec<_> =
+            carries.iter().map(|&id| (id, self.locals[id.0].map_or(vec![], |it| self.shape_of(it)))).collect();
         for (id, shape) in &carries {
             let (holder, first) = (Holder::Carry(*id), self.shade().variables[id.0]);
-            let [before, top] = [Past::Filled(first), Past::Around { holder, level, after: false }].map(|it| self.past(it));
+            let [before, top] =
+                [Past::Filled(first), Past::Around { holder, level, after: false }].map(|it| self.past(it));
             held.insert(holder, [before, top, top]);
             self.shade().variables[id.0] = self.whole_load(holder, top, shape, false);
         }
@@ -111,7 +113,8 @@ impl<'p> Walk<'p> {
         let (mut held, carries) = (own.held.clone(), own.carries.clone());
         for (id, shape) in carries {
             let (holder, last) = (Holder::Carry(id), self.shade().variables[id.0]);
-            let [end, after] = [Past::Filled(last), Past::Around { holder, level, after: true }].map(|it| self.past(it));
+            let [end, after] =
+                [Past::Filled(last), Past::Around { holder, level, after: true }].map(|it| self.past(it));
             held.entry(holder).and_modify(|pasts| pasts[2] = end);
             self.shade().variables[id.0] = self.whole_load(holder, after, &shape, false);
         }
@@ -139,7 +142,8 @@ impl<'p> Walk<'p> {
     /// The first iteration, the one after the last, and whether there are any.
     fn ends(&mut self, level: usize) -> ([Term; 2], Term) {
         let Level { of, range, digit, .. } = self.shade().levels[level];
-        let ending = of.filter(|id| self.record.loops[id.0].counter.is_some()).and_then(|id| self.carrying[id.0].ending);
+        let ending =
+            of.filter(|id| self.record.loops[id.0].counter.is_some()).and_then(|id| self.carrying[id.0].ending);
         let (range, entered) = match ending.zip(self.record.range(digit)) {
             Some((ending, [start, _])) => ([start, self.record.terms.add(start, ending.trips)], ending.entered),
             None => (range, TRUE),
@@ -147,21 +151,32 @@ impl<'p> Walk<'p> {
         (range.map(|end| self.record.terms.resolve(end)), self.record.terms.resolve(entered))
     }
 
-    pub(super) fn holds_around(&mut self, holder: Holder, level: usize, after: bool, place: &[Term], wanted: Wanted) -> Term {
+    pub(super) fn holds_around(
+        &mut self,
+        holder: Holder,
+        level: usize,
+        after: bool,
+        place: &[Term],
+        wanted: Wanted,
+    ) -> Term {
         let own = &self.shade().levels[level];
         let ([before, top, end], order, digit) = (own.held[&holder], own.order, own.digit);
         if !after && let Some(supposed) = self.supposed((holder, level, wanted), place) {
             return supposed;
         } else if end == top || (!after && order != Order::InTurn) {
             return self.holds(before, place, wanted);
-        } else if before == GIVEN && matches!(wanted, Wanted::Written | Wanted::WrittenHere | Wanted::Covered) && self.is_plain(holder) {
+        } else if before == GIVEN
+            && matches!(wanted, Wanted::Written | Wanted::WrittenHere | Wanted::Covered)
+            && self.is_plain(holder)
+        {
             return TRUE;
         }
         let summary = self.summary(holder, level, place.len(), wanted);
         let ([start, stop], entered) = self.ends(level);
         let (end, entered) = if after { (stop, entered) } else { (self.record.terms.var(digit), TRUE) };
         let shape = self.shape_of_holder(holder, level);
-        let lines: Vec<Term> = summary.wide.iter().zip(shape).map(|(&wide, size)| if wide { size } else { ONE }).collect();
+        let lines: Vec<Term> =
+            summary.wide.iter().zip(shape).map(|(&wide, size)| if wide { size } else { ONE }).collect();
         // Each use of a wide axis is about all of it.
         let on_the_line = |walk: &mut Self, claim: &mut dyn FnMut(&mut Self, &[Term]) -> Term| {
             walk.for_any_index(&lines, |walk, lanes| {
@@ -171,20 +186,23 @@ impl<'p> Walk<'p> {
         };
 
         let other = self.afresh_variable(digit);
-        let keeps = on_the_line(self, &mut |walk, cell| walk.in_iteration(level, &summary, summary.keeps, other, cell, None));
+        let keeps =
+            on_the_line(self, &mut |walk, cell| walk.in_iteration(level, &summary, summary.keeps, other, cell, None));
         let kept_since = |walk: &mut Self, first: Term| {
             let ran = [entered, walk.record.terms.le(first, other), walk.record.terms.lt(other, end)];
             let ran = walk.record.terms.all(ran);
             walk.pick_one(ran, keeps, TRUE)
         };
-        let (was, kept) = (on_the_line(self, &mut |walk, cell| walk.holds(before, cell, wanted)), kept_since(self, start));
+        let (was, kept) =
+            (on_the_line(self, &mut |walk, cell| walk.holds(before, cell, wanted)), kept_since(self, start));
         let mut any = self.both(was, kept);
         let is_one_memory = order != Order::Programs || wanted == Wanted::Covered || self.is_global(holder);
         if any == TRUE || summary.makes == FALSE || !is_one_memory {
             return any;
         } else if self.steals(level) && wanted == Wanted::Covered {
             // A step may be run in any iteration.
-            let pairs: Vec<_> = summary.cell.iter().copied().zip(place.iter().copied()).chain([(digit, other)]).collect();
+            let pairs: Vec<_> =
+                summary.cell.iter().copied().zip(place.iter().copied()).chain([(digit, other)]).collect();
             let began = self.shade().levels[level].began;
             let always = self.afresh(&[summary.makes], &pairs, |it| it.time.tick >= began && !is_an_axis(it))[0];
             return self.either(any, always);
@@ -192,8 +210,11 @@ impl<'p> Walk<'p> {
         let last = self.record.terms.offset(end, -1);
         for witness in self.witnesses(holder, level, &summary, place, [start, end], after) {
             let ran = [entered, self.record.terms.le(start, witness), self.record.terms.lt(witness, end)];
-            let (ran, linked) = (self.record.terms.all(ran), (witness == last && order == Order::InTurn).then_some(after));
-            let made = on_the_line(self, &mut |walk, cell| walk.in_iteration(level, &summary, summary.makes, witness, cell, linked));
+            let (ran, linked) =
+                (self.record.terms.all(ran), (witness == last && order == Order::InTurn).then_some(after));
+            let made = on_the_line(self, &mut |walk, cell| {
+                walk.in_iteration(level, &summary, summary.makes, witness, cell, linked)
+            });
             let next = if order == Order::InTurn { self.record.terms.offset(witness, 1) } else { start };
             let kept = if linked.is_some() { TRUE } else { kept_since(self, next) };
             let lasts = self.both(made, kept);
@@ -216,7 +237,9 @@ impl<'p> Walk<'p> {
         match holder {
             Holder::Ref(of) => self.extents(of, false),
             Holder::Blocks(of) => self.extents(of, true),
-            Holder::Carry(id) => self.shade().levels[level].carries.iter().find(|it| it.0 == id).expect("it is carried").1.clone(),
+            Holder::Carry(id) => {
+                self.shade().levels[level].carries.iter().find(|it| it.0 == id).expect("it is carried").1.clone()
+            }
         }
     }
 
@@ -274,7 +297,15 @@ impl<'p> Walk<'p> {
 
     /// One of a summary's conditions, for `cell` in the iteration `number`. If that is the latest, it may be `linked`
     /// to the carries that it left: after the loop, or at the top of the next iteration.
-    fn in_iteration(&mut self, level: usize, summary: &Summary, condition: Term, number: Term, cell: &[Term], linked: Option<bool>) -> Term {
+    fn in_iteration(
+        &mut self,
+        level: usize,
+        summary: &Summary,
+        condition: Term,
+        number: Term,
+        cell: &[Term],
+        linked: Option<bool>,
+    ) -> Term {
         if condition == TRUE || condition == FALSE {
             return condition;
         } else if self.is_overworked() {
@@ -293,7 +324,9 @@ impl<'p> Walk<'p> {
                 let now = terms.var(carry.stand_in);
                 let Some(now) = (if after { own.results.get(at).copied() } else { Some(now) }) else { continue };
                 let now = terms.resolve(now);
-                if left.len() < MOST_LINKS && terms.variables([now]).into_iter().any(|var| self.record.state_of(var).is_some()) {
+                if left.len() < MOST_LINKS
+                    && terms.variables([now]).into_iter().any(|var| self.record.state_of(var).is_some())
+                {
                     left.push(now);
                     roots.push(carry.update);
                 }
@@ -301,7 +334,8 @@ impl<'p> Walk<'p> {
         }
         let pairs: Vec<_> = summary.cell.iter().copied().zip(cell.iter().copied()).chain([(digit, number)]).collect();
         let roots = self.afresh(&roots, &pairs, is_inner);
-        let links: Vec<Term> = left.into_iter().zip(&roots[1..]).map(|(now, &then)| self.equal_numbers(now, then)).collect();
+        let links: Vec<Term> =
+            left.into_iter().zip(&roots[1..]).map(|(now, &then)| self.equal_numbers(now, then)).collect();
         let links = self.record.terms.all(links);
         self.pick_one(links, roots[0], TRUE)
     }
@@ -315,21 +349,34 @@ impl<'p> Walk<'p> {
     /// Any of the values that a variable can have.
     pub(super) fn afresh_variable(&mut self, var: Var) -> Term {
         let own = self.record.terms.var(var);
-        let Interval { low, high } = Intervals::new(&self.record, &self.program.launch).of(own).unwrap_or(Interval::ANY);
+        let Interval { low, high } =
+            Intervals::new(&self.record, &self.program.launch).of(own).unwrap_or(Interval::ANY);
         self.anything(Some(low as i32), Some(high as i32))
     }
 
     /// With the `given` values put in, and a new variable for each other one that `is_own`.
-    pub(super) fn afresh(&mut self, roots: &[Term], given: &[(Var, Term)], is_own: impl Fn(&Variable) -> bool) -> Vec<Term> {
+    pub(super) fn afresh(
+        &mut self,
+        roots: &[Term],
+        given: &[(Var, Term)],
+        is_own: impl Fn(&Variable) -> bool,
+    ) -> Vec<Term> {
         let roots = self.record.terms.resolve_all(roots.iter().copied());
-        let mut done: FxHashMap<Term, Term> = given.iter().map(|&(var, term)| (self.record.terms.var(var), term)).collect();
+        let mut done: FxHashMap<Term, Term> =
+            given.iter().map(|&(var, term)| (self.record.terms.var(var), term)).collect();
         let terms = &self.record.terms;
-        for term in terms.parts_where(roots.iter().copied(), |it| terms.traits(it).has_variables && !done.contains_key(&it)) {
+        for term in
+            terms.parts_where(roots.iter().copied(), |it| terms.traits(it).has_variables && !done.contains_key(&it))
+        {
             let (terms, new) = (&self.record.terms, |operand: &Term| *done.get(operand).unwrap_or(operand));
             let new = match terms[term] {
-                Node::Var(var) if !matches!(terms[var].kind, Kind::StandIn) && is_own(&terms[var]) => self.afresh_variable(var),
+                Node::Var(var) if !matches!(terms[var].kind, Kind::StandIn) && is_own(&terms[var]) => {
+                    self.afresh_variable(var)
+                }
                 Node::Var(_) => term,
-                Node::Select { test, then, otherwise, .. } if new(&then) == new(&otherwise) || [TRUE, FALSE].contains(&new(&test)) => {
+                Node::Select { test, then, otherwise, .. }
+                    if new(&then) == new(&otherwise) || [TRUE, FALSE].contains(&new(&test)) =>
+                {
                     new(if new(&test) == FALSE { &otherwise } else { &then })
                 }
                 ref node => {

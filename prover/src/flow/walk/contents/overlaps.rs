@@ -24,7 +24,8 @@ impl Walk<'_> {
             let corners = [vec![ZERO; last.len()], last].map(|lane| self.back_through(&view.turns, &lane));
             let [Some(first), Some(last)] = corners else { return Claim { scope: scope.clone(), condition: FALSE } };
             let (terms, axes) = (&mut self.record.terms, first.into_iter().zip(last).zip(&extents));
-            let meets: Vec<Term> = axes.flat_map(|((first, last), &size)| [terms.lt(first, size), terms.le(ZERO, last)]).collect();
+            let meets: Vec<Term> =
+                axes.flat_map(|((first, last), &size)| [terms.lt(first, size), terms.le(ZERO, last)]).collect();
             Claim { scope: scope.clone(), condition: terms.all(meets) }
         });
         Some(claims.collect()).filter(|_| !stores.is_empty())
@@ -52,7 +53,8 @@ impl Walk<'_> {
             let reached = [self.in_the_grid(), self.reached(&stores[later].scope), is_other_on];
             let roots = [&[self.record.terms.all(reached)], &cores[..], &other].concat();
             let theirs = self.afresh(&roots, &[], |_| true);
-            let (same_core, meets) = (self.are_equal(&cores, &theirs[1..]), self.are_equal(&place, &theirs[1 + cores.len()..]));
+            let (same_core, meets) =
+                (self.are_equal(&cores, &theirs[1..]), self.are_equal(&place, &theirs[1 + cores.len()..]));
             let collide = self.record.terms.all([is_on, theirs[0], meets]);
             Claim { scope: stores[earlier].scope.clone(), condition: self.pick_one(collide, same_core, TRUE) }
         });
@@ -61,7 +63,8 @@ impl Walk<'_> {
 
     fn in_the_grid(&mut self) -> Term {
         let (axes, terms) = (self.record.axes.clone(), &mut self.record.terms);
-        let (index, sizes): (Vec<Term>, Vec<Term>) = axes.into_iter().map(|(axis, size)| (terms.var(axis), size)).unzip();
+        let (index, sizes): (Vec<Term>, Vec<Term>) =
+            axes.into_iter().map(|(axis, size)| (terms.var(axis), size)).unzip();
         self.within(&index, &sizes)
     }
 
@@ -77,13 +80,17 @@ impl Walk<'_> {
         let program = self.program;
         let (output, input) = (program.operand_of(of)?, program.operand_of(program[of].alias?)?);
         let is_read = program.statements().any(|it| it.views().iter().any(|view| view.of == input.block));
-        (program.launch.target == Target::Tpu && program.is_staged(output) && program.is_staged(input) && is_read).then_some(())?;
+        (program.launch.target == Target::Tpu && program.is_staged(output) && program.is_staged(input) && is_read)
+            .then_some(())?;
         let Visit { index, digits, scope, .. } = self.shade().visits.iter().find(|visit| visit.block == of)?.clone();
         let axes = self.record.axes.iter().zip(&program.launch.grid);
         let is_ordered = axes.filter(|(axis, own)| !own.parallel && axis.1 != ONE).count() == digits.len();
-        let Some(index) = index.filter(|_| is_ordered) else { return Some(vec![Claim { scope: vec![], condition: FALSE }]) };
+        let Some(index) = index.filter(|_| is_ordered) else {
+            return Some(vec![Claim { scope: vec![], condition: FALSE }]);
+        };
 
-        let ((_, next), (_, before)) = (self.at_a_neighbour(&index, &digits, 1), self.at_a_neighbour(&index, &digits, -1));
+        let ((_, next), (_, before)) =
+            (self.at_a_neighbour(&index, &digits, 1), self.at_a_neighbour(&index, &digits, -1));
         let step: Vec<Term> = digits.iter().map(|digit| self.record.terms.var(digit.0)).collect();
         let roots = [&[self.in_the_grid()], &step[..], &index, &before].concat();
         let pairs: Vec<(Var, Term)> = digits.iter().map(|digit| (digit.0, self.afresh_variable(digit.0))).collect();
@@ -94,8 +101,10 @@ impl Walk<'_> {
             let (is_same, is_less) = (terms.eq(now, then), terms.lt(now, then));
             terms.choose(is_same, follows, is_less)
         });
-        let has_two = |blocked: &Blocked| blocked.operand.buffers.is_none_or(|count| count <= 2) && !blocked.operand.lookahead;
-        let is_quick = if has_two(input) && has_two(output) { self.are_equal(&next, &rest[index.len()..]) } else { TRUE };
+        let has_two =
+            |blocked: &Blocked| blocked.operand.buffers.is_none_or(|count| count <= 2) && !blocked.operand.lookahead;
+        let is_quick =
+            if has_two(input) && has_two(output) { self.are_equal(&next, &rest[index.len()..]) } else { TRUE };
         let returns = [later[0], follows, self.are_equal(&index, rest), is_quick];
         let returns = self.record.terms.all(returns);
         Some(vec![Claim { scope, condition: self.record.terms.not(returns) }])

@@ -24,12 +24,27 @@ pub enum Past {
     /// It was filled with this.
     Filled(FlowId),
     /// With a position among the stores, and the innermost level that was open.
-    Stored { before: PastId, store: usize, level: Option<usize> },
-    Merged { test: Term, arms: [PastId; 2] },
+    Stored {
+        before: PastId,
+        store: usize,
+        level: Option<usize>,
+    },
+    Merged {
+        test: Term,
+        arms: [PastId; 2],
+    },
     /// At the top of one of a level's iterations, or after them all.
-    Around { holder: Holder, level: usize, after: bool },
+    Around {
+        holder: Holder,
+        level: usize,
+        after: bool,
+    },
     /// With a position among the waits.
-    Awaited { before: PastId, holder: Holder, wait: usize },
+    Awaited {
+        before: PastId,
+        holder: Holder,
+        wait: usize,
+    },
 }
 
 /// What is asked of a cell.
@@ -86,7 +101,9 @@ impl<'p> Walk<'p> {
             _ if self.is_overworked() => FALSE,
             past => {
                 self.record.terms.spend(8);
-                self.remembered(Key::Past(id, place.to_vec(), wanted), |walk| deep(|| walk.look_into(past, place, wanted)))
+                self.remembered(Key::Past(id, place.to_vec(), wanted), |walk| {
+                    deep(|| walk.look_into(past, place, wanted))
+                })
             }
         }
     }
@@ -102,7 +119,11 @@ impl<'p> Walk<'p> {
             Past::Around { holder, level, after } => self.holds_around(holder, level, after, place, wanted),
             Past::Awaited { before, holder, wait } => {
                 let old = self.holds(before, place, wanted);
-                let new = if wanted == Wanted::Written && old != TRUE { self.handed_over(holder, wait, place) } else { FALSE };
+                let new = if wanted == Wanted::Written && old != TRUE {
+                    self.handed_over(holder, wait, place)
+                } else {
+                    FALSE
+                };
                 self.either(new, old)
             }
             Past::Stored { before, level, .. } if wanted == Wanted::Covered && !self.surely_runs(level) => {
@@ -121,7 +142,10 @@ impl<'p> Walk<'p> {
             Some((FALSE, _)) => (FALSE, TRUE),
             Some((inside, lane)) => {
                 let mask = store.mask.map_or(TRUE, |mask| self.broadcast(mask, &lane));
-                (self.record.terms.all([inside, mask]), if minds_values { self.clean(store.value, &lane) } else { TRUE })
+                (
+                    self.record.terms.all([inside, mask]),
+                    if minds_values { self.clean(store.value, &lane) } else { TRUE },
+                )
             }
             None => {
                 let new = if minds_values { self.wholly_clean(store.value) } else { TRUE };
@@ -141,7 +165,8 @@ impl<'p> Walk<'p> {
     fn scatters_to(&mut self, store: &Store, place: &[Term]) -> Option<Term> {
         let view = &store.view;
         let any: Vec<Term> = view.shape.iter().map(|_| self.anything(Some(0), None)).collect();
-        let (moving, first) = (self.back_through(&view.turns, &any)?, self.back_through(&view.turns, &vec![ZERO; any.len()])?);
+        let (moving, first) =
+            (self.back_through(&view.turns, &any)?, self.back_through(&view.turns, &vec![ZERO; any.len()])?);
         let (terms, mut lane) = (&mut self.record.terms, vec![ZERO; any.len()]);
         for ((moving, first), &at) in moving.into_iter().zip(first).zip(place) {
             let (moving, mut rest) = (terms.resolve(moving), terms.sub(at, first));
@@ -162,7 +187,9 @@ impl<'p> Walk<'p> {
     fn fills_its_outline(&mut self, view: &Seen, place: &[Term]) -> Option<Term> {
         let at = view.turns.iter().position(|turn| matches!(turn.how, How::Recast { .. }))?;
         let (terms, mut dtype) = (&self.record.terms, self.program[view.of].dtype);
-        let bits = |shape: &[Term], each: i128| shape.iter().try_fold(each, |all, &size| all.checked_mul(terms.value(size)?.into()));
+        let bits = |shape: &[Term], each: i128| {
+            shape.iter().try_fold(each, |all, &size| all.checked_mul(terms.value(size)?.into()))
+        };
         let before = bits(&view.turns[at].before, dtype?.bits)?;
         for Turn { how, after, .. } in &view.turns[at..] {
             if let How::Recast { dtype: own, .. } = how {

@@ -9,11 +9,12 @@ use crate::flow::terms::{FALSE, ONE, TRUE, Term, ZERO};
 use crate::flow::walk::Walk;
 use crate::flow::walk::arrays::Value;
 use crate::flow::walk::views::{How, Pick, Seen, Turn};
+use crate::spec::Target;
 use crate::spec::graph::{Expr, LocalId};
 use crate::spec::program::{
-    self, Action, Amount, Contents, Copy, Making, Memory, Overrun, Owner, Product, RefId, RefKind, Statement, View, WriteMode,
+    self, Action, Amount, Contents, Copy, Making, Memory, Overrun, Owner, Product, RefId, RefKind, Statement, View,
+    WriteMode,
 };
-use crate::spec::Target;
 
 impl<'p> Walk<'p> {
     /// An input in global memory and the output that it aliases are one.
@@ -41,11 +42,13 @@ impl<'p> Walk<'p> {
         let is_collective = launch.target == Target::MosaicGpu && own.owner != Owner::Thread;
         let fork = shadow.open.iter().position(|&level| is_collective && shadow.levels[level].order == Order::Threads);
         let levels = shadow.open.len();
-        let (private, frames, tick) = fork.map_or((levels, frames, tick), |at| (at, 0, shadow.levels[shadow.open[at]].began));
+        let (private, frames, tick) =
+            fork.map_or((levels, frames, tick), |at| (at, 0, shadow.levels[shadow.open[at]].began));
         shadow.births.insert(of, Birth { levels, private, frames, tick });
         let is_zeroed = own.kind == RefKind::Accumulator && launch.target == Target::MosaicGpu;
         let is_blank = matches!(own.contents, Contents::Garbage) && !is_zeroed;
-        let is_stored = (0..self.program.refs.len()).any(|at| self.sharing.stores[at] > 0 && (at == of.0 || own.alias == Some(RefId(at))));
+        let is_stored = (0..self.program.refs.len())
+            .any(|at| self.sharing.stores[at] > 0 && (at == of.0 || own.alias == Some(RefId(at))));
         if own.holds_data() && (is_blank || is_stored) {
             shadow.now.insert(holder, if is_blank { BLANK } else { GIVEN });
         }
@@ -53,7 +56,9 @@ impl<'p> Walk<'p> {
         let has_no_order = launch.target == Target::Tpu && launch.grid.iter().any(|axis| axis.parallel);
         let has_threads = launch.launch.num_threads.is_some_and(|count| launch.graph.constant(count) != Some(1));
         let is_forked = self.program.statements().any(|it| matches!(it.action, Action::Fork { warps: false, .. }));
-        if (has_no_order && !is_blank && shadow.open.is_empty() && own.owner != Owner::Device) || (has_threads && !is_forked) {
+        if (has_no_order && !is_blank && shadow.open.is_empty() && own.owner != Owner::Device)
+            || (has_threads && !is_forked)
+        {
             shadow.shared.insert(holder);
         }
     }
@@ -63,7 +68,10 @@ impl<'p> Walk<'p> {
     }
 
     pub(in crate::flow::walk) fn snapshot(&self, carries: &[LocalId]) -> Snapshot {
-        let taken = self.shadow.as_ref().map(|it| Snapshot(carries.iter().map(|id| it.variables[id.0]).collect(), it.now.clone()));
+        let taken = self
+            .shadow
+            .as_ref()
+            .map(|it| Snapshot(carries.iter().map(|id| it.variables[id.0]).collect(), it.now.clone()));
         taken.unwrap_or_default()
     }
 
@@ -75,11 +83,17 @@ impl<'p> Walk<'p> {
     }
 
     /// After both arms of an `if`, of which the second has just ended.
-    pub(in crate::flow::walk) fn join_arms(&mut self, test: Term, Snapshot(flows, pasts): Snapshot, carries: &[LocalId]) {
+    pub(in crate::flow::walk) fn join_arms(
+        &mut self,
+        test: Term,
+        Snapshot(flows, pasts): Snapshot,
+        carries: &[LocalId],
+    ) {
         for (id, then) in carries.iter().zip(flows) {
             let (otherwise, shape) = (self.shade().variables[id.0], self.locals[id.0].map(|it| self.shape_of(it)));
             let merged = Flow::Select { mask: Value::Scalar(test), arms: [then, otherwise] };
-            self.shade().variables[id.0] = if then == otherwise { then } else { self.flow(&shape.unwrap_or_default(), merged) };
+            self.shade().variables[id.0] =
+                if then == otherwise { then } else { self.flow(&shape.unwrap_or_default(), merged) };
         }
         for (holder, then) in pasts {
             if let Some(&otherwise) = self.shade().now.get(&holder).filter(|&&otherwise| otherwise != then) {
@@ -105,8 +119,10 @@ impl<'p> Walk<'p> {
     pub(in crate::flow::walk) fn steer_by_cell(&mut self, of: RefId, place: &[Term]) {
         if self.shadow.is_some() {
             let picks = place.iter().map(|&at| Pick::Plain(Item::At(at)));
-            let (how, before) = (How::Index { picks: picks.collect(), gathered: 0..0 }, self.terms(&self.program[of].shape));
-            let is_changing = self.changing_under_maps.contains(&of) || (self.statement.is_none() && self.sharing.stores[of.0] > 0);
+            let (how, before) =
+                (How::Index { picks: picks.collect(), gathered: 0..0 }, self.terms(&self.program[of].shape));
+            let is_changing =
+                self.changing_under_maps.contains(&of) || (self.statement.is_none() && self.sharing.stores[of.0] > 0);
             let view = Seen { of, turns: vec![Turn { how, before, after: vec![] }], shape: vec![] };
             let flow = if is_changing { UNCLEAR } else { self.take(view) };
             self.steer_with(flow);
@@ -127,7 +143,14 @@ impl<'p> Walk<'p> {
         let holder = self.holder(view.of);
         let Some(&from) = self.shade().now.get(&holder) else { return CLEAN };
         let Some(view) = self.placed(view).map(Into::into) else { return UNCLEAR };
-        self.add_load(Load { holder, from, view, scope: self.scope.clone(), origin: self.origin(), is_written_back: false })
+        self.add_load(Load {
+            holder,
+            from,
+            view,
+            scope: self.scope.clone(),
+            origin: self.origin(),
+            is_written_back: false,
+        })
     }
 
     fn loaded(&mut self, view: &View) -> (FlowId, Vec<Term>) {
@@ -186,7 +209,11 @@ impl<'p> Walk<'p> {
             Action::Havoc { making: Making::Opaque, .. } => vec![UNCLEAR],
             Action::Havoc { shape, of, making, .. } => {
                 let (shape, parts): (_, Vec<_>) = (self.terms(shape), of.iter().map(|&it| self.flow_of(it)).collect());
-                vec![if *making == Making::Elementwise { self.flow(&shape, Flow::Mix(parts)) } else { self.blend(&parts) }]
+                vec![if *making == Making::Elementwise {
+                    self.flow(&shape, Flow::Mix(parts))
+                } else {
+                    self.blend(&parts)
+                }]
             }
             Action::Read(read) => read.into.iter().map(|_| self.under(&read.view, read.mask, read.other)).collect(),
             Action::Write(write) => {
@@ -251,7 +278,8 @@ impl<'p> Walk<'p> {
         }
         let value = if copy.add { self.added_to(to, value) } else { value };
         let is_remote = !copy.peer.is_here() || to.remote.is_some();
-        let is_clipped = copy.tma && self.program.launch.target == Target::MosaicGpu && self.program[to.of].memory == Memory::Global;
+        let is_clipped =
+            copy.tma && self.program.launch.target == Target::MosaicGpu && self.program[to.of].memory == Memory::Global;
         let how = match (is_remote, is_clipped, copy.add) {
             (true, ..) => Storing::Remote,
             (_, true, _) => Storing::Clipped,
@@ -268,7 +296,8 @@ impl<'p> Walk<'p> {
     fn shade_product(&mut self, product: &Product) {
         let rank = |value| if let program::Value::Array(id) = value { self.program.locals[id.0].rank } else { 0 };
         let ranks: Vec<usize> = product.values.iter().map(|&value| rank(value)).collect();
-        let mut operands: Vec<_> = product.values.iter().zip(ranks).map(|(&value, rank)| (self.flow_of(value), rank)).collect();
+        let mut operands: Vec<_> =
+            product.values.iter().zip(ranks).map(|(&value, rank)| (self.flow_of(value), rank)).collect();
         operands.extend(product.views.iter().map(|view| self.loaded(view)).map(|(flow, shape)| (flow, shape.len())));
         let view = self.see(&product.accumulator);
         let value = match operands[..] {

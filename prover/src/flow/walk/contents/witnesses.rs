@@ -33,8 +33,12 @@ impl Walk<'_> {
         let (last, count) = (terms.offset(end, -1), terms.sub(end, start));
         let cell: Vec<(Var, Term)> = summary.cell.iter().copied().zip(place.iter().copied()).collect();
         for equations in all {
-            let has_inner = terms.variables(equations.iter().map(|it| it.0)).iter().any(|var| inner.iter().any(|it| it.0 == *var));
-            let equations = equations.into_iter().map(|(term, target)| (terms.substitute(term, &inner), terms.substitute(target, &inner))).collect();
+            let has_inner =
+                terms.variables(equations.iter().map(|it| it.0)).iter().any(|var| inner.iter().any(|it| it.0 == *var));
+            let equations = equations
+                .into_iter()
+                .map(|(term, target)| (terms.substitute(term, &inner), terms.substitute(target, &inner)))
+                .collect();
             for (guess, period) in solve(terms, equations, digit) {
                 let varies = |var: &Var| {
                     let own = &terms[*var];
@@ -62,7 +66,12 @@ impl Walk<'_> {
     }
 
     /// Those of each store and each guard in the level, and the first value of each level inside it.
-    fn equations(&mut self, holder: Holder, level: usize, summary: &Summary) -> (IndexSet<Equations>, Vec<(Var, Term)>) {
+    fn equations(
+        &mut self,
+        holder: Holder,
+        level: usize,
+        summary: &Summary,
+    ) -> (IndexSet<Equations>, Vec<(Var, Term)>) {
         let [_, top, end] = self.shade().levels[level].held[&holder];
         let (mut pending, mut seen) = (vec![end], FxHashSet::from_iter([top]));
         let (mut of_stores, mut of_guards, mut inner) = (IndexSet::new(), IndexSet::new(), Vec::new());
@@ -102,7 +111,10 @@ impl Walk<'_> {
 fn equalities(terms: &Terms, test: Term) -> Equations {
     let is_logic = |term: Term| terms.is_boolean(term) && term != FALSE;
     let parts = terms.parts_where([test], is_logic).into_iter();
-    let pairs = parts.filter_map(|part| if let Node::Binary(Binary::Eq, a, b) = terms[part] { Some([(a, b), (b, a)]) } else { None });
+    let pairs =
+        parts.filter_map(
+            |part| if let Node::Binary(Binary::Eq, a, b) = terms[part] { Some([(a, b), (b, a)]) } else { None },
+        );
     pairs.flatten().take(8).collect()
 }
 
@@ -135,7 +147,8 @@ fn solve(terms: &mut Terms, mut pending: Equations, digit: Var) -> Vec<(Term, Op
                         (Mul, _) => pending.push((inner, terms.binary(FloorDiv, target, fixed))),
                         (Min | Max | MultipleOf, _) => pending.push((inner, target)),
                         (FloorDiv | TruncDiv | UnsignedDiv, true) => {
-                            let (whole, part) = (wholes.entry(inner).or_insert((ZERO, None, false)), terms.mul(target, fixed));
+                            let (whole, part) =
+                                (wholes.entry(inner).or_insert((ZERO, None, false)), terms.mul(target, fixed));
                             (whole.0, whole.2) = (terms.add(whole.0, part), true);
                         }
                         (FloorMod | TruncRem | UnsignedRem, true) => {
