@@ -59,7 +59,14 @@ impl Judge {
             RuleId::TritonPow2 => Judge::SliceShape(triton::pow2),
             RuleId::TritonGrid => Judge::Once(triton::grid),
             RuleId::TritonFeatures => Judge::Once(triton::features),
-            RuleId::Uninitialized | RuleId::Unwritten => Judge::Once(nothing_more),
+            RuleId::Uninitialized
+            | RuleId::Unwritten
+            | RuleId::Deadlock
+            | RuleId::Unawaited
+            | RuleId::BufferRace
+            | RuleId::BarrierPhase
+            | RuleId::MissingFence
+            | RuleId::DeviceBounds => Judge::Once(nothing_more),
             RuleId::Sizes => Judge::Once(launch::sizes),
         }
     }

@@ -12,6 +12,7 @@ pub mod execute;
 mod instances;
 pub mod judges;
 mod ops;
+pub mod order;
 mod points;
 mod stores;
 pub mod view;

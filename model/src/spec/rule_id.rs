@@ -79,9 +79,21 @@ rule_ids! {
     TritonFeatures = "triton-features",
     Uninitialized = "uninitialized",
     Unwritten = "unwritten",
+    Deadlock = "deadlock",
+    Unawaited = "unawaited",
+    BufferRace = "buffer-race",
+    BarrierPhase = "barrier-phase",
+    MissingFence = "missing-fence",
+    DeviceBounds = "device-bounds",
 }
 
 impl RuleId {
+    /// The rules about synchronisation.
+    pub const ORDER: [RuleId; 6] = {
+        use RuleId::*;
+        [Deadlock, Unawaited, BufferRace, BarrierPhase, MissingFence, DeviceBounds]
+    };
+
     pub fn parse(name: &str) -> Option<RuleId> {
         RuleId::ALL.iter().copied().find(|id| id.name() == name)
     }
@@ -92,7 +104,11 @@ impl RuleId {
 
     /// Whether it needs the order of a program's statements, so that no spec of format 1 has a check of it.
     pub fn needs_a_program(self) -> bool {
-        matches!(self, RuleId::Uninitialized | RuleId::Unwritten)
+        matches!(self, RuleId::Uninitialized | RuleId::Unwritten) || self.is_about_order()
+    }
+
+    pub fn is_about_order(self) -> bool {
+        RuleId::ORDER.contains(&self)
     }
 
     /// Whether the rule is about a copy that the blocks of a cluster split between them.

@@ -8,6 +8,7 @@ mod body;
 mod collective;
 mod contents;
 mod mosaic_gpu;
+mod order;
 mod tma;
 mod tpu;
 mod triton;
@@ -69,6 +70,12 @@ pub static ALL: &[&Rule] = &[
     &triton::triton_features::RULE,
     &contents::uninitialized::RULE,
     &contents::unwritten::RULE,
+    &order::deadlock::RULE,
+    &order::unawaited::RULE,
+    &order::buffer_race::RULE,
+    &order::barrier_phase::RULE,
+    &order::missing_fence::RULE,
+    &order::device_bounds::RULE,
 ];
 
 pub struct Rule {

@@ -1,6 +1,7 @@
 //! What a run finds, and the words for it.
 
 use super::{Region, Source, Trail};
+use crate::order::Finding;
 use crate::{Fault, tuple};
 use gridproof_model::spec::graph::{Expr, LocalId, Op};
 use gridproof_model::spec::program::{RefId, StatementId};
@@ -100,6 +101,7 @@ pub enum Cause {
         other: Vec<i128>,
         steps: [Vec<i128>; 3],
     },
+    Order(Box<Finding>),
 }
 
 /// Some elements of an output that have one fault.
@@ -112,6 +114,11 @@ pub struct Spot {
 }
 
 impl Cause {
+    /// The finding, if it is of a rule about order.
+    pub fn order(&self) -> Option<&Finding> {
+        if let Cause::Order(finding) = self { Some(finding) } else { None }
+    }
+
     /// The elements of an output that are at fault.
     pub fn spot(&self) -> Option<&Spot> {
         match self {
@@ -204,6 +211,7 @@ impl Violation {
         let when = self.moment.words(program);
         let barrier = if self.rule == RuleId::BarrierBounds { "barrier " } else { "" };
         let (message, label) = match &self.cause {
+            Cause::Order(finding) => (finding.message.clone(), finding.label.clone()),
             Cause::Escape(escape) => {
                 let whole = if escape.level == Level::View { "view" } else { "array" };
                 (format!("{barrier}`{name}` goes outside axis {} of its {whole}{when}", escape.axis), escape.label())

@@ -35,6 +35,7 @@ enum Outcome {
 pub fn decide(program: &Program, flattened: &Flattened, kernel: &mut Kernel, options: &Options) {
     let is_wanted = |goal: &&Goal| options.only.is_empty() || options.only.iter().any(|rule| rule.id == goal.rule);
     let mut goals: Vec<&Goal> = flattened.goals.iter().filter(is_wanted).collect();
+    goals.retain(|goal| !goal.rule.is_about_order());
     // `coverage` has a check of its own already, which matters only if it is not proved.
     let of_blocks = |kernel: &Kernel, rule: RuleId, of: Option<RefId>| {
         let operand = flattened.operands.iter().position(|&block| Some(block) == of).map(Subject::Operand);

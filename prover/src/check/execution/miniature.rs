@@ -53,7 +53,7 @@ fn keys(name: &str, rule: RuleId, cause: &Cause) -> Option<Value> {
         Cause::Block { block, axis, limit, size, length: Some(length) } => {
             output(1, *limit, format!("BoundedSlice({size})"), format!("ds({}, {length})", block[*axis]))
         }
-        Cause::Garbage { .. } | Cause::Unstored { .. } => return None,
+        Cause::Garbage { .. } | Cause::Unstored { .. } | Cause::Order(_) => return None,
         Cause::Revisit { block, other, .. } | Cause::Stale { block, other, .. } => {
             let (back, away) = block.iter().zip(other).find(|(back, away)| back != away)?;
             output(3, *back.max(away).max(&0) + 1, "1".into(), format!("where(i == 1, {away}, {back})"))

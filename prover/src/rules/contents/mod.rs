@@ -7,10 +7,10 @@ use super::Applies;
 use crate::prove::{Obligation, Symbolic};
 use crate::spec::{Spec, Subject};
 
-fn to_no_spec(_: &Spec, _: Subject) -> Applies {
+pub(super) fn to_no_spec(_: &Spec, _: Subject) -> Applies {
     Applies::No
 }
 
-fn no_obligation(_: &mut Symbolic, _: Subject) -> Obligation {
+pub(super) fn no_obligation(_: &mut Symbolic, _: Subject) -> Obligation {
     unreachable!("the rule applies to no spec")
 }
