@@ -38,11 +38,13 @@ fn refs() -> Value {
         ("kept", flag(), "The caller reads that result. The default is true."),
         matters(),
         ("alias", text(), "The ref that is the same memory."),
+        ("persistent", flag(), "It exists before the kernel starts, as the barrier semaphore does."),
         ("tiling", named("sizes"), "The tiles that it was allocated with."),
         ("swizzle", named("integer"), "In bytes."),
         ("arrivals", named("integer"), "As in plgpu.Barrier."),
         ("orders_tensor_core", flag(), "As in plgpu.Barrier."),
         ("collective_axes", one_or_more(text()), "As in plgpu.ClusterBarrier."),
+        ("named", flag(), "The barrier is one of the hardware's own, as in bar.sync."),
     ];
     list(table(&["name"], keys))
 }
@@ -90,6 +92,9 @@ pub fn of_the_file() -> Vec<Key> {
         ("sparse_core", plain("boolean"), "The program runs on a SparseCore."),
         ("cores", named("integer"), "In a program: how many TPU cores share out the parallel axes."),
         ("devices", one_or_more(plain("string")), "In a program: the parameters that are this device's coordinates."),
+        ("per_device", one_or_more(plain("string")), "In a program: the tables that differ between devices."),
+        ("entry_barrier", plain("boolean"), "In a program: devices await each other at entry. The default is true."),
+        ("core_axes", one_or_more(plain("string")), "In a program: the grid's axes whose indices are cores."),
     ]
 }
 

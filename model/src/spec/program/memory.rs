@@ -24,6 +24,8 @@ pub struct Ref {
     /// Which elements of that output the caller uses, if not all. For a block, the indices are those of its array.
     pub matters: Option<Function>,
     pub alias: Option<RefId>,
+    /// It exists before the kernel starts, as the barrier semaphore does, so another device may signal it at any time.
+    pub persistent: bool,
     pub layout: Layout,
 }
 
@@ -38,6 +40,9 @@ pub enum RefKind {
         arrivals: i128,
         orders_tensor_core: bool,
         collective: Vec<usize>,
+        /// One of the hardware's own, as in `bar.sync`. A wait is for the completion that the thread's latest arrival
+        /// is part of. So nobody need observe a completion, and arrivals may be left over at the end.
+        named: bool,
     },
 }
 
@@ -56,6 +61,7 @@ pub enum Memory {
 pub enum Owner {
     Device,
     Core,
+    /// On a SparseCore, the subcores of one core: the steps that agree on the first of `core_axes`.
     Cluster,
     Block,
     Thread,
@@ -82,7 +88,7 @@ pub struct View {
     pub of: RefId,
     pub steps: Vec<Step>,
     pub layout: Layout,
-    /// Set if it is on another device, or in another block of the cluster.
+    /// Set if it is on another device (global memory), or in another block of the cluster (any other).
     pub remote: Option<Peer>,
 }
 

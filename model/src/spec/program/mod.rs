@@ -25,6 +25,12 @@ pub struct Program {
     pub conditions: Vec<LaunchCondition>,
     /// The parameters that are this device's coordinates.
     pub devices: Vec<ParamId>,
+    /// The tables and parameters that each device has its own values of. All others are the same everywhere.
+    pub per_device: Vec<String>,
+    /// No device starts its body until all have entered the kernel.
+    pub entry_barrier: bool,
+    /// The axes of a TPU's grid on which each index is a core of its own. They all run at once.
+    pub core_axes: Vec<usize>,
     /// A SparseCore has the TPU's block and bounds rules, and none of the TensorCore's own.
     pub sparse_core: bool,
     /// How many TPU cores share out the parallel axes, if that is known.
@@ -89,6 +95,11 @@ impl Program {
 
     pub fn origin(&self, statement: &Statement) -> Option<&Origin> {
         statement.line.map(|line| &self.lines[line])
+    }
+
+    /// How many devices there are on each axis of `devices`.
+    pub fn mesh(&self) -> Vec<i128> {
+        self.devices.iter().map(|id| self.launch.params[id.0].max + 1).collect()
     }
 
     /// The launch's operand whose block a ref is.

@@ -227,6 +227,8 @@ pub struct Copy {
     pub leader: bool,
     pub overrun: Overrun,
     pub tma: bool,
+    /// One of JAX's own helpers makes it, and is trusted to have fenced it.
+    pub fenced: bool,
 }
 
 /// What a TMA load gives past the end of its array.
@@ -246,6 +248,7 @@ pub struct Product {
     pub arrive: Option<View>,
     /// Whether it adds to the accumulator. If left out, it does.
     pub accumulate: Option<Expr>,
+    /// One block makes it for a pair: its views and its arrival are in both.
     pub collective: Vec<usize>,
 }
 

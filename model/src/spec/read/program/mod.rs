@@ -20,10 +20,22 @@ use crate::spec::graph::{Arithmetic, Expr, LocalId, ParamId};
 use crate::spec::lower::{Meaning, Scope};
 use crate::spec::program::{LaunchCondition, Local, Program, Ref, RefId};
 use crate::spec::syntax::{Ast, Name};
-use crate::spec::{Error, Origin, Result, Source, Span};
+use crate::spec::{Error, Origin, Result, Source, Span, Spec, Target};
 
 /// The keys that only a program has, and those that only format 1 has.
-pub const OWN_KEYS: &[&str] = &["body", "refs", "pipelines", "lines", "launched_if", "devices", "sparse_core", "cores"];
+pub const OWN_KEYS: &[&str] = &[
+    "body",
+    "refs",
+    "pipelines",
+    "lines",
+    "launched_if",
+    "devices",
+    "per_device",
+    "entry_barrier",
+    "sparse_core",
+    "cores",
+    "core_axes",
+];
 const NOT_ITS_KEYS: &[&str] = &["accesses", "copies", "barriers", "pipeline", "does"];
 
 struct ProgramReader<'a> {
@@ -45,6 +57,7 @@ struct ProgramReader<'a> {
     lines: Vec<Origin>,
     given_lines: usize,
     statements: usize,
+    sparse_core: bool,
 }
 
 pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> Result<Program> {
@@ -73,6 +86,7 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         given_lines: lines.len(),
         lines,
         statements: 0,
+        sparse_core: fields.flag("sparse_core")?,
     };
     for label in launch.notes.iter_mut().map(|note| &mut note.label).chain([&mut launch.label]) {
         label.origin = label.origin.take().or_else(|| own.own_line(label.span));
@@ -92,6 +106,7 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
             .ok_or_else(|| Error::unknown(name.span, "parameter", text, names()))
     });
     let devices = devices.collect::<Result<_>>()?;
+    let (per_device, core_axes) = (per_device(&fields, &launch)?, core_axes(&fields, &launch)?);
 
     let mut lines = Lines::split(fields.one_or_more("body"), source)?;
     own.refs(fields.list("refs")?, &outer)?;
@@ -115,7 +130,10 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         assume: fields.one_or_more("assume").iter().map(|each| each.span).collect(),
         conditions,
         devices,
-        sparse_core: fields.flag("sparse_core")?,
+        per_device,
+        entry_barrier: fields.get("entry_barrier").map_or(Ok(true), Value::flag)?,
+        core_axes,
+        sparse_core: own.sparse_core,
         cores,
         locals: own.locals,
         refs: own.refs,
@@ -123,6 +141,34 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         body,
         lines: own.lines,
     })
+}
+
+fn per_device(fields: &Fields, launch: &Spec) -> Result<Vec<String>> {
+    let (params, tables) = (launch.params.iter().map(|it| &*it.name), launch.tables.iter().map(|it| &*it.name));
+    let known: Vec<&str> = params.chain(tables).collect();
+    let names = fields.one_or_more("per_device").iter().map(|name| match name.text()? {
+        text if known.contains(&text) => Ok(text.to_owned()),
+        text => Err(Error::unknown(name.span, "table or parameter", text, known.iter().copied())),
+    });
+    names.collect()
+}
+
+fn core_axes(fields: &Fields, launch: &Spec) -> Result<Vec<usize>> {
+    let (names, mut axes) = (|| launch.grid.iter().map(|axis| axis.name.as_deref().unwrap_or_default()), Vec::new());
+    for name in fields.one_or_more("core_axes") {
+        let text = name.text()?;
+        let axis = names().position(|it| it == text && !it.is_empty());
+        let axis = axis.ok_or_else(|| Error::unknown(name.span, "grid axis", text, names()))?;
+        if launch.target != Target::Tpu {
+            return Err(Error::at(name.span, "`core_axes` is only for the target tpu"));
+        } else if !launch.grid[axis].parallel {
+            return Err(Error::at(name.span, "an axis of cores must be parallel in `dimension_semantics`"));
+        } else if axes.last().is_some_and(|&last| last >= axis) {
+            return Err(Error::at(name.span, "list each axis once, in the grid's order"));
+        }
+        axes.push(axis);
+    }
+    Ok(axes)
 }
 
 impl ProgramReader<'_> {

@@ -199,6 +199,7 @@ impl ProgramReader<'_> {
             "leader",
             "oob_mode",
             "tma",
+            "fenced",
         ];
         let [signal, sent, device, logical, core, add, indices, on_a_gpu @ ..] = arguments(&keywords, names, 0)?;
         if views.len() != 1 + usize::from(lands) {
@@ -206,7 +207,7 @@ impl ProgramReader<'_> {
         } else if self.reader.target != Target::MosaicGpu && (!lands || on_a_gpu.iter().any(Option::is_some)) {
             return Err(Error::at(call.span, "this kind of copy is only for the target mosaic_gpu"));
         }
-        let [arrive, collective, partitioned_axis, leader, overrun, tma] = on_a_gpu;
+        let [arrive, collective, partitioned_axis, leader, overrun, tma, fenced] = on_a_gpu;
         let copy = Copy {
             source: self.view_of(&views[0], "data", scope)?,
             destination: self.optional_view(views.get(1), "data", scope)?,
@@ -221,6 +222,7 @@ impl ProgramReader<'_> {
             leader: flag(leader, false)?,
             overrun: overrun.map_or(Ok(Overrun::Zeros), |mode| word(mode, "out-of-bounds mode", OVERRUNS))?,
             tma: flag(tma, self.reader.target == Target::MosaicGpu)?,
+            fenced: flag(fenced, false)?,
         };
         if copy.partitioned_axis.is_some() && copy.collective.is_empty() {
             return Err(Error::at(call.span, "a partitioned copy needs `collective_axes`"));

@@ -23,11 +23,13 @@ const KEYS: &[&str] = &[
     "kept",
     "matters",
     "alias",
+    "persistent",
     "tiling",
     "swizzle",
     "arrivals",
     "orders_tensor_core",
     "collective_axes",
+    "named",
 ];
 const SPACES: &[(&str, Memory)] = &[
     ("global", Memory::Global),
@@ -137,6 +139,7 @@ impl ProgramReader<'_> {
             kept: true,
             matters: None,
             alias: None,
+            persistent: false,
             layout,
         }
     }
@@ -164,6 +167,7 @@ impl ProgramReader<'_> {
             owner: fields.get("owner").map_or(Ok(plain.owner), |owner| choice(owner, "owner", OWNERS))?,
             contents,
             output: fields.flag("output")?,
+            persistent: fields.flag("persistent")?,
             kept: fields.get("kept").map_or(Ok(true), Value::flag)?,
             layout: Layout { tiling, swizzle: fields.get("swizzle").map(|n| self.layout_size(n, scope)).transpose()? },
             ..plain
@@ -176,7 +180,8 @@ impl ProgramReader<'_> {
     }
 
     fn barrier_kind(&mut self, fields: &Fields, scope: &Scope) -> Result<RefKind> {
-        if self.reader.target != Target::MosaicGpu {
+        let named = fields.flag("named")?;
+        if self.reader.target != Target::MosaicGpu && !(named && self.sparse_core) {
             return Err(Error::at(fields.span, "a barrier is only for the target mosaic_gpu"));
         }
         let axes = fields.one_or_more("collective_axes").iter().map(|axis| self.cluster_axis(axis.text()?, axis.span));
@@ -184,6 +189,7 @@ impl ProgramReader<'_> {
             collective: axes.collect::<Result<_>>()?,
             arrivals: fields.get("arrivals").map_or(Ok(1), |count| self.reader.constant(count, scope))?,
             orders_tensor_core: fields.flag("orders_tensor_core")?,
+            named,
         })
     }
 
