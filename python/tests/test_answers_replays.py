@@ -29,6 +29,8 @@ WORDS = {rule: words for rule, (_, words) in RULES.items()} | {
     "arithmetic": "divided by zero|is shifted by",
     "multiple-of": "promised to be a multiple",
     "partition-shares": "different slices",
+    "uninitialized": "NaN at",
+    "unwritten": "NaN at",
 }
 BAD_EXAMPLES = bad_examples()
 

@@ -113,7 +113,7 @@ def test_a_replay_shows_the_nan_and_the_page_has_a_picture(options, tmp_path):
         "AssertionError: NaN at ["
         in subprocess.run([sys.executable, script], capture_output=True, text=True, check=False).stderr
     )
-    assert "The hatched elements, [0:8, :]" in (tmp_path / "page.html").read_text()
+    assert "The hatched elements, [0:8, " in (tmp_path / "page.html").read_text()
 
 
 def first_rows(x, **options):
@@ -289,16 +289,17 @@ def test_triton_masks(other, stored, expected):
         row = pltriton.load(x.at[at], mask=at < 100, other=other)
         pltriton.store(out.at[at], row - row.sum(), mask=at < stored)
 
-    spec = pl.BlockSpec((None, 100), lambda i: (i, 0))
+    # A hole is certain only once every program has run.
+    spec, rows = pl.BlockSpec((None, 100), lambda i: (i, 0)), 64 if stored < 100 else 1 << 20
     call = pl.pallas_call(
         kernel,
-        f32(1 << 20, 100),
-        grid=(1 << 20,),
+        f32(rows, 100),
+        grid=(rows,),
         in_specs=[spec],
         out_specs=spec,
         compiler_params=pltriton.CompilerParams(),
     )
-    assert outcome(call, f32(1 << 20, 100)) == expected
+    assert outcome(call, f32(rows, 100)) == expected
 
 
 @pytest.mark.parametrize(("rows", "noted"), [(20, True), (16, False), (32, False)])

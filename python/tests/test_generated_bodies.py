@@ -10,7 +10,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
 from gridproof import Ints
-from helpers import SCALE, checks, f32, pltriton
+from helpers import SCALE, check_indices, checks, f32, pltriton
 from random_bodies import TABLE_LENGTH, Body, Concrete, Traced
 
 PROGRAMS, TABLE, SEEDS_A_TEST = 2, Ints((TABLE_LENGTH,), 0, 2), 6
@@ -94,7 +94,7 @@ def compare_races(seed, outcomes):
     program, outputs = [], [f32(1024)] * 2 * body.sites
     kernel = named_kernel(noting_the_program, len(outputs), touch)
     fn = pl.pallas_call(kernel, outputs, grid=(PROGRAMS,), compiler_params=pltriton.CompilerParams())
-    verdicts = verdicts_by_ref(gridproof.check(fn, TABLE), "parallel-race")
+    verdicts = verdicts_by_ref(check_indices(fn, TABLE), "parallel-race")
     for number in range(len(outputs)):
         tally(outcomes, seed, number in racing, verdicts[number])
 

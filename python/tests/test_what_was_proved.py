@@ -8,14 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import pallas as pl
-from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
 from four_rows import launch, write_row
 from gridproof import Ints
 from gridproof._host.walk import Walk
-from helpers import check_indices, checks, copy_block, f32, gpu_kernel, look_up
+from helpers import check_indices, checks, copy_block, f32, look_up
 
 
 def kernel_of(report):
@@ -57,27 +56,22 @@ def test_semaphores_are_said_not_to_be_examined():
         assert any("semaphore" in each for each in kernel_of(report)["unexamined"]) == mentioned
 
 
-def gpu_pipeline(x):
-    spec = plgpu.BlockSpec((64, 128), lambda i: (i, 0))
-
-    def kernel(x, out):
-        plgpu.emit_pipeline(copy_block, grid=(4,), in_specs=[spec], out_specs=[spec])(x, out)
-
-    return gpu_kernel(kernel, f32(256, 128))(x)
+def copies_an_empty_array(x):
+    return pl.pallas_call(copy_block, x)(jax.lax.empty(x.shape, x.dtype))
 
 
 def test_an_undecided_check_counts_only_if_it_is_required():
-    report = check_indices(gpu_pipeline, f32(256, 128), device="H100")
-    undecided = kernel_of(report)["undecided"]
-    assert report and "revisit" in {each["rule"] for each in undecided}
-    assert all(each["subject"] and each["reason"] for each in undecided)
+    call = copies_an_empty_array, f32(8, 128)
+    report = gridproof.check(*call)
+    [undecided] = kernel_of(report)["undecided"]
+    assert report and undecided["rule"] == "uninitialized" and undecided["subject"] and undecided["reason"]
     assert "; not proved: " in str(report).splitlines()[0]
-    for require, verdict in (("all", "unknown"), (["revisit"], "unknown"), (["smem"], "proved")):
-        assert check_indices(gpu_pipeline, f32(256, 128), device="H100", require=require).verdict == verdict
+    for require, verdict in (("all", "unknown"), (["uninitialized"], "unknown"), (["smem"], "proved")):
+        assert gridproof.check(*call, require=require).verdict == verdict
     with pytest.raises(AssertionError, match="unknown"):
-        gridproof.assert_safe(gpu_pipeline, f32(256, 128), device="H100", require="all")
+        gridproof.assert_safe(*call, require="all")
     with pytest.raises(ValueError, match="did you mean `revisit`"):
-        check_indices(gpu_pipeline, f32(256, 128), device="H100", require=["revisits"])
+        gridproof.check(*call, require=["revisits"])
 
 
 def test_an_internal_error_is_loud_and_cannot_be_waived(monkeypatch):
@@ -110,6 +104,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 def write(row):
     def body(t, out):
+        out[...] = jnp.zeros(out.shape)
         out[t[0]] = jnp.ones((8, 128))
     grid_spec = pltpu.PrefetchScalarGridSpec(1, (1,), [], pl.BlockSpec((4, 8, 128), lambda *_: (0, 0, 0)))
     out = jax.ShapeDtypeStruct((4, 8, 128), "float32")

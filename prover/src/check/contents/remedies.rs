@@ -2,6 +2,7 @@
 //!
 //! Each is tried as an edit of the program's text, and is given only if the check is then proved and no other gets worse.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -29,6 +30,8 @@ pub fn suggest(program: &Program, settings: &[Setting], kernels: &mut [Kernel], 
     let quick = Options { effort: Effort::Quick, ..options.clone() };
     // Each try checks the whole program again.
     let tries = (NODES_TO_TRY / program.graph.size().max(1)).min(MOST_TRIES);
+    let left = Cell::new(2 * tries);
+    let may_try = || left.replace(left.get().saturating_sub(1)) > 0;
     let found = kernel.checks.iter().enumerate().filter(|_| options.effort == Effort::Full).find_map(|(at, check)| {
         let name = &kernel.spec.label(check.subject).name;
         let mends = |keys: &Keys| {
@@ -41,7 +44,8 @@ pub fn suggest(program: &Program, settings: &[Setting], kernels: &mut [Kernel], 
                 .filter(|it| it.rule.id == check.rule.id && mended[0].spec.label(it.subject).name == *name);
             own.map(|it| it.verdict.status()).max() == Some(Status::Proved) && refuted(&mended) < before
         };
-        let works = |remedies: Vec<Remedy>| remedies.into_iter().take(tries).find(|it| mends(&it.1)).map(|it| it.0);
+        let works = |remedies: Vec<Remedy>| remedies.into_iter().take(tries).take_while(|_| may_try()).find(|it| mends(&it.1)).map(|it| it.0);
+        (left.get() > 0).then_some(())?;
         let all = candidates(program, kernel, check)?.map(works).into_iter().flatten().collect_vec();
         (!all.is_empty()).then_some((at, all))
     });

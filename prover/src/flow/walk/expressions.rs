@@ -198,6 +198,8 @@ impl<'p> Walk<'p> {
     /// An exact expression, with nothing folded in 32 bits.
     fn size(&mut self, root: Expr) -> Term {
         let (graph, terms, mut done) = (&self.program.graph, &mut self.record.terms, Done::default());
+        // A spec has no `traced` inside `exact`, so it goes around the whole.
+        let mut is_traced = false;
         for expr in graph.cone([root]) {
             let of = |operand: &Expr| done[operand];
             let node = match &graph[expr].op {
@@ -205,7 +207,10 @@ impl<'p> Walk<'p> {
                 Op::Param(id) => Node::Param(*id),
                 Op::Read(table, index) => Node::Read(*table, index.iter().map(of).collect()),
                 Op::Unary(op, a) => Node::Unary(*op, of(a)),
-                Op::Binary(Binary::Max, a, b) if a == b => Node::Traced(of(a)),
+                Op::Binary(Binary::Max, a, b) if a == b => {
+                    is_traced = true;
+                    terms[of(a)].clone()
+                }
                 Op::Binary(op, a, b) => Node::Binary(*op, of(a), of(b)),
                 Op::Select { test, then, otherwise, lazy } => {
                     Node::Select { test: of(test), then: of(then), otherwise: of(otherwise), lazy: *lazy }
@@ -222,7 +227,10 @@ impl<'p> Walk<'p> {
             {
                 done[&root]
             }
-            _ => terms.intern(Node::Exact(done[&root])),
+            _ => {
+                let exact = terms.intern(Node::Exact(done[&root]));
+                if is_traced { terms.intern(Node::Traced(exact)) } else { exact }
+            }
         }
     }
 

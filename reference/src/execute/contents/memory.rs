@@ -6,6 +6,7 @@ use super::values::finely;
 use crate::eval::{inside, product};
 use crate::execute::arrays::positions;
 use crate::execute::places::{Place, Strides};
+use crate::execute::values::Datum;
 use crate::execute::values::all_known;
 use crate::execute::{Going, Machine};
 use gridproof_model::spec::graph::{Expr, LocalId};
@@ -208,6 +209,11 @@ impl<'p> Machine<'p> {
 
     /// Writes `value` to the elements of a view.
     pub(super) fn put(&mut self, place: &Place<'p>, value: &Patch) -> Going {
+        self.put_under(None, place, value)
+    }
+
+    /// A lane that `mask` turns off has its old value already, and may point anywhere.
+    fn put_under(&mut self, mask: Option<&Datum<'p>>, place: &Place<'p>, value: &Patch) -> Going {
         let (shape, Some(extents)) = (all_known(place.shape()), self.extents(place.of)?) else {
             *self.shade().memory.patch(place.of) = Patch::MAYBE;
             self.shade().threads.lose_track(place.of);
@@ -225,7 +231,7 @@ impl<'p> Machine<'p> {
             (Some(_), None, &Patch::Uniform(taint)) if place.fills_its_outline(self.program) => {
                 self.spend(patch.paint(&extents, &reach, vec![], |_, _| taint))?;
             }
-            (Some(shape), ..) if self.scatter(&mut patch, &extents, place, shape, value)? => {}
+            (Some(shape), ..) if self.scatter(&mut patch, &extents, place, shape, (value, mask))? => {}
             _ => {
                 let any = value.fold(Taint::or);
                 self.spend(patch.paint(&extents, &reach, vec![], |_, old| old.or(any)))?;
@@ -263,13 +269,16 @@ impl<'p> Machine<'p> {
         extents: &[i128],
         place: &Place<'p>,
         shape: &[i128],
-        value: &Patch,
+        (value, mask): (&Patch, Option<&Datum<'p>>),
     ) -> Going<bool> {
         if !place.keeps_elements || product(shape) > MOST_SCATTERED {
             return Ok(false);
         }
         let mut changes = rustc_hash::FxHashMap::<Vec<i128>, Taint>::default();
         for lane in positions(shape) {
+            if mask.map(|mask| self.broadcast(mask, &lane)).transpose()?.is_some_and(|on| on.defined() == Some(0)) {
+                continue;
+            }
             let Some(at) = self.position_in_patch(place, &lane)? else { return Ok(false) };
             // Of two lanes that go to one element, either may win.
             let taint = value.at(&lane);
@@ -290,14 +299,15 @@ impl<'p> Machine<'p> {
             return Ok(());
         }
         let (place, mut value) = (self.place(view)?, self.landing_in(view.of, value));
-        if let Some(mask) = mask {
-            let (mask, old) = (self.datum(mask)?, self.peek(&place)?);
+        let mask = mask.map(|mask| self.datum(mask)).transpose()?;
+        if let Some(mask) = &mask {
+            let old = self.peek(&place)?;
             value = match all_known(place.shape()) {
-                Some(shape) => self.choose(&shape, &mask, [&value, &old])?,
+                Some(shape) => self.choose(&shape, mask, [&value, &old])?,
                 None => Patch::MAYBE,
             };
         }
-        self.put(&place, &value)
+        self.put_under(mask.as_ref(), &place, &value)
     }
 
     /// What a view holds, for a statement that does not depend on it.
