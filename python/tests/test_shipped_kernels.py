@@ -1,6 +1,7 @@
 """The kernels that JAX ships are correct, so everything must be proved."""
 
 import inspect
+import re
 import sys
 
 import jax
@@ -9,6 +10,7 @@ import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
+import gridproof
 import launches
 import pin_counts
 from gridproof import _native
@@ -92,4 +94,17 @@ def test_a_shifted_slice_is_refuted(name, monkeypatch, retraced):
 
 @pytest.mark.parametrize("name", ["tpu_gmm", "tpu_tgmm"])
 def test_grouped_matmul_needs_its_sizes_to_add_up(name):
-    assert KERNELS[name]._replace(assume=[]).check().verdict != "proved"
+    fn, args = KERNELS[name].build()
+    assert gridproof.check(fn, *args, budget=0.25).verdict != "proved"
+
+
+@pytest.mark.parametrize(
+    "name", ["tpu_matmul", "tpu_flash_bwd", "tpu_splash_causal_bwd", "tpu_paged_attention", "tpu_gmm", "tpu_tgmm"]
+)
+def test_a_missing_initialisation_is_refuted(name):
+    fn, args = KERNELS[name].build()
+    for spec in gridproof.extract(fn, *args, assume=KERNELS[name].assume):
+        body = spec._keys["body"]
+        spec._keys["body"] = re.sub(r"\w+\[[0, ]*(\.\.\.|[:, ]+)\] = 0\b", "pass", body)
+        assert spec._keys["body"] != body
+        assert "uninitialized" in {each["rule"] for each in having("refuted", gridproof.Report([spec]))}
