@@ -6,6 +6,7 @@ mod contents;
 mod decide;
 mod execution;
 mod inexact;
+mod order;
 mod program;
 mod remedies;
 mod rounds;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::budget::Count;
 use super::{Check, Checked, Effort, Kernel, Options, Status, Verdict};
-use super::{admit, admit_within_budget, check, check_admitted, contents, decide, refute};
+use super::{admit, admit_within_budget, check, check_admitted, contents, decide, order, refute};
 use crate::flow::{self, Flattened};
 use crate::prove::{Method, smt};
 use crate::spec::{ErrorKind, Input, Program, Result, RuleId, Setting, Spec, Subject};
@@ -110,6 +110,7 @@ pub fn check_flattened(program: &Program, flattened: &[Flattened], options: &Opt
         kernel.undecided.extend(kernel.checks.extract_if(.., is_apart));
     }
     contents::decide(program, &flattened[0], &mut kernels[0], options);
+    order::decide(program, flattened, &mut kernels, options);
     let advised = kernels.iter().filter(|kernel| kernel.status() != Status::Proved).count().max(1) as u64;
     kernels.iter_mut().for_each(|kernel| kernel.spare_work = options.meter.left() / advised);
     Ok(kernels)

@@ -27,7 +27,7 @@ impl<'p> Machine<'p> {
         })
     }
 
-    fn act(&mut self, statement: &'p Statement) -> Going {
+    pub(super) fn act(&mut self, statement: &'p Statement) -> Going {
         match &statement.action {
             Action::Assign(pairs) => {
                 let values = pairs.iter().map(|&(_, value)| self.datum(value)).collect::<Going<Vec<_>>>()?;
@@ -172,11 +172,16 @@ impl<'p> Machine<'p> {
 
     /// Goes on after a statement without knowing whether, or how often, its blocks ran.
     pub(super) fn skip(&mut self, statement: &Statement, carries: &[LocalId]) -> Going {
-        let effects = self.effects(statement)?;
         self.exact = false;
-        if effects.may_not_end {
+        if self.effects(statement)?.may_not_end {
             return Err(End::Unfollowed);
         }
+        self.blur(statement, carries)
+    }
+
+    /// Forgets all that the blocks of a statement may change.
+    pub(super) fn blur(&mut self, statement: &Statement, carries: &[LocalId]) -> Going {
+        let effects = self.effects(statement)?;
         self.spend(carries.len() + effects.written.len())?;
         carries.iter().for_each(|id| self.variables[id.0] = Datum::UNFOLLOWED);
         effects.written.iter().for_each(|&of| self.memory.spoil(of));

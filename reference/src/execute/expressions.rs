@@ -10,7 +10,7 @@ use crate::{World, ops};
 use gridproof_model::deep;
 use gridproof_model::spec::graph::{Arithmetic, Binary, Expr, LocalId, Op, TableId, Var};
 use gridproof_model::spec::program::{RefId, Value};
-use gridproof_model::spec::{Instance, RuleId, Spec};
+use gridproof_model::spec::{Instance, Program, RuleId, Spec};
 
 /// The parameters and tables of an instance, without those that the launch describes only loosely.
 pub struct Inputs<'p> {
@@ -26,6 +26,29 @@ impl<'p> Inputs<'p> {
         let tables =
             launch.tables.iter().map(|it| it.values.as_deref().filter(|_| it.inexact.is_none()).map(Cow::from));
         Inputs { params: params.collect(), tables: tables.collect(), table_shapes: vec![] }
+    }
+
+    /// For one device. With `tables`, the others are left out.
+    pub fn on_device(program: &'p Program, instance: Option<&'p Instance>, tables: Option<&[bool]>, device: &[i128]) -> Self {
+        let launch = &program.launch;
+        let mut inputs = match (instance, tables) {
+            (Some(instance), None) => Inputs::new(launch, instance),
+            _ => Inputs::of_any(launch),
+        };
+        if let Some((instance, tables)) = instance.zip(tables) {
+            let world = World::new(launch, instance);
+            for n in (0..tables.len()).filter(|&n| tables[n]) {
+                inputs.tables[n] = Some(world.values(TableId(n)).to_vec().into());
+            }
+            inputs.params = instance.params.iter().copied().map(Some).collect();
+        }
+        program.devices.iter().zip(device).for_each(|(id, &at)| inputs.params[id.0] = Some(at));
+        inputs
+    }
+
+    /// How many entries had to be worked out or copied.
+    pub fn size(&self) -> usize {
+        self.tables.iter().flatten().map(|table| if let Cow::Owned(own) = table { own.len() } else { 0 }).sum()
     }
 
     pub fn new(launch: &Spec, instance: &'p Instance) -> Self {

@@ -40,7 +40,7 @@ impl<'p> Machine<'p> {
         self.judge_results()
     }
 
-    fn meet_conditions(&mut self) -> Going {
+    pub(super) fn meet_conditions(&mut self) -> Going {
         let (frame, mut end) = (self.frame(false), Ok(()));
         for condition in &self.program.conditions {
             match condition.test.map(|test| self.evaluate(test, frame)).transpose()?.and_then(|test| test.defined()) {
@@ -52,7 +52,7 @@ impl<'p> Machine<'p> {
         end
     }
 
-    fn axes(&mut self, axes: &[Axis]) -> Going<Vec<i128>> {
+    pub(super) fn axes(&mut self, axes: &[Axis]) -> Going<Vec<i128>> {
         let frame = self.frame(false);
         axes.iter().map(|axis| self.evaluate(axis.size, frame)?.known.ok_or(End::Unfollowed)).collect()
     }

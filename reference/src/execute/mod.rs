@@ -28,6 +28,7 @@ mod memory;
 mod operands;
 mod places;
 mod races;
+pub(crate) mod record;
 mod sharing;
 mod stealing;
 mod strides;
@@ -36,6 +37,7 @@ mod violation;
 
 use std::rc::Rc;
 
+pub(crate) use arrays::positions;
 pub use contents::{Findings, Inquiry, Region, Source, Trail, inquire};
 pub use copies::Landing;
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -199,7 +199,7 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn window(&mut self, blocked: &Blocked, changing: &[RefId]) -> Going<Option<Window>> {
+    pub(super) fn window(&mut self, blocked: &Blocked, changing: &[RefId]) -> Going<Option<Window>> {
         if blocked.unchecked.is_some() {
             return Ok(None);
         }

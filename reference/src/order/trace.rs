@@ -156,6 +156,18 @@ pub struct Access {
     pub atomic: bool,
     /// Otherwise it touches some part of the region, or none.
     pub is_exact: bool,
+    /// Set if it goes through a recast.
+    pub recast: Option<Rc<Recast>>,
+}
+
+/// Where an access lies among the elements of a recast view. How those map to the allocation's bits is not known.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Recast {
+    /// Views with one number here have the same elements.
+    pub view: usize,
+    pub region: Region,
+    /// It touches all of the access's own region.
+    pub fills: bool,
 }
 
 /// An amount for a counter: bytes, a count, or one arrival.
@@ -194,7 +206,7 @@ pub enum Engine {
     TmemLoad,
     /// The thread's next `Fence::TmemStores` waits for it.
     TmemStore,
-    /// All the copies of a `pltpu.emit_pipeline`. They race with nothing else of their own statement on their device.
+    /// All the copies of a `pltpu.emit_pipeline`. If cores share out its steps, their copies do not race.
     Pipeline,
 }
 
@@ -229,5 +241,29 @@ impl Op {
     pub fn supplies(&self) -> impl Iterator<Item = &Supply> {
         let own = if let OpKind::Supply(supply) = &self.kind { Some(supply) } else { None };
         self.transfer().into_iter().flat_map(|it| it.once_read.iter().chain(&it.once_written)).chain(own)
+    }
+}
+
+impl Counter {
+    /// What one phase takes, or 1 for a semaphore.
+    pub fn arrivals(&self) -> i128 {
+        if let CounterKind::Barrier { arrivals, .. } = self.kind { arrivals } else { 1 }
+    }
+}
+
+impl Who {
+    /// Whether it is that thread, or one of the warps that it forks.
+    pub fn is_part_of(&self, whole: &Who) -> bool {
+        self.forks.strip_prefix(&whole.forks[..]).is_some_and(|rest| rest.iter().all(|fork| fork.1)) && self.is_beside(whole)
+    }
+
+    /// Whether they are one thread, or its warps.
+    pub fn is_kin_of(&self, other: &Who) -> bool {
+        self.is_beside(other) && self.forks.iter().filter(|fork| !fork.1).eq(other.forks.iter().filter(|fork| !fork.1))
+    }
+
+    /// Whether they are in one block, or on one core.
+    pub fn is_beside(&self, other: &Who) -> bool {
+        (&self.block, &self.core, &self.device) == (&other.block, &other.core, &other.device)
     }
 }

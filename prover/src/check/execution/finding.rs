@@ -5,6 +5,7 @@ use crate::check::{Counterexample, Kernel};
 use crate::prove::Method;
 use crate::reference::Fault;
 use crate::reference::execute::{Cause, Moment, Violation};
+use crate::reference::order::{Finding, on_device};
 use crate::spec::program::{Action, RefId, Statement, StatementId};
 use crate::spec::{Axis, Instance, Label, Origin, Point, Program, RuleId, Spec, Subject};
 
@@ -64,6 +65,29 @@ impl Executed {
                 came_from,
                 rule: violation.rule,
                 cause: violation.cause,
+            })),
+        }
+    }
+
+    /// For a rule about order. `kernel` is the launch's flattened spec.
+    pub(in crate::check) fn of_order(program: &Program, kernel: &Spec, instance: Instance, finding: Finding) -> Counterexample {
+        let event = finding.at_fault().clone();
+        let point = Point { step: event.step, cluster: event.who.block, ..Point::default() };
+        let points = [point].into_iter().filter(|it| it.step.len() == program.launch.grid.len()).collect();
+        let instance = on_device(program, &instance, &event.who.device);
+        Counterexample {
+            instance: instances::by_name(&program.launch, &instance, kernel, None),
+            fault: Fault { message: finding.message.clone(), label: finding.label.clone(), points, ..Fault::default() },
+            earliest: true,
+            method: Method::Execution,
+            executed: Some(Box::new(Executed {
+                launch: program.launch.clone(),
+                instance,
+                variables: event.loops,
+                origin: event.origin,
+                came_from: None,
+                rule: finding.rule,
+                cause: Cause::Order(finding.into()),
             })),
         }
     }

@@ -198,6 +198,12 @@ pub fn by_name(from: &Spec, instance: &Instance, to: &Spec, rest: Option<&Instan
     Instance { params: params.collect(), tables: tables.collect() }
 }
 
+/// `partial`, with the tables that it leaves empty taken from `rest`.
+pub fn completed(launch: &Spec, partial: &Instance, rest: &Instance, budget: &mut Budget) -> Option<Instance> {
+    let tables = partial.tables.iter().zip(&rest.tables).map(|(own, other)| if own.is_empty() { other } else { own });
+    fitted(launch, Instance { params: partial.params.clone(), tables: tables.cloned().collect() }, budget)
+}
+
 pub fn admits(launch: &Spec, instance: &Instance, budget: &mut Budget) -> bool {
     let entries: usize = instance.tables.iter().map(|values| values.len()).sum();
     budget.spend(INSTANCE_COST + (launch.graph.size() + entries / 8) as u64).is_ok()

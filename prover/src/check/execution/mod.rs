@@ -19,7 +19,7 @@ use std::collections::btree_map::Entry;
 pub use finding::Executed;
 
 use self::blame::{Blame, Position};
-pub(super) use self::instances::{Instances, admits, simpler};
+pub(super) use self::instances::{Instances, admits, completed, simpler};
 use super::decide::guarded;
 use super::{Check, Effort, Options, Reason, Verdict};
 use crate::flow::Flattened;

@@ -1,0 +1,159 @@
+//! The runs that prove an order rule, and those that look for a fault.
+
+use super::space::Space;
+use crate::check::execution::{self, Instances};
+use crate::check::{Effort, Options, Reason, Verdict};
+use crate::prove::Method;
+use crate::reference::Budget;
+use crate::reference::order::{Case, Examiner, Finding, Judgement, TOO_LONG};
+use crate::spec::{Instance, Program, RuleId, Spec};
+
+/// In the executor's units, of which about 30 million take a second.
+const WORK_TO_PROVE: u64 = 120 << 20;
+const WORK_TO_REFUTE: u64 = 24 << 20;
+const WORK_TO_SIMPLIFY: u64 = 12 << 20;
+/// Among several instances, each run gets this share of the work that is left.
+const SHARE: u64 = 3;
+const MOST_RUNS: usize = 200;
+const MOST_SIMPLER_RUNS: usize = 200;
+
+pub enum Outcome {
+    /// With what a run of a whole instance could not settle.
+    Open(Option<Reason>),
+    Refuted(Instance, Finding),
+    Settled(Verdict),
+}
+
+pub struct Search<'a> {
+    program: &'a Program,
+    examiner: &'a Examiner<'a>,
+    options: &'a Options,
+    pub outcomes: Vec<(RuleId, Outcome)>,
+    /// Of whole instances.
+    pub runs: usize,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(program: &'a Program, examiner: &'a Examiner, outcomes: Vec<(RuleId, Outcome)>, options: &'a Options) -> Self {
+        Search { program, examiner, options, outcomes, runs: 0 }
+    }
+
+    fn open(&self) -> Vec<RuleId> {
+        self.outcomes.iter().filter(|it| matches!(it.1, Outcome::Open(_))).map(|it| it.0).collect()
+    }
+
+    fn budget(&self, work: u64) -> Budget<'a> {
+        let left = if self.options.effort == Effort::Full { self.options.budget.of(work) } else { work / 32 };
+        Budget { left, cancel: &self.options.cancel }
+    }
+
+    pub fn explore(&mut self, suspects: &[(&Spec, &Instance)]) {
+        if self.open().is_empty() {
+            return;
+        }
+        let (launch, budget) = (&self.program.launch, &mut self.budget(WORK_TO_PROVE));
+        let space = Space::of(self.program, &self.examiner.tables(), budget);
+        // If the kernel may never be launched, a fault in it is no finding.
+        let may_run = launch.remarks.may_not_run.is_none() && self.program.conditions.iter().all(|it| it.test.is_some());
+        let mut faulty = Vec::new();
+        if let Some(space) = space.as_ref().filter(|space| space.is_whole && space.instances.len() == 1 && may_run) {
+            let judgement = self.run(&space.instances[0], budget);
+            let Some(judgement) = judgement else { return };
+            self.note_doubts(&judgement, |_| true);
+            return self.prove(self.open().into_iter().filter(|&rule| judgement.holds(rule)));
+        }
+        if space.as_ref().is_none_or(|space| space.instances.len() > 1) {
+            self.prove_by([Case::default()], budget);
+        }
+        if let Some(space) = &space {
+            let cases = space.instances.iter().map(|instance| Case { instance: Some(instance), tables: Some(&space.tables) });
+            faulty = self.prove_by(cases, budget);
+        }
+        if may_run && !self.open().is_empty() {
+            let work = (self.budget(WORK_TO_PROVE).left - budget.left).max(self.budget(WORK_TO_REFUTE).left);
+            self.refute(&faulty, suspects, &mut Budget { left: work, ..*budget });
+        }
+    }
+
+    fn prove(&mut self, rules: impl IntoIterator<Item = RuleId>) {
+        for rule in rules {
+            let own = self.outcomes.iter_mut().filter(|it| it.0 == rule);
+            own.for_each(|it| it.1 = Outcome::Settled(Verdict::Proved(Method::Execution)));
+        }
+    }
+
+    /// The cases stand for every instance. Returns the first that seems to break each rule.
+    fn prove_by<'c>(&mut self, cases: impl IntoIterator<Item = Case<'c>>, budget: &mut Budget) -> Vec<Instance> {
+        let (mut holding, mut unseen, mut faulty) = (self.open(), self.open(), Vec::new());
+        let mut patience = 0..MOST_RUNS;
+        for case in cases {
+            if holding.is_empty() && (unseen.is_empty() || faulty.is_empty() || patience.next().is_none()) {
+                break;
+            }
+            let judgement = self.examiner.examine(case, budget);
+            holding.retain(|&rule| judgement.holds(rule));
+            if unseen.extract_if(.., |rule| judgement.finding(*rule).is_some()).count() > 0 {
+                faulty.extend(case.instance.cloned());
+            }
+            if case.instance.is_some() {
+                self.note_doubts(&judgement, |reason| reason == TOO_LONG);
+            }
+        }
+        self.prove(holding);
+        faulty
+    }
+
+    fn note_doubts(&mut self, judgement: &Judgement, is_telling: impl Fn(&str) -> bool) {
+        for (rule, outcome) in &mut self.outcomes {
+            if let (Outcome::Open(known @ None), Some(reason)) = (outcome, judgement.reason(*rule).filter(|it| is_telling(it))) {
+                let wants_work = reason.contains("budget");
+                *known = Some(if wants_work { Reason::from(reason).for_want_of_work(self.options.budget) } else { reason.into() });
+            }
+        }
+    }
+
+    /// Adopts the faults of one instance, if it is admitted.
+    fn run(&mut self, instance: &Instance, budget: &mut Budget) -> Option<Judgement> {
+        self.examiner.admits(instance, budget).then_some(())?;
+        let judgement = self.examiner.examine(Case { instance: Some(instance), tables: None }, budget);
+        for (rule, outcome) in self.outcomes.iter_mut().filter(|it| matches!(it.1, Outcome::Open(_))) {
+            judgement.finding(*rule).into_iter().for_each(|found| *outcome = Outcome::Refuted(instance.clone(), found.clone()));
+        }
+        self.note_doubts(&judgement, |reason| reason != TOO_LONG);
+        self.runs += 1;
+        Some(judgement)
+    }
+
+    /// `faulty` may lack some tables.
+    fn refute(&mut self, faulty: &[Instance], suspects: &[(&Spec, &Instance)], budget: &mut Budget) {
+        let launch = &self.program.launch;
+        let mut instances = Instances::new(launch, suspects.iter().copied(), budget, self.options);
+        let Some(first) = instances.next(budget) else { return };
+        let mut waiting: Vec<Instance> = faulty.iter().filter_map(|it| execution::completed(launch, it, &first, budget)).collect();
+        waiting.push(first);
+        waiting.reverse();
+        for _ in 0..MOST_RUNS {
+            let Some(instance) = waiting.pop().or_else(|| instances.next(budget)).filter(|_| !self.open().is_empty()) else { break };
+            let given = if self.runs == 0 { budget.left - budget.left / SHARE } else { budget.left / SHARE };
+            let share = &mut Budget { left: given, ..*budget };
+            self.run(&instance, share);
+            budget.left -= given - share.left;
+        }
+        let budget = &mut self.budget(WORK_TO_SIMPLIFY);
+        (0..self.outcomes.len()).for_each(|at| self.simplify(at, budget));
+    }
+
+    fn simplify(&mut self, at: usize, budget: &mut Budget) {
+        let mut change = 0;
+        for _ in 0..MOST_SIMPLER_RUNS {
+            let (rule, Outcome::Refuted(instance, _)) = &self.outcomes[at] else { return };
+            let Some(simpler) = execution::simpler(&self.program.launch, instance, &mut change, budget) else { return };
+            let case = Case { instance: Some(&simpler), tables: None };
+            let judgement = self.examiner.admits(&simpler, budget).then(|| self.examiner.examine(case, budget));
+            match judgement.and_then(|it| it.finding(*rule).cloned()) {
+                Some(finding) => self.outcomes[at].1 = Outcome::Refuted(simpler, finding),
+                None => change += 1,
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The blocks that Pallas hands to a body, at the steps of the launch and of a pipeline.
+
+use super::lattice::Pick;
+use super::places::{Manner, Spot};
+use super::script::is_in_place;
+use super::{Going, Recorder};
+use crate::execute::arrays::positions;
+use crate::execute::operands::{Feed, Window};
+use crate::execute::values::{Datum, all_known};
+use crate::order::{Access, Engine, OpKind, Transfer};
+use gridproof_model::spec::{Block, Dim, Target};
+use gridproof_model::spec::program::{Action, Blocked, Pipeline, RefId, Statement};
+
+/// One operand, during one pass over its grid.
+pub struct Supplier<'p> {
+    blocked: &'p Blocked,
+    /// If the integers of its blocks are needed.
+    feed: Option<Feed<'p>>,
+    /// The array, if that is watched and the body or a pipeline touches it directly.
+    array: Option<Spot>,
+    is_copied: bool,
+    /// Once it has a block: its window, if that is followed.
+    latest: Option<Option<Window>>,
+}
+
+impl<'p> Recorder<'p> {
+    /// `None` if nothing is needed of it.
+    pub(super) fn supplier(&mut self, blocked: &'p Blocked, changing: &[RefId], is_inlined: bool) -> Going<Option<Supplier<'p>>> {
+        let (program, block) = (self.program, blocked.block);
+        let is_copied = blocked.of.as_ref().map_or(program.is_staged(blocked), |_| !is_in_place(program, blocked));
+        let feed = self.slice.valued[block.0].then(|| self.machine.feed(blocked, changing, is_inlined)).transpose()?;
+        let is_watched = self.slice.watched[block.0] && !is_inlined;
+        let array = match &blocked.of {
+            Some(view) if self.slice.watched[view.of.0] && !is_inlined => {
+                let host = self.host(view, None)?;
+                Some(self.spot(view, host.as_ref())?)
+            }
+            None if is_watched && !is_copied && program.launch.target != Target::Tpu => Some(self.allocation(block, None).map(|it| self.whole(it))?),
+            _ => None,
+        };
+        let is_needed = feed.is_some() || array.is_some() || (is_watched && is_copied);
+        Ok(is_needed.then_some(Supplier { blocked, feed, array, is_copied, latest: None }))
+    }
+
+    /// Moves to a step. Returns the part of the array that is copied for it, if that is a new one.
+    pub(super) fn supply(&mut self, supplier: &mut Supplier<'p>, step: &[i128], changing: &[RefId]) -> Going<Option<Access>> {
+        let (blocked, block) = (supplier.blocked, supplier.blocked.block);
+        if let Some(feed) = &mut supplier.feed {
+            self.machine.fetch(feed, step, changing)?;
+        }
+        if supplier.array.is_none() && !self.slice.watched[block.0] {
+            return Ok(None);
+        }
+        self.machine.spend(16)?;
+        let window = if blocked.indirect.is_some() { None } else { self.machine.window(blocked, changing)? };
+        if window.is_some() && supplier.latest.as_ref() == Some(&window) {
+            return Ok(None);
+        } else if supplier.is_copied && self.slice.watched[block.0] {
+            self.change_block(blocked, supplier.latest.as_ref().map(|latest| latest.is_some() && window.is_some()))?;
+        }
+        let mut part = supplier.array.clone();
+        if let Some(part) = &mut part {
+            part.index(&picks(blocked, window.as_ref(), supplier.is_copied));
+        }
+        supplier.latest = Some(window);
+        if !supplier.is_copied {
+            self.frames[block.0] = part;
+            return Ok(None);
+        }
+        let how = Manner { writes: blocked.operand.output, clips: true, ..Manner::default() };
+        part.map_or(Ok(None), |part| self.access_at(&part, how))
+    }
+
+    /// An output's buffer is written back at once. Any buffer may be used again at any time. `surely` is `None` at first.
+    fn change_block(&mut self, blocked: &Blocked, surely: Option<bool>) -> Going {
+        if let Some(surely) = surely {
+            let old = self.allocation(blocked.block, None)?;
+            if blocked.operand.output {
+                self.touch_all(old, false, surely)?;
+            }
+            self.touch_all(old, true, false)?;
+        }
+        // If the block may be the same, so may its buffer.
+        if surely == Some(true) || (surely.is_none() && blocked.of.is_some()) {
+            self.bear(blocked.block);
+        }
+        Ok(())
+    }
+
+    pub(super) fn pipeline(&mut self, statement: &'p Statement, pipeline: &'p Pipeline) -> Going {
+        let grid = pipeline.grid.iter().map(|&size| self.known(size)).collect::<Going<Vec<_>>>()?;
+        let written = self.machine.effects(statement)?;
+        let suppliers = pipeline.operands.iter().map(|blocked| self.supplier(blocked, &written.written, pipeline.inlined));
+        let mut suppliers: Vec<Supplier> = suppliers.filter_map(Result::transpose).collect::<Going<_>>()?;
+        let (start, outer) = (self.ops().len(), self.machine.counters.len());
+        self.emit(OpKind::Start(Transfer::new(Engine::Pipeline, vec![]).into()))?;
+        let counter = |&id| crate::execute::Counter { statement: statement.id, variable: Some(id), value: 0 };
+        self.machine.counters.extend(pipeline.counters.iter().map(counter));
+        let (grid, is_shared) = (all_known(&grid), pipeline.parallel.contains(&true));
+        // Only then does it make no difference when, between its start and its end, a block is copied.
+        let is_exact = grid.is_some() && !is_shared && !self.meddles(pipeline);
+        let mut run = |own: &mut Self, step: &[i128]| {
+            own.machine.statement = Some(statement.id);
+            for supplier in &mut suppliers {
+                let access = own.supply(supplier, step, &written.written)?;
+                if let (Some(access), OpKind::Start(transfer)) = (access, &mut own.ops()[start].kind) {
+                    transfer.accesses.push(Access { is_exact: is_exact && access.is_exact, ..access });
+                }
+            }
+            own.block(&pipeline.body)
+        };
+        let outcome = match &grid {
+            Some(grid) => positions(grid).try_for_each(|step| {
+                self.machine.spend(8 + step.len())?;
+                let counters = pipeline.counters.iter().zip(&step).enumerate();
+                counters.for_each(|(axis, (&id, &value))| self.machine.set_counter(outer + axis, id, value));
+                if is_shared { self.perhaps(statement, "which core takes each step", |own| run(own, &step)) } else { run(self, &step) }
+            }),
+            None => {
+                pipeline.counters.iter().for_each(|id| self.machine.variables[id.0] = Datum::UNFOLLOWED);
+                self.repeat_unsure(statement, &[], |own| run(own, &[]))
+            }
+        };
+        outcome?;
+        self.machine.counters.truncate(outer);
+        self.machine.statement = Some(statement.id);
+        for supplier in suppliers.iter().filter(|it| it.is_copied && it.latest.is_some()) {
+            if self.slice.watched[supplier.blocked.block.0] {
+                self.change_block(supplier.blocked, Some(true))?;
+            }
+        }
+        self.emit(OpKind::Finish(start))
+    }
+
+    /// Whether a pipeline's body synchronises, or touches the arrays that it copies.
+    fn meddles(&self, pipeline: &Pipeline) -> bool {
+        let memory = |of: RefId| self.script.memory_of[of.0];
+        let copied = pipeline.operands.iter().filter(|blocked| !is_in_place(self.program, blocked)).flat_map(|blocked| &blocked.of);
+        let arrays: Vec<RefId> = copied.map(|view| memory(view.of)).collect();
+        Statement::all(&pipeline.body).any(|statement| {
+            matches!(statement.action, Action::Opaque { .. })
+                || statement.views().iter().any(|view| !self.program[view.of].holds_data() || arrays.contains(&memory(view.of)))
+        })
+    }
+}
+
+/// A block as an index into its array. The body sees no squeezed axis.
+fn picks(blocked: &Blocked, window: Option<&Window>, is_copied: bool) -> Vec<Pick> {
+    let Some(window) = window else {
+        let unknown = |dim: &Dim| match dim.block {
+            Block::Squeezed => Pick::At(None),
+            Block::Whole => Pick::Whole,
+            _ => Pick::Slice { start: None, size: None, stride: 1 },
+        };
+        return blocked.operand.dims.iter().map(unknown).collect();
+    };
+    let (strides, mut sizes) = (window.strides(), if is_copied { window.shape_of_data() } else { window.shape() }.into_iter());
+    let pick = |(axis, &start): (usize, &i128)| match strides.axes.iter().any(|kept| kept.0 == axis) {
+        true => Pick::Slice { start: Some(start), size: sizes.next(), stride: 1 },
+        false => Pick::At(Some(start)),
+    };
+    strides.origin.iter().enumerate().map(pick).collect()
+}

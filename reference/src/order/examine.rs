@@ -1,0 +1,241 @@
+//! The runs that together stand for one instance, however its steps are shared out.
+//!
+//! - The cores of a TPU share the parallel indices in no promised way. If each index is sound on a core of its own,
+//!   whatever came before it, so is every sharing. A fault is claimed only for an even split.
+//! - A GPU's clusters meet only in global memory. A *survey* runs, for every step, just its accesses there and the
+//!   values that could steer it otherwise than the others. One step of each kind is then run in full, and so are any
+//!   that the survey finds in each other's way.
+//! - A cluster that takes over work is run once for each number of steps that it can take.
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use super::overlaps::Places;
+use super::{Excuses, Judgement, OpKind, Plan, TOO_LONG, Trace, judge_excusing};
+use crate::eval::product;
+use crate::execute::record::{self, Layout, Recording, Script};
+use crate::{Budget, Unfinished, World, admits};
+use gridproof_model::spec::graph::TableId;
+use gridproof_model::spec::program::RefId;
+use gridproof_model::spec::{Instance, Program, RuleId, Target};
+
+/// Faults are looked for with up to so many steps taken over.
+const MOST_STOLEN: usize = 5;
+
+pub struct Examiner<'p> {
+    program: &'p Program,
+    script: Script,
+    pub excuses: Excuses,
+    /// The refs whose accesses are not known to be in bounds.
+    pub unbounded: Vec<RefId>,
+}
+
+/// An instance, or with less in it all the instances that have that much in common.
+#[derive(Clone, Copy, Default)]
+pub struct Case<'a> {
+    pub instance: Option<&'a Instance>,
+    /// If set, only these of its tables are used.
+    pub tables: Option<&'a [bool]>,
+}
+
+impl<'p> Examiner<'p> {
+    /// Whether a kernel has anything that a rule is about.
+    pub fn concerns(program: &Program, rule: RuleId) -> bool {
+        record::concerns(program, rule)
+    }
+
+    pub fn new(program: &'p Program) -> Self {
+        Examiner { program, script: Script::new(program), excuses: Excuses::default(), unbounded: vec![] }
+    }
+
+    /// Whether a stray index into a ref could break an order rule unseen.
+    pub fn relies_on_bounds_of(&self, of: RefId) -> bool {
+        self.script.watched[of.0] || !self.program[of].holds_data()
+    }
+
+    /// The tables that a trace may read.
+    pub fn tables(&self) -> Vec<TableId> {
+        self.script.whole.tables(self.program)
+    }
+
+    /// Whether every device may be given this instance.
+    pub fn admits(&self, instance: &Instance, budget: &mut Budget) -> bool {
+        let launch = &self.program.launch;
+        let cost = 64 + launch.graph.size() + instance.tables.iter().map(|table| table.len() / 8).sum::<usize>();
+        crate::execute::positions(&self.program.mesh()).all(|device| {
+            let own = record::on_device(self.program, instance, &device);
+            budget.spend(cost as u64).is_ok() && admits(&World::new(launch, &own), budget) == Ok(Ok(()))
+        })
+    }
+
+    /// Its findings are sure only if the case is a whole instance that is admitted.
+    pub fn examine(&self, case: Case, budget: &mut Budget) -> Judgement {
+        let plan = Plan { instance: case.instance, tables: case.tables, unbounded: &self.unbounded, ..Plan::default() };
+        match self.program.launch.target {
+            Target::Tpu => self.on_a_tpu(plan, budget),
+            _ => self.on_a_gpu(plan, budget),
+        }
+    }
+
+    /// A trace that is cut short may still show a fault, so some work is kept for judging it.
+    fn run(&self, plan: Plan, budget: &mut Budget) -> (Judgement, Layout) {
+        let kept = budget.left / 3;
+        budget.left -= kept;
+        let Recording { trace, layout, .. } = Recording::of(self.program, &self.script, &self.script.whole, plan, budget);
+        budget.left += kept;
+        (judge_excusing(self.program, &trace, &self.excuses, budget), layout)
+    }
+
+    fn on_a_tpu(&self, plan: Plan, budget: &mut Budget) -> Judgement {
+        let program = self.program;
+        let names_cores = program.statements().any(record::names_a_core);
+        let may_share = program.launch.grid.iter().any(|axis| axis.parallel) || names_cores;
+        if program.cores.is_some() || !may_share || !program.core_axes.is_empty() || program.sparse_core {
+            return self.on_cores(Plan { cores: program.cores.unwrap_or(1), ..plan }, budget);
+        }
+        let kept = budget.left / 2;
+        budget.left -= kept;
+        let mut one = self.on_cores(plan, budget);
+        budget.left += kept;
+        let mut two = self.on_cores(Plan { cores: 2, ..plan }, budget);
+        let both: Vec<_> = one.findings.extract_if(.., |finding| two.finding(finding.rule).is_some()).collect();
+        one.soften("no `device` says how many cores there are, and on one");
+        two.soften("no `device` says how many cores there are, and on two");
+        one.add(two);
+        Judgement { findings: both, ..one }
+    }
+
+    fn on_cores(&self, plan: Plan, budget: &mut Budget) -> Judgement {
+        let kept = if plan.cores > 1 { budget.left / 2 } else { 0 };
+        budget.left -= kept;
+        let (mut judgement, layout) = self.run(plan, budget);
+        budget.left += kept;
+        judgement.findings.iter_mut().for_each(|finding| finding.cores = product(&layout.cores));
+        if plan.cores > 1 && layout.shares > plan.cores && self.script.is_linked {
+            judgement.doubt_all("it is not known which core takes each step, and cores or devices wait for each other");
+        } else if plan.cores > 1 && layout.shares > plan.cores && !self.is_lost(&judgement) {
+            let mut apart = self.run(Plan { apart: true, ..plan }, budget).0;
+            apart.soften("a core may start or stop at any index of the parallel axes, and if it does");
+            judgement.add(apart);
+        }
+        judgement
+    }
+
+    /// Whether further runs could prove nothing, and are not needed to refute.
+    fn is_lost(&self, judgement: &Judgement) -> bool {
+        RuleId::ORDER.into_iter().all(|rule| !judgement.holds(rule) || rule == RuleId::DeviceBounds && !record::concerns(self.program, rule))
+    }
+
+    fn on_a_gpu(&self, plan: Plan, budget: &mut Budget) -> Judgement {
+        if self.script.is_linked {
+            let mut judgement = self.run(plan, budget).0;
+            if self.script.steals {
+                judgement.doubt_all("blocks that wait for each other also take over each other's steps");
+            }
+            return judgement;
+        }
+        let first = [vec![0; self.program.launch.grid.len()]];
+        let (mut judgement, layout) = self.run(Plan { steps: Some(&first), ..plan }, budget);
+        let steps = product(&layout.grid);
+        for steals in (1..=MOST_STOLEN).filter(|&steals| self.script.steals && (steals as i128) < steps) {
+            if judgement.findings.is_empty() {
+                judgement.add(self.run(Plan { steps: Some(&first), steals, ..plan }, budget).0);
+            }
+        }
+        if steps > 1 && !judgement.findings.is_empty() {
+            judgement.doubt_all("only the first step was run, since it breaks another rule");
+        } else if steps > 1 && self.survey(plan, &mut judgement, budget).is_err() {
+            judgement.doubt_all(TOO_LONG);
+        }
+        if steps > 1 && self.script.steals && !self.is_lost(&judgement) {
+            self.steal_any(Plan { steps: Some(&first), steals_any: true, ..plan }, steps, &mut judgement, budget);
+        }
+        judgement
+    }
+
+    fn survey(&self, plan: Plan, judgement: &mut Judgement, budget: &mut Budget) -> Result<(), Unfinished> {
+        if !self.script.survey.roles.iter().any(|role| role.is_wanted) {
+            return Ok(());
+        }
+        let kept = budget.left / 3;
+        budget.left -= kept;
+        let Recording { trace, mut marks, .. } = Recording::of(self.program, &self.script, &self.script.survey, plan, budget);
+        budget.left += kept;
+        let steps = trace.threads.iter().dedup_by(|a, b| a.team == b.team).map(|thread| thread.who.core.clone()).collect_vec();
+        marks.resize(steps.len(), vec![]);
+        let ops = trace.threads.iter().flat_map(|thread| &thread.ops);
+        let cut = ops.filter_map(|op| if let OpKind::Unknown(reason) = &op.kind { Some(reason) } else { None }).next();
+        cut.into_iter().for_each(|reason| judgement.doubt_all(reason));
+        trace.doubts.iter().filter_map(|it| Some((it.0?, &it.1))).for_each(|(rule, reason)| judgement.doubt(rule, reason));
+
+        let kinds = (0..steps.len()).unique_by(|&team| &marks[team]).map(|team| [team; 2]);
+        let meetings = self.meetings(&trace, budget)?;
+        if self.script.steals && !meetings.is_empty() {
+            judgement.doubt(RuleId::BufferRace, "a step that is taken over uses the same global memory more than once");
+        }
+        let is_met_alone = |pair: &[usize; 2]| pair[0] == pair[1];
+        let (alone, together): (Vec<_>, Vec<_>) = meetings.into_iter().partition(is_met_alone);
+        for pair in together.iter().chain(&kinds.chain(alone).collect_vec()).unique().filter(|&&pair| pair != [0; 2]) {
+            // Nothing orders two clusters, so the pairs that are left could only show the same again.
+            if pair[0] != pair[1] && !judgement.holds(RuleId::BufferRace) && together.iter().take(8).all(|it| it != pair) {
+                continue;
+            }
+            let own = pair.iter().dedup().map(|&team| steps[team].clone()).collect_vec();
+            judgement.add(self.run(Plan { steps: Some(&own), ..plan }, budget).0);
+            budget.spend(1)?;
+            if !judgement.findings.is_empty() && self.is_lost(judgement) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The teams of a survey that touch one place, where one of them writes. A team may meet itself.
+    fn meetings(&self, trace: &Trace, budget: &mut Budget) -> Result<Vec<[usize; 2]>, Unfinished> {
+        let (mut places, mut users) = (Places::default(), Vec::<Vec<_>>::new());
+        for thread in &trace.threads {
+            for access in thread.ops.iter().flat_map(|op| op.accesses()) {
+                let place = places.number(trace, access);
+                users.resize(users.len().max(place + 1), vec![]);
+                users[place].push((thread.team, access));
+            }
+        }
+        let mut meetings = FxHashSet::default();
+        for (place, neighbours) in places.neighbours(budget)?.into_iter().enumerate() {
+            for (other, _) in neighbours.into_iter().filter(|it| it.0 >= place) {
+                let (own, others) = (&users[place], &users[other]);
+                if own.iter().chain(others).all(|it| it.1.atomic) {
+                    continue;
+                }
+                budget.spend((own.len() * others.len()) as u64)?;
+                for (&(team, a), &(rival, b)) in own.iter().cartesian_product(others) {
+                    let is_excused = team != rival && a.writes && b.writes && self.excuses.parallel_races.contains(&trace.allocations[a.allocation].of);
+                    if !std::ptr::eq(a, b) && (a.writes || b.writes) && !(a.atomic && b.atomic) && !is_excused {
+                        meetings.insert([team.min(rival), team.max(rival)]);
+                    }
+                }
+            }
+        }
+        Ok(meetings.into_iter().sorted().collect())
+    }
+
+    fn steal_any(&self, plan: Plan, steps: i128, judgement: &mut Judgement, budget: &mut Budget) {
+        if !self.script.keeps_to_its_step {
+            judgement.doubt(RuleId::BufferRace, "it is not followed which global memory a step uses once it is taken over");
+        }
+        for steals in 1..steps {
+            let before = budget.left;
+            let mut own = self.run(Plan { steals: steals as usize, ..plan }, budget).0;
+            own.soften(&format!("if a block takes over {steals} steps"));
+            judgement.add(own);
+            // No later run is shorter.
+            let least = i128::from(before - budget.left).saturating_mul(steps - 1 - steals);
+            if least > budget.left.into() {
+                let reason = format!("a block may take over any number of the {steps} steps, and running each number takes more than the budget");
+                return judgement.doubt_all(&reason);
+            } else if self.is_lost(judgement) {
+                return;
+            }
+        }
+    }
+}
