@@ -18,6 +18,7 @@ import gridproof
 SCALE = int(os.environ.get("GRIDPROOF_TEST_SCALE", "1"))
 TILE = (8, 128)
 CONTENT_RULES = ("uninitialized", "unwritten")
+ORDER_RULES = ("deadlock", "unawaited", "buffer-race", "barrier-phase", "missing-fence", "device-bounds")
 HAS_TRITON = importlib.util.find_spec("jax.experimental.pallas.triton") is not None
 
 

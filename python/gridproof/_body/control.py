@@ -54,7 +54,7 @@ def _warp_map(body: Transcriber, eqn: Any, args: list[Value]) -> None:
         axes = {**body.position.named_axes, name: (build.var(warp), build.const(count))}
         with (
             body.out.inside(Statement(call("warps", count), source.of_equation(eqn), [warp])),
-            body.moved(named_axes=axes, threads=name),
+            body.moved(named_axes=axes, threads=name, in_a_warp=True),
         ):
             given = scopes.as_refs(body, eqn, jaxpr, args)
             body.run(jaxpr, [*given, *scopes.scratch(body, jaxpr, len(compat.binders(jaxpr)) - len(args))])

@@ -33,8 +33,22 @@ class Position:
     cluster_names: dict[Hashable, str] = field(default_factory=dict)
     #: The axes of the device mesh.
     devices: list[Hashable] = field(default_factory=list)
+    #: The axes on which each index is a core of the device. The last is its subcores, if there are two.
+    cores: list[Hashable] = field(default_factory=list)
     #: The axis of the innermost threads or warps that run this at once.
     threads: Hashable | None = None
+    in_a_warp: bool = False
+    #: How many warpgroups a block has.
+    thread_count: int = 1
+
+    def owner_of_subcores(self) -> str:
+        """The `owner` of what the subcores of one SparseCore share."""
+        return "cluster" if self.cores and self.named_axes[self.cores[0]][1].value != 1 else "device"
+
+    def cluster_groups(self, barrier: Any) -> list[list[Hashable]]:
+        """The collective axes of a barrier's type. Those of one group count as one axis."""
+        groups = (axes if isinstance(axes, tuple) else (axes,) for axes in getattr(barrier, "collective_axes", ()))
+        return [[axis for axis in group if axis in self.cluster_names] for group in groups]
 
     def answer(self, eqn: Any) -> list[Value] | None:
         """To one of `QUERIES`."""

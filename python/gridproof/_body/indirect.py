@@ -16,8 +16,9 @@ from gridproof._terms import build
 class Rows:
     """Turns each index of one DMA into what a view takes."""
 
-    def __init__(self, body: Transcriber, eqn: Any) -> None:
-        self._body, self._eqn = body, eqn
+    def __init__(self, body: Transcriber, eqn: Any, *, reads: bool = True) -> None:
+        """A wait only counts the rows, and does not read them."""
+        self._body, self._eqn, self._reads = body, eqn, reads
         #: The view that the DMA reads its rows from, if they are in a ref.
         self.place: Code | None = None
         self.skips_some = False
@@ -28,6 +29,8 @@ class Rows:
         if not isinstance(item, Ref | compat.TransformedRef):
             return item
         view = View(item, (), self._body.sizes)
+        if not self._reads:
+            return Array(view.shape, view.ref.aval.dtype, lambda _: build.ZERO)
         sizes = [size.value for size in view.shape]
         if None in sizes or self.place is not None:
             raise Unreadable("a DMA whose rows are in several refs, or in one whose length is not constant")

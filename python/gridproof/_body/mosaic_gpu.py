@@ -1,12 +1,11 @@
 """The copies, barrier operations, fences and matrix instructions of Mosaic GPU."""
 
 import functools
-import inspect
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from gridproof._arrays.array import Array
-from gridproof._body import memory, peers
+from gridproof._body import inline, memory, peers
 from gridproof._body.evaluator import Unreadable, Value, scalar
 from gridproof._body.transcriber import Handler, Transcriber
 from gridproof._body.views import View
@@ -48,6 +47,22 @@ def _collective(body: Transcriber, axes: Any) -> Code | None:
     return bracketed(quoted(names[axis]) for axis in axes) if axes else None
 
 
+def _proper(body: Transcriber, axes: Iterable[Hashable]) -> list[Hashable]:
+    """Those that have more than one index."""
+    return [axis for axis in axes if body.position.named_axes[axis][1].value != 1]
+
+
+def _is_first(body: Transcriber, axis: Any) -> Term:
+    """JAX runs a collective matrix instruction only in the first block of its pair."""
+    if axis is None:
+        return build.TRUE
+    return build.binary("==", body.position.named_axes[axis[-1] if isinstance(axis, tuple) else axis][0], 0)
+
+
+def _is_a_pipelines(eqn: Any) -> bool:
+    return source.made_in(eqn, "mosaic_gpu/pipeline.py")
+
+
 # Barriers
 
 
@@ -58,14 +73,20 @@ def _barrier(body: Transcriber, view: View) -> Code:
 
 
 def _on_barrier(functions: Sequence[str], body: Transcriber, eqn: Any, args: list[Value]) -> None:
-    barrier = _barrier(body, *_operands(body, eqn, args, "transforms_treedef"))
+    [view] = _operands(body, eqn, args, "transforms_treedef")
+    own, position = _barrier(body, view), body.position
+    if any(len(_proper(body, group)) > 1 for group in position.cluster_groups(view.ref.aval.dtype)):
+        body.out.unordered(eqn, "a cluster barrier that takes several axes as one")
+    if view.ref.led_on is not None:
+        view.remote = peers.Block([view.ref.led_on], [Array.scalar(build.ZERO)])
     with body.out.when(_predicate(eqn, args)):
         for function in functions:
-            body.out.do(eqn, call(function, barrier))
+            body.out.do(eqn, call(function, _barrier(body, view) if function == "arrive" else own))
 
 
 def _barrier_test(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     [view] = _operands(body, eqn, args, "transforms_treedef")
+    body.out.unordered(eqn, "whether `barrier_test` observes a completion")
     return [memory.load(body, eqn, view, eqn.outvars[0].aval)]
 
 
@@ -74,17 +95,31 @@ def _commit_arrive(body: Transcriber, eqn: Any, args: list[Value]) -> None:
         _barrier(body, *_operands(body, eqn, args, "barrier_transforms_tree")),
         eqn.params["collective_axis"],
     )
-    with body.out.when(_predicate(eqn, args)):
+    if eqn.params.get("commit_a_read_only"):
+        body.out.unordered(eqn, "an arrival that tracks only the reads of one operand")
+    is_collective = _collective(body, axis) is not None
+    with body.out.when(_predicate(eqn, args)), body.out.when(_is_first(body, axis)):
         body.out.do(eqn, call("arrive", barrier, tensor_core=True))
-        if _collective(body, axis):
+        if is_collective:
             other = peers.partner(body, axis[-1] if isinstance(axis, tuple) else axis)
             body.out.do(eqn, call("arrive", call("remote", barrier, **other), tensor_core=True))
 
 
 def _try_cancel(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    """The answer comes as a copy does, to each block of the cluster. All threads but the first only arrive."""
     answer, barrier = _operands(body, eqn, args, "result_transforms_tree", "barrier_transforms_tree")
-    body.out.do(eqn, call("write", answer.spelt(body)))
-    body.out.do(eqn, call("arrive", _barrier(body, barrier)))
+    position, out, arrive = body.position, body.out, _barrier(body, barrier)
+    blocks, threads = _proper(body, position.cluster_names), _proper(body, filter(None, [position.threads]))
+    if not {*blocks, *threads}.issubset(eqn.params.get("collective_axes", (*blocks, *threads))):
+        out.unordered(eqn, "a `try_cluster_cancel` that is not collective over the whole cluster")
+    out.transcript.refs.append(queue := Ref("pending steps", answer.ref.aval, answer.shape, "global", given=True))
+    keywords = {"arrive": arrive, "collective_axes": _collective(body, tuple(blocks)), "tma": False, "fenced": True}
+    first = _is_first(body, next(iter(threads), None))
+    with out.when(first):
+        out.do(eqn, call("copy", queue, answer.spelt(body), **keywords), flows=queue, into=answer.ref)
+    if threads:
+        with out.when(build.negate(first)):
+            out.do(eqn, call("arrive", arrive))
 
 
 def _query_cancel(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
@@ -117,8 +152,8 @@ def _copy_in(body: Transcriber, eqn: Any, args: list[Value]) -> None:
         mode = getattr(eqn.params["oob_mode"], "name", "ZEROS").lower()
         keywords = {**_sharing(body, eqn.params), "oob_mode": None if mode == "zeros" else quoted(mode)}
     with body.out.when(_predicate(eqn, args)):
-        arrive = _barrier(body, *barrier) if barrier else None
-        code = call("copy", gmem.spelt(body), smem.spelt(body), arrive=arrive, **keywords)
+        arrive, fenced = _barrier(body, *barrier) if barrier else None, _is_a_pipelines(eqn) or None
+        code = call("copy", gmem.spelt(body), smem.spelt(body), arrive=arrive, **keywords, fenced=fenced)
         body.out.do(eqn, code, flows=gmem.ref, into=smem.ref)
     if not barrier:
         body.out.do(eqn, call("commit", quoted("loads")))
@@ -126,7 +161,7 @@ def _copy_in(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 
 def _copy_out(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     smem, gmem = _operands(body, eqn, args, "src_transforms_treedef", "dst_transforms_treedef")
-    if source.made_in(eqn, "mosaic_gpu/pipeline.py") and gmem.ref not in body.out.transcript.described:
+    if (fenced := _is_a_pipelines(eqn)) and gmem.ref not in body.out.transcript.described:
         # JAX inlines that pipeline. Its BlockSpecs are only seen where gridproof does the tracing.
         reason, line = (
             "only `gridproof.check` sees the blocks of `plgpu.emit_pipeline`, when it is called by that name",
@@ -135,7 +170,8 @@ def _copy_out(body: Transcriber, eqn: Any, args: list[Value]) -> None:
         rules = ("block-bounds", "revisit", "coverage")
         body.out.transcript.notes += [Note("emit_pipeline", rule, reason, line, kind="optional") for rule in rules]
     with body.out.when(_predicate(eqn, args)):
-        code = call("copy", smem.spelt(body), gmem.spelt(body), add=eqn.params["reduction_op"] is not None or None)
+        adds = eqn.params["reduction_op"] is not None
+        code = call("copy", smem.spelt(body), gmem.spelt(body), add=adds or None, fenced=fenced or None)
         body.out.do(eqn, code, flows=smem.ref, into=gmem.ref)
     if eqn.params["commit_group"]:
         body.out.do(eqn, call("commit", quoted("stores")))
@@ -151,6 +187,7 @@ def _store_to_block(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     value, view, barrier, index = _operands(
         body, eqn, args, "", "ref_transforms_treedef", "barrier_transforms_treedef", ""
     )
+    body.out.unordered(eqn, "when an `async_store_smem` lands")
     view.remote = barrier.remote = peers.Block([eqn.params["cluster_dim"]], [index])
     memory.store(body, eqn, view, value, mode="atomic" if eqn.params.get("atomic") else None, asynchronous=True)
     body.out.do(eqn, call("arrive", _barrier(body, barrier)))
@@ -172,11 +209,13 @@ def _multimem_load(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value
 
 
 def _product(body: Transcriber, eqn: Any, accumulator: Any, operands: Sequence[Any], **keywords: Code | None) -> None:
+    keywords["collective_axes"] = _collective(body, axis := eqn.params.get("collective_axis"))
     if not isinstance(accumulator, View):
         raise Unreadable("a product whose accumulator is not a ref")
     views = [view.spelt(body) for view in (accumulator, *operands) if isinstance(view, View)]
     code = call("product", *views, *body.out.operands(operands), **keywords)
-    body.out.do(eqn, code, steering=(*views, *(keyword or () for keyword in keywords.values())))
+    with body.out.when(_is_first(body, axis)):
+        body.out.do(eqn, code, steering=(*views, *(keyword or () for keyword in keywords.values())))
 
 
 def _wgmma(body: Transcriber, eqn: Any, args: list[Value]) -> None:
@@ -196,14 +235,13 @@ def _tcgen05_mma(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     ]
     accumulator, a, b, accumulate, *rest = _operands(body, eqn, args, *(f"{name}_transforms_tree" for name in names))
     arrive = _barrier(body, rest.pop(0)) if eqn.params["arrive"] else None
-    axes = _collective(body, eqn.params["collective_axis"])
-    _product(body, eqn, accumulator, [a, b, *rest], arrive=arrive, accumulate=scalar(accumulate), collective_axes=axes)
+    _product(body, eqn, accumulator, [a, b, *rest], arrive=arrive, accumulate=scalar(accumulate))
 
 
 def _copy_to_tmem(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     """The tensor core makes this copy, in order with its products, and it ends as they do."""
-    (smem, tmem), axes = _operands(body, eqn, args, "smem_tree", "tmem_tree"), eqn.params["collective_axis"]
-    _product(body, eqn, tmem, [smem], accumulate=build.FALSE, collective_axes=_collective(body, axes))
+    smem, tmem = _operands(body, eqn, args, "smem_tree", "tmem_tree")
+    _product(body, eqn, tmem, [smem], accumulate=build.FALSE)
 
 
 def _load_tmem(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
@@ -225,8 +263,7 @@ def _read_accumulator(body: Transcriber, eqn: Any, args: list[Value]) -> list[Va
 
 
 def _write_accumulator(body: Transcriber, eqn: Any, args: list[Value]) -> None:
-    """JAX waits for the products first."""
-    body.out.do(eqn, call("wait_group", quoted("products"), 0))
+    """JAX does not wait for the products, which may still be reading their operands."""
     memory.store(body, eqn, View(args[0], (), body.sizes), args[1])
 
 
@@ -252,18 +289,6 @@ def _wait_group(group: str, body: Transcriber, eqn: Any, args: list[Value]) -> N
 
 def _simply(function: str, word: str) -> Handler:
     return lambda body, eqn, _: body.out.do(eqn, call(function, quoted(word)))
-
-
-def _inline(body: Transcriber, eqn: Any, args: list[Value]) -> None:
-    function = eqn.params["mgpu_fn"]
-    is_ptx = getattr(function, "__qualname__", "").startswith("inline_ptx.")
-    ptx = str(inspect.getclosurevars(function).nonlocals.get("asm")) if is_ptx else ""
-    if ptx.startswith("fence.proxy.async") and ptx.count(";") == 1:
-        body.out.do(eqn, call("fence", quoted("smem")))
-    elif any(isinstance(arg, Ref) for arg in args):
-        body.out.opaque(eqn, f"gridproof does not know what `{eqn.primitive.name}` does with its refs", args)
-    else:
-        body.out.opaque(eqn, f"gridproof does not know what `{eqn.primitive.name}` puts in order", optional=True)
 
 
 HANDLERS: dict[str, Handler] = {
@@ -295,7 +320,7 @@ HANDLERS: dict[str, Handler] = {
     "commit_smem": _simply("fence", "smem"),
     "commit_tmem": _simply("fence", "tmem_stores"),
     "wait_load_tmem": _simply("fence", "tmem_loads"),
-    **dict.fromkeys(["inline_mgpu", "inline_mgpu_p"], _inline),
+    **dict.fromkeys(["inline_mgpu", "inline_mgpu_p"], inline.transcribe),
     # It prints while the kernel is compiled.
     "print_layout": lambda *_: None,
 }

@@ -31,9 +31,10 @@ def of_device_id(body: Transcriber, device: Any, id_type: Any = None, core: Any 
     own, mesh = body.position.named_axes, body.position.devices
     if isinstance(device, dict):
         given = _by_axis(body, device)
-        coordinates = [given.get(name, own[name][0]) for name in mesh]
-        if cores := [name for name in own if name not in mesh] if given.keys() - set(mesh) else []:
-            keywords["core"] = flatten([given.get(n, own[n][0]) for n in cores], [own[n][1] for n in cores])
+        others = given.keys() - set(mesh)
+        coordinates = [given.get(name, own[name][0]) for name in mesh] if len(others) < len(given) or not others else []
+        if others:
+            keywords["core"] = _core(body, given, others)
     else:
         coordinates = [scalar(leaf) for leaf in jax.tree.leaves(device)]
     if coordinates:
@@ -43,16 +44,36 @@ def of_device_id(body: Transcriber, device: Any, id_type: Any = None, core: Any 
     return keywords if core is None else {**keywords, "core": scalar(core)}
 
 
+def _core(body: Transcriber, given: Mapping[Hashable, Term], named: set[Hashable]) -> Term:
+    """A subcore that does not exist gives -1, so that it cannot pass for one of the next core."""
+    own = body.position.named_axes
+    axes = body.position.cores or [name for name in own if name in named]
+    if not named.issubset(axes):
+        raise Unreadable("a core on an axis that is not of the kernel's mesh")
+    indices, sizes = [given.get(name, own[name][0]) for name in axes], [own[name][1] for name in axes]
+    core = flatten(indices, sizes)
+    for name, index, size in list(zip(axes, indices, sizes, strict=True))[1:]:
+        if name in named:
+            inside = build.binary("&", build.binary(">=", index, 0), build.binary("<", index, size))
+            core = build.choose(inside, core, build.const(-1))
+    return core
+
+
 def _by_axis(body: Transcriber, indices: Mapping[Any, Any]) -> dict[Hashable, Term]:
     """A tuple of names stands for their axes, flattened."""
     found, own = {}, body.position.named_axes
     for key, value in indices.items():
-        (first, *rest), index = key if isinstance(key, tuple) else (key,), scalar(value)
-        if any(name not in own for name in (first, *rest)):
+        names, index = key if isinstance(key, tuple) else (key,), scalar(value)
+        if any(name not in own for name in names):
             raise Unreadable("a device or block on an axis that is not of any mesh around it")
-        for name in reversed(rest):
-            found[name], index = build.binary("%", index, own[name][1]), build.binary("//", index, own[name][1])
-        found[first] = index
+        if len(names) == 1:
+            found[names[0]] = index
+            continue
+        for name in reversed(names):
+            # JAX wraps each coordinate: with a mask if it can, and else with a remainder that keeps the sign.
+            size = own[name][1]
+            found[name] = build.binary("%" if (size.value or 0).bit_count() == 1 else "rem", index, size)
+            index = build.binary("//", index, size)
     return found
 
 
@@ -70,6 +91,7 @@ def of_transform(body: Transcriber, transform: Any) -> dict[str, Code]:
     """A multicast has no one place."""
     if hasattr(transform, "idxs"):
         return in_cluster(body, transform.dims, transform.idxs)
+    body.out.transcript.has_multicast |= not hasattr(transform, "device_id")
     keywords = of_device_id(body, getattr(transform, "device_id", None), getattr(transform, "device_id_type", None))
     return {key: code for key, code in keywords.items() if key != "core"}
 

@@ -40,6 +40,7 @@ def _emit_pipeline(body: Transcriber, eqn: Any, args: list[Value]) -> None:
         len(view.shape) != len(block.block_shape) for view, block in zip(views, mapping.block_mappings, strict=True)
     ):
         raise Unreadable("a pipeline buffer whose rank is not that of its array")
+    body.out.transcript.lent.update(ref for ref in given.lent if isinstance(ref, Ref) and ref.space != "global")
     # A shared grid is written as if any core could take any step, which finds faults that need not be real.
     if given.shared and _sees_its_core(body, eqn, given):
         reason = f"gridproof does not follow which core takes each step of the pipeline{source.at(eqn)}"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gridproof._body import memory
+from gridproof._body import memory, named_barriers
 from gridproof._body.evaluator import Value
 from gridproof._body.transcriber import Handler, Transcriber
 from gridproof._body.views import View, layout_of
@@ -57,8 +57,11 @@ def as_refs(body: Transcriber, eqn: Any, jaxpr: Any, args: Sequence[Value]) -> l
 def _run_scoped(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     jaxpr, avals = eqn.params["jaxpr"], [variable.aval for variable in eqn.outvars]
     body.out.declare(results := body.out.variables("r", avals), avals)
+    count, collective = len(compat.binders(jaxpr)) - len(args), bool(eqn.params["collective_axes"])
+    if collective and body.target == "mosaic_gpu" and not body.out.starts_a_thread():
+        # The memory may be an earlier scope's, so JAX makes the threads meet first.
+        named_barriers.of_block(body, eqn)
     with body.out.lifetime():
-        count, collective = len(compat.binders(jaxpr)) - len(args), bool(eqn.params["collective_axes"])
         refs = scratch(body, jaxpr, count, collective=collective)
         for ref, transforms in zip(refs, eqn.params.get("ref_transforms", ()), strict=False):
             if ref.members:
@@ -100,7 +103,7 @@ def _get_global(body: Transcriber, eqn: Any, _: list[Value]) -> list[Value]:
 def _get_barrier_semaphore(body: Transcriber, eqn: Any, _: list[Value]) -> list[Value]:
     known, tag = body.barrier_semaphores, eqn.params.get("tag")
     if tag not in known:
-        known[tag] = body.ref("barrier_semaphore", eqn.outvars[0])
+        known[tag] = body.ref("barrier_semaphore", eqn.outvars[0], persistent=True)
     return [known[tag]]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gridproof._arrays.array import is_followed
-from gridproof._body import memory, peers
+from gridproof._body import memory, named_barriers, peers
 from gridproof._body.evaluator import Unreadable, Value, scalar
 from gridproof._body.indirect import Rows
 from gridproof._body.transcriber import Handler, Transcriber
@@ -67,6 +67,8 @@ def _dma_start(body: Transcriber, eqn: Any, args: list[Value]) -> None:
         read, written = (View(end, (), body.sizes, rows) for end in (origin, destination))
         if rows.skips_some and written.ref.space != "global" and is_followed(written.ref.aval.inner_aval):
             raise Unreadable("a gather of integers that leaves out some rows")
+        if rows.skips_some:
+            body.out.unordered(eqn, "which rows a DMA leaves out")
         signal, sent = (None if ref is None else _semaphore(body, ref) for ref in semaphores)
         keywords = {"signal": signal, "sent": sent, **peer, "add": eqn.params.get("add") or None}
         code = call("copy", read.spelt(body), written.spelt(body), **keywords, indices=rows.place)
@@ -83,7 +85,9 @@ def _dma_wait(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     def wait(like: Any, on: Any) -> None:
         place = _semaphore(body, on)
         try:
-            body.out.do(eqn, call("wait", place, like=View(like, (), body.sizes, Rows(body, eqn)).spelt(body)))
+            body.out.do(
+                eqn, call("wait", place, like=View(like, (), body.sizes, Rows(body, eqn, reads=False)).spelt(body))
+            )
         except Unreadable as what:
             # A wait moves nothing, so only its amount is lost.
             amount = body.out.havoc(eqn, f"gridproof does not follow {what}", low=0)
@@ -115,7 +119,14 @@ def _each_choice(body: Transcriber, refs: list[Any], use: Callable[..., None]) -
 
 
 def _orders_somehow(body: Transcriber, eqn: Any, _: list[Value]) -> None:
-    body.out.opaque(eqn, f"gridproof does not follow what `{eqn.primitive.name}` puts in order", optional=True)
+    body.out.unordered(eqn, f"what `{eqn.primitive.name}` puts in order")
+
+
+def _subcore_barrier(body: Transcriber, eqn: Any, args: list[Value]) -> None:
+    if len(body.position.cores) == 2:
+        named_barriers.of_subcores(body, eqn)
+    else:
+        _orders_somehow(body, eqn, args)
 
 
 HANDLERS: dict[str, Handler] = {
@@ -126,5 +137,6 @@ HANDLERS: dict[str, Handler] = {
     "semaphore_read": _read,
     "dma_start": _dma_start,
     "dma_wait": _dma_wait,
-    **dict.fromkeys(["barrier", "debug_barrier", "debug_barrier_p"], _orders_somehow),
+    "barrier": _subcore_barrier,
+    **dict.fromkeys(["debug_barrier", "debug_barrier_p"], _orders_somehow),
 }

@@ -20,7 +20,7 @@ from gridproof._body.writer import Writer
 from gridproof._code.refs import Ref, jax_space, space_of
 from gridproof._code.transcript import Note
 from gridproof._devices import Device
-from gridproof._jax import compat, source
+from gridproof._jax import compat, source, unions
 from gridproof._jax.recognised import unrecognised
 
 #: One that returns None leaves the results unknown.
@@ -38,6 +38,8 @@ class Transcriber(Evaluator):
         self.target, self.device, self.out, self._handlers = target, device, Writer(sizes), handlers
         #: The barrier semaphore of each tag, which is the same however often it is asked for.
         self.barrier_semaphores: dict[Hashable, Ref] = {}
+        #: The hardware's own barriers, by what reports call them.
+        self.named_barriers: dict[str, Ref] = {}
 
     @contextlib.contextmanager
     def moved(self, **fields: Any) -> Iterator[None]:
@@ -50,10 +52,12 @@ class Transcriber(Evaluator):
 
     def ref(self, name: str, variable: Any, *, space: str | None = None, **fields: Any) -> Ref:
         """`space` is where it is if its type does not say."""
-        aval, members = compat.as_plain_ref(variable.aval)
+        aval, members = unions.as_plain_ref(variable.aval)
         ref = Ref(name, aval, self.sizes.shape(aval.shape), space_of(aval) or space, members=members, **fields)
         if jax_space(aval) == "vmem_shared":
-            ref.owner = "device"
+            ref.owner = self.position.owner_of_subcores()
+        if hasattr(aval.dtype, "num_arrivals"):
+            ref.barrier, ref.led_on = _barrier_keys(aval.dtype, self.position)
         self.out.transcript.refs.append(ref)
         return ref
 
@@ -61,7 +65,11 @@ class Transcriber(Evaluator):
         if self.target == "triton":
             self._note_shapes(eqn)
         strange = unrecognised(eqn)
-        results = self._unrecognised(eqn, args, strange) if strange else self._recognised(eqn, args)
+        self.out.equations.append(eqn)
+        try:
+            results = self._unrecognised(eqn, args, strange) if strange else self._recognised(eqn, args)
+        finally:
+            self.out.equations.pop()
         if results is not None or not eqn.outvars:
             return results or []
         reason = f"gridproof does not follow {strange or f'the result of `{eqn.primitive.name}`'}{source.at(eqn)}"
@@ -112,6 +120,15 @@ class Transcriber(Evaluator):
         if (arrays := primitives.follow(eqn, args, self.sizes)) is None:
             return choices.of_results(self.out, eqn, args) or lineage.of_results(self.out, eqn, args)
         return [array if _is_inlined(name, array) else self.out.named(array) for array in arrays]
+
+
+def _barrier_keys(dtype: Any, position: Position) -> tuple[dict[str, Any], Hashable | None]:
+    """And the axis on which the first block gets every arrival, if there is one."""
+    keys = {"arrivals": dtype.num_arrivals, "orders_tensor_core": dtype.orders_tensor_core}
+    axes = [axis for group in position.cluster_groups(dtype) for axis in group]
+    if getattr(dtype, "leader_tracked", False) and len(axes) == 1:
+        return keys | {"arrivals": dtype.num_arrivals * position.named_axes[axes[0]][1].value}, axes[0]
+    return keys | {"collective_axes": [position.cluster_names[axis] for axis in axes]}, None
 
 
 def _may_give_garbage(eqn: Any, args: list[Value]) -> bool:

@@ -13,7 +13,7 @@ from gridproof._body.transcriber import Transcriber
 from gridproof._code.refs import Ref
 from gridproof._code.statements import Code, Shape, bracketed, call, quoted
 from gridproof._code.transcript import Interval
-from gridproof._jax import compat
+from gridproof._jax import compat, unions
 from gridproof._terms import build
 from gridproof._terms.term import Term, variables
 
@@ -125,14 +125,24 @@ class View:
         sizes = [size.value for size in self.shape]
         if kind not in _RESHAPE_SOMEHOW or None in sizes:
             raise Unreadable(f"the transform `{kind}`")
-        if kind == "ExtractAliasedRef" and self.ref.members:
-            after, layouts = self.ref.members[transform.idx], self.ref.member_layouts
-            self.layout = self.layout or (layouts[transform.idx] if layouts else {})
+        if kind == "ExtractAliasedRef":
+            after = self._to_member(transform)
         else:
             after = transform.transform_type(compat.core.ShapedArray(tuple(sizes), self._dtype))
         shape, self._dtype = self._sizes.shape(after.shape), after.dtype
         dtype = "None" if compat.is_extended(after.dtype) else quoted(str(after.dtype))
         return Change(shape, "recast", [Shape(shape), dtype, *[quoted("bitcast")] * ("Bitcast" in kind)])
+
+    def _to_member(self, transform: Any) -> Any:
+        """Narrows a union to the memory of one member, and returns that member's type."""
+        if self.ref.members:
+            member, layouts = self.ref.members[transform.idx], self.ref.member_layouts
+            self.layout = self.layout or (layouts[transform.idx] if layouts else {})
+        else:
+            member = unions.member_at(transform, in_tmem=self.ref.space == "tmem")
+        rows = [Interval(build.ZERO, size) for size in self.shape[:-1]]
+        self.narrow(Pick([*rows, Interval(build.const(member.start), build.const(member.size))], self.shape))
+        return member.aval
 
     @property
     def keeps_elements(self) -> bool:

@@ -11,7 +11,7 @@ from gridproof._arrays.sizes import Sizes
 from gridproof._body.evaluator import Value
 from gridproof._code.refs import Ref
 from gridproof._code.statements import Code, Lambda, Local, Shape, Statement, bracketed, call, listed, quoted
-from gridproof._code.transcript import Transcript
+from gridproof._code.transcript import Note, Transcript
 from gridproof._jax import source
 from gridproof._terms import build
 from gridproof._terms.term import Term
@@ -22,6 +22,8 @@ class Writer:
         self.sizes, self.transcript = sizes, Transcript()
         #: The tests of the `if` statements that are open.
         self.guards: list[Term] = []
+        #: The equations that are being written, outermost first.
+        self.equations: list[Any] = []
         self._open = [self.transcript.statements]
         self._newborn: list[Ref] = []
 
@@ -30,11 +32,25 @@ class Writer:
 
     def do(self, eqn: Any, code: Code, **fields: Any) -> None:
         """A statement with an effect. `fields` are those of `Statement`."""
-        self.add(Statement(code, source.of_equation(eqn), **fields))
+        self.add(Statement(code, source.of_equation(eqn) or self._line_around(), **fields))
+
+    def _line_around(self) -> source.Line | None:
+        """What JAX's helpers do inside their loops has no line of the user's, so it gets that of the helper's call."""
+        return next(filter(None, map(source.of_equation, reversed(self.equations))), None)
 
     def opaque(self, eqn: Any, reason: str, args: Sequence[object] = (), *, optional: bool = False) -> None:
         refs = dict.fromkeys(arg for arg in args if isinstance(arg, Ref))
         self.do(eqn, call("opaque", quoted(reason), *refs, optional=optional or None))
+
+    def unordered(self, eqn: Any, what: str) -> None:
+        """For something that bears only on the order rules, and that no statement can say."""
+        self.opaque(eqn, f"gridproof does not follow {what}", optional=True)
+
+    def doubt(self, eqn: Any, rules: Sequence[str], reason: str) -> None:
+        """A fault of these rules that the program shows is real, but the kernel may have others."""
+        if all(note.text != reason for note in self.transcript.notes):
+            line = source.of_equation(eqn)
+            self.transcript.notes += [Note("order", rule, reason, line, kind="optional") for rule in rules]
 
     def steer_by(self, eqn: Any, values: Sequence[Value]) -> None:
         """For integers that steer the hardware in a way that no statement has, so that garbage in one is found."""
@@ -55,6 +71,10 @@ class Writer:
     def open_blocks(self) -> list[Statement]:
         """Their statements, which have every definition that can be used here."""
         return [statement for block in self._open for statement in block]
+
+    def starts_a_thread(self) -> bool:
+        """Whether only the outermost `threads` is open, and nothing with an effect has been written in it."""
+        return len(self._open) == 2 and all(each.pure and each.body is None for each in self._open[-1])
 
     @contextlib.contextmanager
     def lifetime(self) -> Iterator[None]:

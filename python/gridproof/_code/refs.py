@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from gridproof._arrays.array import Array, Index
+from gridproof._jax.unions import Member
 from gridproof._terms.term import Variable
 
 _SPACES = dict.fromkeys(["any", "hbm", "host", "gmem"], "global")
@@ -35,16 +37,21 @@ class Ref(Variable):
     alias: Ref | None = None
     #: The tiling and swizzle that it was allocated with.
     layout: dict[str, Any] = field(default_factory=dict)
-    #: For a union whose members are named by position: the type of each, and its layout.
-    members: list[Any] = field(default_factory=list)
+    #: For a union whose members are named by position: each, and its layout.
+    members: list[Member] = field(default_factory=list)
     member_layouts: list[dict[str, Any]] = field(default_factory=list)
+    #: It exists before the kernel starts.
+    persistent: bool = False
+    #: For a barrier, its entry's own keys.
+    barrier: dict[str, Any] | None = None
+    #: For a barrier that only one block has: the axis of the cluster on which that block is the first.
+    led_on: Hashable | None = None
 
     @property
     def kind(self) -> str:
-        dtype = self.aval.dtype
-        if hasattr(dtype, "num_arrivals"):
+        if self.barrier is not None:
             return "barrier"
-        if "sem" in (name := str(dtype)):
+        if "sem" in (name := str(self.aval.dtype)):
             return "dma_semaphore" if "dma" in name else "semaphore"
         return "accumulator" if "Accumulator" in type(self.aval).__name__ else "data"
 

@@ -86,6 +86,13 @@ class Leave(Statement):
     """Ends the loop unless its code holds."""
 
 
+def every(block: Iterable[Statement]) -> Iterator[Statement]:
+    """Each before those inside it."""
+    for statement in block:
+        yield statement
+        yield from every([*(statement.body or ()), *statement.otherwise])
+
+
 def listed(items: Iterable[Code]) -> Code:
     return tuple(piece for item in items for piece in (", ", item))[1:]
 

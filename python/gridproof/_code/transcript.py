@@ -78,3 +78,7 @@ class Transcript:
     described: set[Ref] = field(default_factory=set)
     #: Some statement names a device.
     has_peers: bool = False
+    #: Some view is on several devices at once.
+    has_multicast: bool = False
+    #: The refs that a pipeline is given for its buffers and semaphores.
+    lent: set[Ref] = field(default_factory=set)

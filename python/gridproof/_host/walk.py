@@ -130,7 +130,7 @@ class Walk(Follower):
         inner, (fixed, carried) = compat.opened(eqn.params["jaxpr"]), compat.scan_counts(eqn)
         [length] = self._sizes.shape([eqn.params["length"]])
         last = self._sizes.term(compat.core.max_dim(eqn.params["length"] - 1, 0))
-        k = build.read(iteration := Table((), "iteration", build.ZERO, last))
+        k = build.read(iteration := Table((), "iteration", build.ZERO, last, serial=0))
         values = [*args[:fixed], *self._unknown_arguments(eqn, inner)[fixed:]]
         makers = {variable: each for each in inner.eqns for variable in each.outvars}
         for position in range(fixed, len(args)):

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -170,15 +169,6 @@ def with_symbolic_blocks(trace: Callable[[], Any]) -> Any:
 # Pallas
 
 
-def as_plain_ref(aval: Any) -> tuple[Any, list[Any]]:
-    """A ref's type, and those of its members if it is a union. A union becomes as many bytes as its members have."""
-    if not (has("UnionsListMembers") and isinstance(aval, _private("pallas.core").AbstractRefUnion)):
-        return aval, []
-    members = jax.tree.leaves(aval.refs)
-    size = sum(math.prod(member.shape) * member.dtype.itemsize for member in members)
-    return _private("state.types").AbstractRef(core.ShapedArray((size,), np.dtype("int8")), aval.memory_space), members
-
-
 def block_aval(mapping: Any) -> Any:
     return mapping.transformed_block_aval if hasattr(mapping, "transformed_block_aval") else mapping.block_aval
 
@@ -219,16 +209,20 @@ def device_queries(device: Any) -> list[tuple[Any, str, Any]]:
     return [(module, "get_device_kind", kind), (module, "get_num_device_cores", cores)]
 
 
-def abstract_device(platform: str, kind: str, cores: int) -> contextlib.AbstractContextManager[Any]:
+def abstract_mesh(device: Any, *axes: Any) -> Any:
+    """`axes` are its sizes, names and types."""
+    sharding: Any = jax.sharding
+    named = {"platform": device.platform} if has("DeviceNamesPlatform") else {}
+    abstract = sharding.AbstractDevice(device_kind=device.device_kind, num_cores=device.num_cores, **named)
+    return sharding.AbstractMesh(*axes, abstract_device=abstract)
+
+
+def abstract_device(device: Any) -> contextlib.AbstractContextManager[Any]:
     """Describes the device in the abstract mesh, unless the caller has set a mesh."""
     sharding: Any = jax.sharding
     if not sharding.get_abstract_mesh().empty:
         return contextlib.nullcontext()
-    named = {"platform": platform} if has("DeviceNamesPlatform") else {}
-    device = sharding.AbstractDevice(device_kind=kind, num_cores=cores, **named)
-    context: contextlib.AbstractContextManager[Any] = sharding.use_abstract_mesh(
-        sharding.AbstractMesh((), (), abstract_device=device)
-    )
+    context: contextlib.AbstractContextManager[Any] = sharding.use_abstract_mesh(abstract_mesh(device, (), ()))
     return context
 
 

@@ -1,7 +1,7 @@
 """Reads the operands of a pipeline's equation, in each of the forms that it takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -31,6 +31,8 @@ class PipelineArguments:
     #: Those whose buffers the caller has begun to fill itself.
     prefetched: frozenset[int] = frozenset()
     own_copies: bool = False
+    #: What the caller's own buffers are made of.
+    lent: list[Any] = field(default_factory=list)
 
 
 def _leaves(tree: Any, kind: Any) -> list[Any]:
@@ -81,6 +83,7 @@ def _in_a_tree(params: dict[str, Any], args: Sequence[Any]) -> PipelineArguments
         both_ways=frozenset(n for n, each in buffers if each.is_input_output),
         prefetched=frozenset(n for n, each in buffers if getattr(each, "prefetched_count", 0)),
         own_copies=own_copies,
+        lent=[getattr(leaf, "ref", leaf) for leaf in _refs(getattr(given, "allocations", None))],
     )
 
 

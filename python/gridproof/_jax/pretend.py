@@ -5,7 +5,9 @@ thread pretends, by functions that look up the calling thread's device and other
 """
 
 import contextlib
+import dataclasses
 import functools
+import math
 import sys
 import threading
 import types
@@ -15,6 +17,7 @@ from unittest import mock
 
 import jax
 import jax.extend.backend
+import numpy as np
 
 from gridproof._devices import Device
 from gridproof._jax import compat
@@ -55,7 +58,7 @@ def to_be(device: Device | None) -> Iterator[None]:
         stack.enter_context(_QUERIES)
         stack.enter_context(mock.patch.object(_thread, "device", device, create=True))
         stack.enter_context(_cache_key(device))
-        stack.enter_context(compat.abstract_device(device.platform, device.device_kind, device.num_cores))
+        stack.enter_context(compat.abstract_device(device))
         if device.platform == "gpu":
             stack.enter_context(_CUDA)
         yield
@@ -71,14 +74,19 @@ def everywhere(device: Device | None) -> Iterator[None]:
         yield
 
 
+def _current() -> Device | None:
+    return getattr(_thread, "device", None) or next(reversed(_defaults), None)
+
+
 def _answers(device: Device) -> dict[tuple[Any, str], Any]:
-    """By the module and the name of each query."""
-    own = compat.device_queries(device)
+    """By the module and the name of each query. There are as many devices as the mesh in force has."""
+    own, count = compat.device_queries(device), math.prod(jax.sharding.get_abstract_mesh().axis_sizes)
+    devices = [dataclasses.replace(device, id=number) for number in range(count)]
     return {
-        (jax, "devices"): [device],
-        (jax, "local_devices"): [device],
-        (jax, "device_count"): 1,
-        (jax, "local_device_count"): 1,
+        (jax, "devices"): devices,
+        (jax, "local_devices"): devices,
+        (jax, "device_count"): count,
+        (jax, "local_device_count"): count,
         (jax, "default_backend"): device.platform,
         (jax.extend.backend, "get_default_device"): device,
     } | {(module, name): answer for module, name, answer in own}
@@ -89,16 +97,31 @@ def _answering(query: tuple[Any, str]) -> Callable[..., Any]:
 
     @functools.wraps(real)
     def answer(*args: Any, **kwargs: Any) -> Any:
-        device = getattr(_thread, "device", None) or next(reversed(_defaults), None)
-        answers = _answers(device) if device else {}
+        answers = _answers(device) if (device := _current()) else {}
         return answers[query] if query in answers else real(*args, **kwargs)
 
     return answer
 
 
+def _making_meshes(real: Callable[..., Any]) -> Callable[..., Any]:
+    """While a function is only traced, a mesh of devices that are not there is an abstract one."""
+
+    @functools.wraps(real)
+    def make_mesh(sizes: Any, names: Any, axis_types: Any = None, *, devices: Any = None) -> Any:
+        device, given = _current(), () if devices is None else np.ravel(devices)
+        if device is None or compat.core.trace_state_clean() or not all(isinstance(each, Device) for each in given):
+            return real(sizes, names, axis_types=axis_types, devices=devices)
+        # The default differs between releases.
+        types = axis_types or real([1] * len(sizes), names).axis_types
+        return compat.abstract_mesh(device, tuple(sizes), tuple(names), types)
+
+    return make_mesh
+
+
 @contextlib.contextmanager
 def _replaced_queries() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(jax, "make_mesh", _making_meshes(jax.make_mesh)))
         for query in _answers(Device("", "tpu")) | _answers(Device("", "gpu")):
             stack.enter_context(mock.patch.object(*query, _answering(query)))
         yield

@@ -30,11 +30,14 @@ class MeshKernel(Translation):
             if self.on_gpu and key == mesh.thread_name:
                 self.threads = Statement(call("threads", extent), document.line, [thread := Local(hint)])
                 position.named_axes[key], position.threads = (build.var(thread), extent), key
+                position.thread_count = int(size)
             elif self.on_gpu and key in mesh.cluster_names:
                 self.axis(document.cluster, hint, extent, key)
                 position.cluster_names[key] = document.naming[list(document.cluster)[-1]]
             else:
                 position.grid.append(self.axis(document.grid, hint, extent, key))
+        if not self.on_gpu:
+            position.cores = list(mesh.shape)
 
     def _ref_names(self) -> list[str]:
         """For the operands and then the results. JAX's wrappers often hide the body's own names."""
@@ -89,8 +92,9 @@ class MeshKernel(Translation):
         self._transcribe()
         if not self.on_gpu:
             sparse_core = type(self.mesh).__name__.endswith("SubcoreMesh")
+            cores = [self.document.naming[axis] for axis in self.document.grid]
             return self.finish(
-                {"dimension_semantics": ["parallel"] * len(self.document.grid), "sparse_core": sparse_core}
+                {"dimension_semantics": ["parallel"] * len(cores), "core_axes": cores, "sparse_core": sparse_core}
             )
         params = self.launch.eqn.params["compiler_params"] or compat.default_gpu_params()
         keys = {"lowering": params.lowering_semantics.name.lower(), "num_threads": self.mesh.num_threads or 1}

@@ -102,8 +102,10 @@ class PallasCall(Translation):
                 f"{line}: `dimension_semantics` has {len(semantics)} entries, "
                 f"but the grid of `{self.document.name}` has rank {len(self.position.grid)}"
             )
-        semantics = [each.removeprefix("sub").removeprefix("core_") for each in semantics]
         for axis in sorted(mapping.vmapped_dims):
             semantics.insert(axis, "parallel")
+        axes = zip(self.document.grid, semantics, strict=True)
+        cores = [self.document.naming[axis] for axis, each in axes if each.endswith("core_parallel")]
+        semantics = [each.removeprefix("sub").removeprefix("core_") for each in semantics]
         core = getattr(getattr(params, "kernel_type", None), "name", "TC")
-        return {"dimension_semantics": semantics, "sparse_core": core != "TC"}
+        return {"dimension_semantics": semantics, "core_axes": cores, "sparse_core": core != "TC"}

@@ -23,6 +23,7 @@ from gridproof._host.walk import Walk
 from gridproof._jax import source
 from gridproof._jax.names import fresh
 from gridproof._jax.recognised import unrecognised
+from gridproof._kernel import surroundings
 from gridproof._kernel.matters import Matters
 from gridproof._spec import transcript
 from gridproof._spec.assumptions import Assumptions
@@ -197,12 +198,23 @@ class Translation(abc.ABC):
         device = self.extraction.device
         keys["cores"] = device.num_cores if device and device.platform == self.document.target == "tpu" else None
         keys["allow"] = [*keys.get("allow", ()), *self.extraction.allow]
+        surroundings.note_what_is_unseen(self.launch, self.document.target, self.body.out)
         has_peers = self.body.out.transcript.has_peers
         devices = [index for index, _ in self.launch.named_axes.values() if has_peers]
         results = [ref for ref in self.outputs if ref and self.for_results and ref.aval.dtype == "int32"]
         body = transcript.keys(self.document, self.body.out.transcript, results)
         keys["devices"] = [self.document.size(index) for index in devices]
-        return self.document.finish(keys | {"launched_if": self._conditions()}, body)
+        found = self.document.finish(keys | {"launched_if": self._conditions()}, body)
+        return self._with_devices(found) if devices else found
+
+    def _with_devices(self, keys: Keys) -> Keys:
+        """Only a finished document knows all its tables."""
+        naming, declared = self.document.naming, list(self.document.declared().values())
+        if own := [naming[table] for table in surroundings.per_device(self.launch, declared)]:
+            keys["per_device"] = own
+        if not surroundings.has_entry_barrier(self.launch, self.body.out.transcript):
+            keys["entry_barrier"] = False
+        return keys
 
     def _conditions(self) -> list[Keys]:
         document, found = self.document, list[Keys]()

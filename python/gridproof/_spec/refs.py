@@ -13,20 +13,13 @@ _OPERAND_SPACES = {"any": "global", "gmem": "global", "smem": "smem"}
 
 
 def keys(document: Document, ref: Ref) -> Keys:
-    name, kind, dtype = document.naming[ref], ref.kind, ref.aval.dtype
+    name, kind = document.naming[ref], ref.kind
     entry: Keys = {"name": name, "label": name != ref.hint and ref.hint, "shape": document.shape(ref.shape)}
-    entry |= dtype_keys(dtype) | {"kind": kind != "data" and kind}
+    entry |= (dtype_keys(ref.aval.dtype) if ref.barrier is None else {}) | {"kind": kind != "data" and kind}
     entry |= {"space": ref.space != _DEFAULT_SPACES[document.target] and ref.space, "owner": ref.owner}
     entry["contents"] = "given" if ref.given else "zeros" if "semaphore" in kind else None
     entry |= {"output": ref.output, "alias": ref.alias and document.naming[ref.alias], **ref.layout}
-    if kind == "barrier":
-        given = (axes if isinstance(axes, tuple) else (axes,) for axes in getattr(dtype, "collective_axes", ()))
-        axes = [document.cluster_names[axis] for axes in given for axis in axes if axis in document.cluster_names]
-        entry |= {
-            "arrivals": dtype.num_arrivals,
-            "orders_tensor_core": dtype.orders_tensor_core,
-            "collective_axes": axes,
-        }
+    entry |= {"persistent": ref.persistent, **(ref.barrier or {})}
     return without_defaults(entry) | ({} if ref.kept else {"kept": False})
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 DIVISIONS = frozenset({"//", "%", "div", "rem", "udiv", "urem"})
 SHIFTS = frozenset({"<<", ">>", "shift_right_logical"})
+next_serial = itertools.count(1).__next__
 
 
 @dataclass(eq=False)
@@ -34,6 +36,8 @@ class Table:
     #: A variable of a symbolic shape.
     is_size: bool = False
     computed: Computation | None = None
+    #: Tables are numbered as they are made. 0 is for one that is the same on every device, whenever it is made.
+    serial: int = field(default_factory=next_serial)
 
 
 class Computation(NamedTuple):
