@@ -4,9 +4,10 @@ use serde::Serialize;
 use serde::ser::Serializer;
 use serde_json::value::RawValue;
 
-use super::extent;
+use super::{events, extent};
 use gridproof::check::{self, Verdict};
 use gridproof::reference::World;
+use gridproof::reference::order;
 use gridproof::spec::{Error, Origin, Source, Spec, Subject};
 
 const SCHEMA: u32 = 1;
@@ -127,6 +128,38 @@ struct Counterexample<'a> {
     elements: Option<&'a [(i128, i128)]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     read_from: Option<Read<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    events: Option<Vec<Event<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    kind: &'static str,
+    text: &'a str,
+    thread: &'a str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    device: &'a [i128],
+    step: &'a [i128],
+    loops: Pairs<&'a str, i128>,
+    location: Option<Location<'a>>,
+    in_flight: bool,
+    at_fault: bool,
+}
+
+impl<'a> From<&'a order::Event> for Event<'a> {
+    fn from(event: &'a order::Event) -> Self {
+        Event {
+            kind: event.kind.name(),
+            text: &event.text,
+            thread: &event.thread,
+            device: &event.who.device,
+            step: &event.step,
+            loops: Pairs(event.loops.iter().map(|(name, value)| (name.as_str(), *value)).collect()),
+            location: event.origin.as_ref().map(Location::from),
+            in_flight: event.in_flight.is_some(),
+            at_fault: event.is_at_fault,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -292,5 +325,6 @@ fn counterexample<'a>(spec: &'a Spec, subject: Subject, found: &'a check::Counte
             .as_ref()
             .and_then(|run| run.came_from.as_ref())
             .map(|(name, origin)| Read { name, location: origin.as_ref().map(Location::from) }),
+        events: events::finding(found).map(|finding| finding.events.iter().map(Event::from).collect()),
     }
 }

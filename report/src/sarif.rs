@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use similar::{DiffTag, TextDiff};
 
 use super::json::{Fragment, Location, fragment, location};
-use super::{advice, text};
+use super::{advice, events, text};
 use gridproof::check::{Fix, Kernel, Verdict};
+use gridproof::reference::order::Finding;
 use gridproof::rules;
 use gridproof::spec::{Error, RuleId, Source, Spec};
 
@@ -78,6 +79,15 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
             "locations": [place(&location(kernel, check)?)],
         });
         result["locations"][0]["logicalLocations"] = json!([{ "name": spec.name, "kind": "function" }]);
+        let steps = check.verdict.counterexample().and_then(events::finding).map(schedule).unwrap_or_default();
+        if !steps.is_empty() {
+            let related = steps.iter().enumerate().map(|(id, step)| {
+                json!({ "id": id, "physicalLocation": step["physicalLocation"], "message": step["message"] })
+            });
+            result["relatedLocations"] = related.collect();
+            let flow = steps.iter().map(|step| json!({ "location": step })).collect_vec();
+            result["codeFlows"] = json!([{ "threadFlows": [{ "locations": flow }] }]);
+        }
         // An extracted spec is in no file that an editor could change.
         if let Some(fix) = advice.fix.as_ref().filter(|_| !spec.is_extracted()) {
             result["fixes"] = json!([edits(spec, fix)]);
@@ -85,6 +95,16 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
         Some(fragment(&result))
     });
     results.collect()
+}
+
+/// The events that have a line, in order.
+fn schedule(finding: &Finding) -> Vec<Value> {
+    let steps = finding.events.iter().filter_map(|event| {
+        let mut step = place(&event.origin.as_ref()?.into());
+        step["message"] = json!({ "text": events::sentence(event) });
+        Some(step)
+    });
+    steps.collect()
 }
 
 fn actions(fix: &Fix) -> String {

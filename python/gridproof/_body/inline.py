@@ -11,12 +11,14 @@ from gridproof._jax import emitted
 from gridproof._terms import build
 from gridproof._terms.term import Term
 
+_HOPPER = "9.0"
+
 
 def transcribe(body: Transcriber, eqn: Any, args: list[Value]) -> None:
-    name = eqn.primitive.name
+    name, capability = eqn.primitive.name, (body.device and body.device.compute_capability) or _HOPPER
     if any(isinstance(arg, Ref) for arg in args):
         body.out.opaque(eqn, f"gridproof does not know what `{name}` does with its refs", args)
-    elif (instructions := emitted.instructions(eqn)) is None:
+    elif (instructions := emitted.instructions(eqn, capability)) is None:
         body.out.opaque(eqn, f"gridproof does not know what `{name}` puts in order", optional=True)
     else:
         for instruction in instructions:

@@ -49,12 +49,16 @@ _PURE = re.compile(
 )
 
 
-def instructions(eqn: Any) -> list[Instruction] | None:
+def instructions(eqn: Any, capability: str) -> list[Instruction] | None:
     """All that it does besides computing. None if any of that is not recognised."""
     ir = private("lib.mlir").ir
     try:
         with private("interpreters.mlir").make_ir_context(), ir.Location.unknown():
             module = ir.Module.create()
+            # JAX's own functions ask the module which GPU it is for.
+            for part, number in zip(("major", "minor"), capability.split("."), strict=True):
+                attribute = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), int(number))
+                module.operation.attributes[f"mosaic_gpu.arch_{part}"] = attribute
             found = [_read(op.operation, module.body) for op in _run(eqn, module.body)]
     except Exception:  # It is the user's code, and it may need a real launch.
         return None

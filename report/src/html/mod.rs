@@ -5,6 +5,7 @@ mod elements;
 mod scene;
 mod slice;
 mod svg;
+mod timeline;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -125,7 +126,9 @@ fn pictures(kernel: &Kernel, options: &Options) -> Vec<String> {
         .checks
         .iter()
         .filter_map(|check| elements::draw(&spec.label(check.subject).name, &check.verdict.executed()?.cause));
-    slices.chain(executed).chain(contents).chain(blocks).take(MOST_PICTURES).collect()
+    let timelines =
+        kernel.checks.iter().filter_map(|check| check.verdict.executed()?.cause.order().map(timeline::draw));
+    timelines.chain(slices).chain(executed).chain(contents).chain(blocks).take(MOST_PICTURES).collect()
 }
 
 fn table(kernel: &Kernel) -> String {
