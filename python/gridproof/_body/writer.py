@@ -141,7 +141,7 @@ class Writer:
         spelt = (self.spelt(value) for value in dict.fromkeys(values) if isinstance(value, Array | Local))
         return [each for each in spelt if not isinstance(each, Term) or each.value is None]
 
-    def havoc(self, eqn: Any, reason: str, shape: Index = (), of: Sequence[Code] = (), **more: Code) -> Local:
+    def havoc(self, eqn: Any, reason: str, shape: Index = (), of: Sequence[Code] = (), **more: Any) -> Local:
         local, sizes = Local("u", shape), Shape(shape) if shape else None
         code = call("unknown", quoted(reason), **more, shape=sizes, of=bracketed(of) if of else None)
         self.do(eqn, code, targets=[local], pure=True, steering=(), flows=tuple(of), forgets=True)
