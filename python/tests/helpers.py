@@ -18,6 +18,7 @@ import gridproof
 SCALE = int(os.environ.get("GRIDPROOF_TEST_SCALE", "1"))
 TILE = (8, 128)
 CONTENT_RULES = ("uninitialized", "unwritten")
+ORDER_RULES = ("deadlock", "unawaited", "buffer-race", "barrier-phase", "missing-fence", "device-bounds")
 HAS_TRITON = importlib.util.find_spec("jax.experimental.pallas.triton") is not None
 
 
@@ -51,7 +52,9 @@ def having(verdict, report):
 
 def check_indices(fn, *args, allow=(), **options):
     """For a sketch that is about where a kernel points, and does not bother to fill its outputs."""
-    return gridproof.check(fn, *args, allow=[*allow, *CONTENT_RULES], **options)
+    return gridproof.check(
+        fn, *args, allow=[*([allow] if isinstance(allow, str) else allow), *CONTENT_RULES], **options
+    )
 
 
 def outcome(fn, *args, **options):
