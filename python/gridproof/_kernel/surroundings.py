@@ -8,7 +8,6 @@ from gridproof._code.refs import Ref
 from gridproof._code.statements import Statement, every, pieces
 from gridproof._code.transcript import Transcript
 from gridproof._host.launch import Launch
-from gridproof._jax import compat
 from gridproof._terms.term import Table, tables, with_sources
 
 
@@ -49,7 +48,7 @@ def _unseen(launch: Launch, target: str, transcript: Transcript) -> Iterator[str
     eqn = launch.eqn
     simple = (statement for statement in every(transcript.statements) if statement.body is None)
     used = {piece for statement in simple for piece in pieces(statement.code) if isinstance(piece, Ref)}
-    if eqn.primitive.name != "pallas_call" and len(compat.mesh_programs(eqn)) > 1:
+    if len(eqn.params.get("meshes", ())) > 1 or eqn.params.get("external_meshes"):
         yield "the programs that run beside this one, on other kinds of core"
     outlast = (ref for ref in used if ref.given or ref.output or ref.blank or (ref.persistent and target != "tpu"))
     if any("semaphore" in ref.kind for ref in outlast):

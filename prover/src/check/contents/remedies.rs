@@ -44,7 +44,9 @@ pub fn suggest(program: &Program, settings: &[Setting], kernels: &mut [Kernel], 
                 .filter(|it| it.rule.id == check.rule.id && mended[0].spec.label(it.subject).name == *name);
             own.map(|it| it.verdict.status()).max() == Some(Status::Proved) && refuted(&mended) < before
         };
-        let works = |remedies: Vec<Remedy>| remedies.into_iter().take(tries).take_while(|_| may_try()).find(|it| mends(&it.1)).map(|it| it.0);
+        let works = |remedies: Vec<Remedy>| {
+            remedies.into_iter().take(tries).take_while(|_| may_try()).find(|it| mends(&it.1)).map(|it| it.0)
+        };
         (left.get() > 0).then_some(())?;
         let all = candidates(program, kernel, check)?.map(works).into_iter().flatten().collect_vec();
         (!all.is_empty()).then_some((at, all))

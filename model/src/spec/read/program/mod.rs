@@ -98,14 +98,7 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         return Err(Error::whole_file("in a program, no parameter or table can be called `wide`"));
     }
     let conditions = own.conditions(&fields, &outer)?;
-    let devices = fields.one_or_more("devices").iter().map(|name| {
-        let (text, names) = (name.text()?, || launch.params.iter().map(|param| param.name.as_str()));
-        names()
-            .position(|it| it == text)
-            .map(ParamId)
-            .ok_or_else(|| Error::unknown(name.span, "parameter", text, names()))
-    });
-    let devices = devices.collect::<Result<_>>()?;
+    let devices = devices(&fields, &launch, settings)?;
     let (per_device, core_axes) = (per_device(&fields, &launch)?, core_axes(&fields, &launch)?);
 
     let mut lines = Lines::split(fields.one_or_more("body"), source)?;
@@ -141,6 +134,28 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         body,
         lines: own.lines,
     })
+}
+
+/// Their ranges are the mesh, so nothing may narrow them.
+fn devices(fields: &Fields, launch: &Spec, settings: &[Setting]) -> Result<Vec<ParamId>> {
+    let (names, mut ids) = (|| launch.params.iter().map(|param| param.name.as_str()), Vec::new());
+    for name in fields.one_or_more("devices") {
+        let text = name.text()?;
+        let at =
+            names().position(|it| it == text).ok_or_else(|| Error::unknown(name.span, "parameter", text, names()))?;
+        if settings.iter().any(|setting| setting.name == text) {
+            return Err(Error::at(name.span, format!("`{text}` runs over the mesh's devices, so it cannot be set")));
+        } else if launch.params[at].min != 0 {
+            return Err(Error::at(
+                name.span,
+                format!("`{text}` is a device's coordinate, so its range must start at 0"),
+            ));
+        } else if ids.contains(&ParamId(at)) {
+            return Err(Error::at(name.span, "this parameter is listed twice"));
+        }
+        ids.push(ParamId(at));
+    }
+    Ok(ids)
 }
 
 fn per_device(fields: &Fields, launch: &Spec) -> Result<Vec<String>> {
