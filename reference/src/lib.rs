@@ -9,6 +9,7 @@ mod by_rule;
 mod computed;
 mod eval;
 pub mod execute;
+pub mod explore;
 mod instances;
 pub mod judges;
 mod ops;
