@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use gridproof::check::{self, Counterexample, Engine, Options, Planned, Status, Verdict};
 use gridproof::prove::smt::Encoding;
 use gridproof::reference::{self, Budget, World};
+use gridproof::rules;
 use gridproof::spec::syntax::{Kind, Name};
 use gridproof::spec::{self, ErrorKind, Input, Instance, RuleId, Spec};
 use itertools::Itertools;
@@ -47,13 +48,10 @@ fn examine_unguarded(case: &Case) -> Result<(Option<RuleId>, Option<Status>), Di
     match case.input() {
         Ok(Input::Spec(spec)) => Ok((case.focus.map(|rule| rule.id), examine_spec(case, *spec)?)),
         Ok(Input::Program(program)) => {
-            let options = Options { strict: false, only: vec![], ..case.options() };
-            programs::oracle::examine(
-                &program,
-                case.focus.map(|rule| rule.id).filter(|id| id.needs_a_program()),
-                &options,
-            )
-            .map(Option::unzip)
+            let focus = case.focus.map(|rule| rule.id).filter(|id| id.needs_a_program());
+            let only = RuleId::ORDER.into_iter().filter(|_| focus.is_some_and(RuleId::is_about_order)).map(rules::get);
+            let options = Options { strict: false, only: only.collect(), ..case.options() };
+            programs::oracle::examine(&program, focus, &options).map(Option::unzip)
         }
         // Constants at the edges of int32 are drawn on purpose, and sometimes meet.
         Err(error) if error.kind == ErrorKind::ConstantOverflow => Ok((None, None)),

@@ -83,7 +83,7 @@ fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
     // Two draws, since one byte would favour the first rules.
     let rule = turns[dice.int(0..=0xffff) as usize % turns.len()];
     if rule.id.needs_a_program() {
-        return crate::programs::about_contents(dice, rule);
+        return crate::programs::about(dice, rule);
     }
     let (want_fault, bit_vectors) = (dice.one_in(2), dice.one_in(16));
     let mut drawn = None;

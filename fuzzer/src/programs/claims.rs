@@ -47,8 +47,19 @@ impl Witness {
     }
 }
 
-pub fn of(program: &Program, options: &Options) -> spec::Result<Vec<Claim>> {
+pub struct Claims {
+    pub checks: Vec<Claim>,
+    /// The rules about order that are proved with no run, whatever then became of their checks.
+    pub by_flow: Vec<RuleId>,
+}
+
+pub fn of(program: &Program, options: &Options) -> spec::Result<Claims> {
     let flattened = check::flatten(program, &[], options, true)?;
+    let is_proved = |&rule: &RuleId| {
+        let mut goals = flattened[0].goals.iter().filter(|goal| goal.rule == rule).peekable();
+        flattened[0].doubt.is_none() && goals.peek().is_some() && goals.all(|goal| goal.doubt.is_none())
+    };
+    let by_flow = RuleId::ORDER.into_iter().filter(is_proved).collect();
     let kernels = check::check_flattened(program, &flattened, options)?;
     let claims = kernels.into_iter().zip(&flattened).flat_map(|(kernel, flat)| {
         let of_site = |n: usize| flat.sites[n].iter().map(|&(statement, of)| (Some(statement), of));
@@ -82,7 +93,7 @@ pub fn of(program: &Program, options: &Options) -> spec::Result<Vec<Claim>> {
             }
         })
     });
-    Ok(claims.collect())
+    Ok(Claims { checks: claims.collect(), by_flow })
 }
 
 impl Claim {

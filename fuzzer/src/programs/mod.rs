@@ -4,8 +4,9 @@ mod claims;
 mod generate;
 pub mod hunt;
 pub mod oracle;
+mod order;
 mod runs;
 pub mod trace;
 mod twin;
 
-pub use generate::{about_contents, case, nth};
+pub use generate::{about, case, nth};

@@ -6,6 +6,8 @@
 //! - each violation, in any of those runs, must belong to a check that is not proved;
 //! - each refutation must happen on its own instance, in the program and in every twin;
 //! - what the executor reports of the program must happen in every twin, since it claims to hold for every choice.
+//!
+//! The rules about [`order`] are held against the explorer.
 
 use std::cell::LazyCell;
 
@@ -14,8 +16,8 @@ use gridproof::reference::execute::{self, Cause, Run, Violation};
 use gridproof::reference::{self, Budget, World};
 use gridproof::spec::{ErrorKind, Instance, Program, RuleId, Target};
 
-use super::claims::{self, Claim, Place};
-use super::runs;
+use super::claims::{self, Claim, Claims, Place};
+use super::{order, runs};
 use super::twin::{self, Twin};
 use crate::oracle::{Disagreement, disagree};
 
@@ -28,7 +30,7 @@ pub fn examine(
     options: &Options,
 ) -> Result<Option<(RuleId, Status)>, Disagreement> {
     let instances = runs::instances(program);
-    let claims = match claims::of(program, options) {
+    let Claims { checks: claims, by_flow } = match claims::of(program, options) {
         Ok(claims) => claims,
         Err(error) if error.kind == ErrorKind::ConstantOverflow || instances.is_empty() => return Ok(None),
         Err(error) => return disagree("refused", format!("the prover refuses the program: {}", error.message)),
@@ -44,7 +46,9 @@ pub fn examine(
             }
         }
     }
-    for instance in &instances {
+    let is_about_order = focus.is_some_and(RuleId::is_about_order);
+    order::agree(program, &claims, &by_flow, &instances, is_about_order)?;
+    for instance in instances.iter().filter(|_| !is_about_order) {
         contents_agree(&claims, program, instance)?;
         let run = runs::run(program, instance, None);
         run.violations
@@ -141,7 +145,12 @@ fn happens(program: &Program, twins: &[Twin], claim: &Claim, instance: &Instance
     let lacks_it = |program: &Program| rules_out(&runs::run(program, instance, None), claim.rule);
     // The executor compares the stores of GPU programs, and not the blocks that TPU cores write back.
     let is_of_blocks = claim.rule == RuleId::ParallelRace && program.launch.target == Target::Tpu;
-    let why = if claim.is_a_goal {
+    let why = if claim.rule.is_about_order() {
+        if !order::rules_out(program, instance, claim.rule) {
+            return Ok(());
+        }
+        "no schedule surely has such a fault"
+    } else if claim.is_a_goal {
         let findings = runs::inquire(program, instance);
         let mut subjects = program.results().map(Some).chain([None]);
         if !claim.rule.needs_a_program() || !subjects.all(|of| findings.shows(claim.rule, of)) {

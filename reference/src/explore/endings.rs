@@ -1,15 +1,20 @@
 //! Faults of counters, and of memory that is not yet there or is there no more.
 
 use super::Breach;
-use super::machine::{Machine, State, UNSTARTED, WRITTEN};
+use super::machine::{Machine, READ, State, UNSTARTED, WRITTEN};
 use super::script::{Leave, Place};
-use crate::order::{CounterKind, Engine, Space, Who};
+use crate::order::{CounterKind, Engine, Space, Supply};
 use gridproof_model::spec::RuleId;
 
 impl Machine<'_, '_> {
     fn is_dead(&self, state: &State, allocation: usize) -> bool {
         let ends = &self.script.ends[allocation];
         !ends.is_empty() && ends.iter().all(|&end| self.has_passed(state, end))
+    }
+
+    /// A counter's value outlasts a scope that is entered again.
+    fn is_gone(&self, state: &State, counter: usize) -> bool {
+        self.script.lives(self.script.trace.counters[counter].allocation).all(|life| self.is_dead(state, life))
     }
 
     fn phase_at(&self, place: Place) -> i128 {
@@ -22,9 +27,8 @@ impl Machine<'_, '_> {
     /// How many completions the least eager of a barrier's waiters ever sees. A warp waits for its thread too.
     fn fewest_observed(&self, counter: usize) -> i128 {
         let (script, waits) = (self.script, &self.script.waits[counter]);
-        let is_kin = |a: &Who, b: &Who| a.forks.starts_with(&b.forks) || b.forks.starts_with(&a.forks);
         let seen_by = |own: &Place| {
-            let kin = waits.iter().filter(|other| is_kin(script.who(own.thread), script.who(other.thread)));
+            let kin = waits.iter().filter(|other| script.who(own.thread).is_kin_of(script.who(other.thread)));
             kin.map(|&place| self.phase_at(place)).max()
         };
         waits.iter().filter_map(seen_by).min().unwrap_or(0)
@@ -35,7 +39,7 @@ impl Machine<'_, '_> {
         let (CounterKind::Barrier { named: false, .. }, Some(done)) = (own.kind, self.completions(state, counter)) else {
             return;
         };
-        if self.is_dead(state, own.allocation) {
+        if self.is_gone(state, counter) {
             self.found.note(RuleId::Unawaited, Breach::Sure, "a barrier gets an arrival after its end");
         }
         let is_lapped = |&wait: &Place| self.phase_at(wait) < done && !self.has_passed(state, wait);
@@ -85,13 +89,37 @@ impl Machine<'_, '_> {
                 self.outlives(at);
             }
         }
-        for (at, counter) in script.trace.counters.iter().enumerate().filter(|it| it.1.allocation == allocation) {
-            let CounterKind::Barrier { arrivals, named: false, is_reused, .. } = counter.kind else { continue };
-            if self.value(state, at) % arrivals.max(1) != 0 {
-                self.found.note(RuleId::Unawaited, Breach::Sure, "a barrier ends in the middle of a phase");
-            } else if is_reused && self.completions(state, at) > Some(self.fewest_observed(at)) {
-                self.found.note(RuleId::Unawaited, Breach::Sure, "a barrier ends with a completion unobserved");
+        let is_its = |counter: &usize| script.lives(script.trace.counters[*counter].allocation).any(|it| it == allocation);
+        (0..script.trace.counters.len()).filter(is_its).for_each(|counter| self.look_at_counter(state, counter));
+    }
+
+    /// At the end of its scope.
+    fn look_at_counter(&mut self, state: &State, counter: usize) {
+        let (script, value, is_gone) = (self.script, self.value(state, counter), self.is_gone(state, counter));
+        let is_coming = |flight: usize| {
+            let transfer = script.flights[flight].transfer;
+            let is_due = |supplies: &[Supply], stage| {
+                supplies.iter().any(|it| it.counter == counter && it.amount > 0)
+                    && (UNSTARTED + 1..stage).contains(&self.stage(state, flight))
+            };
+            is_due(&transfer.once_read, READ) || is_due(&transfer.once_written, WRITTEN)
+        };
+        let is_owed = (0..script.flights.len()).any(is_coming);
+        let firmness = if is_gone { Breach::Sure } else { Breach::Unclear };
+        match script.trace.counters[counter].kind {
+            CounterKind::Semaphore { drains: true, .. } if value != 0 || is_owed => {
+                self.found.note(RuleId::Unawaited, Breach::Sure, "a semaphore is not zero at the end of its scope");
             }
+            CounterKind::Barrier { arrivals, named: false, is_reused, .. } => {
+                if value % arrivals.max(1) != 0 {
+                    self.found.note(RuleId::Unawaited, firmness, "a barrier ends in the middle of a phase");
+                } else if is_reused && self.completions(state, counter) > Some(self.fewest_observed(counter)) {
+                    self.found.note(RuleId::Unawaited, firmness, "a barrier ends with a completion unobserved");
+                } else if is_owed {
+                    self.found.note(RuleId::Unawaited, Breach::Unclear, "a scope ends before its barrier's arrival");
+                }
+            }
+            _ => {}
         }
     }
 
@@ -113,7 +141,7 @@ impl Machine<'_, '_> {
             }
         }
         for (at, counter) in script.trace.counters.iter().enumerate() {
-            let is_over = !is_stuck || self.is_dead(&state, counter.allocation);
+            let is_over = !is_stuck || self.is_gone(&state, at);
             let drains = matches!(counter.kind, CounterKind::Semaphore { drains: true, .. });
             if drains && is_over && self.value(&state, at) != 0 {
                 self.found.note(RuleId::Unawaited, firmness, "a semaphore is not zero at its end");

@@ -5,8 +5,7 @@ use itertools::Itertools;
 use super::Breach;
 use super::script::{Place, Script};
 use crate::order::{Access, Engine, Op, Space, Who};
-use gridproof_model::spec::Program;
-use gridproof_model::spec::program::{Action, Fence, StatementId};
+use gridproof_model::spec::program::{Fence, StatementId};
 
 /// One access of one operation.
 pub struct Use<'t> {
@@ -51,12 +50,10 @@ impl<'t> Use<'t> {
     }
 }
 
-pub fn pair(script: &mut Script, program: &Program) {
-    let is_independent = |action: &Action| matches!(action, Action::For(each) if each.independent);
-    let loops = program.statements().filter(|it| is_independent(&it.action)).map(|it| it.id).collect_vec();
+pub fn pair(script: &mut Script) {
     for (a, b) in (0..script.uses.len()).tuple_combinations() {
         let Some(breach) = clash(script, &script.uses[a], &script.uses[b]) else { continue };
-        if can_race(script, &script.uses[a], &script.uses[b], &loops) {
+        if can_race(script, &script.uses[a], &script.uses[b]) {
             script.uses[a].rivals.push((b, breach));
             script.uses[b].rivals.push((a, breach));
         }
@@ -80,23 +77,27 @@ fn clash(script: &Script, a: &Use, b: &Use) -> Option<Breach> {
     if memory(a) != memory(b) || !(a.writes || b.writes) || a.atomic && b.atomic {
         return None;
     }
-    match a.region.meets(&b.region) {
-        Some(true) if a.is_exact && b.is_exact => Some(Breach::Sure),
+    let (meets, is_located) = match (&a.recast, &b.recast) {
+        (Some(own), Some(other)) if own.view == other.view => (own.region.meets(&other.region), true),
+        _ => (a.region.meets(&b.region), [a, b].iter().flat_map(|it| &it.recast).all(|recast| recast.fills)),
+    };
+    match meets {
+        Some(true) if a.is_exact && b.is_exact && is_located => Some(Breach::Sure),
         Some(false) => None,
         _ => Some(Breach::Unclear),
     }
 }
 
 /// If one thread lists both, it lists `a` first.
-fn can_race(script: &Script, a: &Use, b: &Use, independent: &[StatementId]) -> bool {
+fn can_race(script: &Script, a: &Use, b: &Use) -> bool {
     let (own, other) = (script.who(a.place.thread), script.who(b.place.thread));
     let (Some(first), Some(second)) = (a.flight, b.flight) else {
         let are_plain = a.flight.is_none() && b.flight.is_none();
-        return !are_plain || a.place.thread != b.place.thread || in_independent_iterations(a.op, b.op, independent);
+        return !are_plain || a.place.thread != b.place.thread || in_independent_iterations(a.op, b.op, &script.independent);
     };
     let are_one = script.flights[first].joint.contains(&second);
     match (script.flights[first].transfer.engine, script.flights[second].transfer.engine) {
-        (Engine::Pipeline, Engine::Pipeline) if a.op.statement == b.op.statement => own.device != other.device,
+        (Engine::Pipeline, Engine::Pipeline) if first == second => false,
         (Engine::Wgmma, Engine::Wgmma) => own != other,
         (Engine::TensorCore { is_a_copy }, Engine::TensorCore { is_a_copy: false }) if own == other => {
             !(is_a_copy || are_one || a.access.writes && b.access.writes)
@@ -128,9 +129,8 @@ fn fences_between<'t>(script: &Script<'t>, first: &Use, second: &Use) -> Vec<(Cl
                 Some(Engine::TmemStore) => Some(Clearing::OwnFence(own, Fence::TmemStores)),
                 _ => None,
             };
-            let is_related = own.forks.starts_with(&other.forks) || other.forks.starts_with(&own.forks);
             let between_threads = (own != other).then_some(Clearing::TensorCoreWait);
-            let firmness = if is_related && own.block == other.block { Breach::Unclear } else { Breach::Sure };
+            let firmness = if own.is_kin_of(other) || own.forks.len() != other.forks.len() { Breach::Unclear } else { Breach::Sure };
             in_the_thread.map(|it| (it, Breach::Sure)).into_iter().chain(between_threads.map(|it| (it, firmness))).collect()
         }
         _ => vec![],

@@ -161,7 +161,8 @@ impl<'s, 't> Machine<'s, 't> {
     fn only_enables(&self, thread: usize, stop: &Stop) -> bool {
         let script = self.script;
         let harmless = match stop.leave {
-            Leave::Pass | Leave::Spawn(_) | Leave::Join(_) | Leave::End(_) => true,
+            Leave::Pass | Leave::Spawn(_) | Leave::Join(_) => true,
+            Leave::End(allocations) => allocations.iter().all(|&it| script.lives(it).count() == 1),
             Leave::Enter => script.trace.counters.iter().all(|counter| counter.needs_entry_of != Some(thread)),
             Leave::Start(flight) => {
                 let flight = &script.flights[flight];

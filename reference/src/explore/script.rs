@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::hazards::{self, Hazard, Use};
 use crate::order::{Engine, Op, OpKind, Supply, Trace, Transfer, Who};
 use gridproof_model::spec::Program;
-use gridproof_model::spec::program::{Fence, Group};
+use gridproof_model::spec::program::{Action, Fence, Group, StatementId};
 
 pub struct Script<'t> {
     pub trace: &'t Trace,
@@ -19,6 +19,8 @@ pub struct Script<'t> {
     /// For each counter and each allocation, the stops that wait on it or end it.
     pub waits: Vec<Vec<Place>>,
     pub ends: Vec<Vec<Place>>,
+    /// The loops whose iterations may overlap.
+    pub independent: Vec<StatementId>,
     /// How many pairs of a thread and a barrier there are.
     pub tickets: usize,
 }
@@ -80,8 +82,10 @@ impl Queues {
 
 impl<'t> Script<'t> {
     pub fn new(program: &Program, trace: &'t Trace) -> Option<Self> {
+        let overlaps = |action: &Action| matches!(action, Action::For(each) if each.independent);
         let mut script = Script {
             trace,
+            independent: program.statements().filter(|it| overlaps(&it.action)).map(|it| it.id).collect(),
             threads: vec![],
             flights: vec![],
             uses: vec![],
@@ -104,12 +108,18 @@ impl<'t> Script<'t> {
             let is_in = |&other: &usize| other == own || joint.is_some() && script.flights[other].transfer.joint == joint;
             script.flights[own].joint = (0..script.flights.len()).filter(is_in).collect();
         }
-        hazards::pair(&mut script, program);
+        hazards::pair(&mut script);
         (!trace.only_proves).then_some(script)
     }
 
     pub fn who(&self, thread: usize) -> &'t Who {
         &self.trace.threads[thread].who
+    }
+
+    /// The allocations that have this one's memory: aliases, or one for each entry of a scope.
+    pub fn lives(&self, allocation: usize) -> impl Iterator<Item = usize> {
+        let all = &self.trace.allocations;
+        (0..all.len()).filter(move |&other| all[other].memory == all[allocation].memory)
     }
 
     fn lay_out(&mut self, thread: usize, queues: &mut Queues, ticket: &mut dyn FnMut(usize) -> usize) -> Option<()> {
@@ -123,6 +133,8 @@ impl<'t> Script<'t> {
                     plain.extend(self.add_uses(op, place, None));
                     continue;
                 }
+                // Iterations that overlap are no threads, so they can only be given plain accesses.
+                _ if op.moment.loops.iter().any(|it| self.independent.contains(&it.statement)) => return None,
                 // These race as plain accesses do. That they go on until a fence is a hazard.
                 OpKind::Start(transfer) if matches!(transfer.engine, Engine::TmemLoad | Engine::TmemStore) => {
                     plain.extend(self.add_uses(op, place, None));

@@ -11,6 +11,7 @@ mod draft;
 mod expression;
 mod fit;
 mod memory;
+mod order;
 mod probes;
 mod travel;
 
@@ -36,16 +37,18 @@ pub fn nth(seed: u64, index: u64) -> Case {
 
 pub fn case(bytes: &[u8]) -> Case {
     // The last byte is one that no other choice is likely to reach.
-    if let Some(last) = bytes.last().filter(|&last| last % 4 == 3) {
-        let rule = if last & 4 == 0 { RuleId::Uninitialized } else { RuleId::Unwritten };
-        return about_contents(&mut Dice::new(bytes), rules::get(rule));
-    }
-    Case { text: text(bytes, Dialect::Whole), focus: None, planted: None, bit_vectors: false }
+    let rule = match bytes.last().map(|&last| (last % 4, usize::from(last / 4))) {
+        Some((3, turn)) => [RuleId::Uninitialized, RuleId::Unwritten][turn % 2],
+        Some((2, turn)) => RuleId::ORDER[turn % RuleId::ORDER.len()],
+        _ => return Case { text: text(bytes, Dialect::Whole), focus: None, planted: None, bit_vectors: false },
+    };
+    about(&mut Dice::new(bytes), rules::get(rule))
 }
 
 /// For a rule that only a program can break.
-pub fn about_contents(dice: &mut Dice, rule: &'static Rule) -> Case {
-    Case { text: contents::text(dice), focus: Some(rule), planted: None, bit_vectors: false }
+pub fn about(dice: &mut Dice, rule: &'static Rule) -> Case {
+    let text = if rule.id.is_about_order() { order::text(dice, rule.id) } else { contents::text(dice) };
+    Case { text, focus: Some(rule), planted: None, bit_vectors: false }
 }
 
 pub fn for_pallas(seed: u64, index: u64) -> String {

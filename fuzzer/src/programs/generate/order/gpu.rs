@@ -298,7 +298,7 @@ fn tensor_memory(sketch: &mut Sketch) {
 }
 
 /// Each block writes its own rows of GMEM, and may then hand them to the next.
-fn blocks(sketch: &mut Sketch) {
+pub fn blocks(sketch: &mut Sketch) {
     let count = sketch.dice.int(2..=3);
     begin(sketch);
     sketch.grid(&[("i", json!(count), "parallel")]);
