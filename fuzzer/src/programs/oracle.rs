@@ -17,8 +17,8 @@ use gridproof::reference::{self, Budget, World};
 use gridproof::spec::{ErrorKind, Instance, Program, RuleId, Target};
 
 use super::claims::{self, Claim, Claims, Place};
-use super::{order, runs};
 use super::twin::{self, Twin};
+use super::{order, runs};
 use crate::oracle::{Disagreement, disagree};
 
 const ADMISSION: u64 = 1 << 20;

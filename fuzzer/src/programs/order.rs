@@ -37,7 +37,8 @@ pub fn agree(
     let proofs = by_flow.iter().map(|&rule| (rule, "the prover"));
     let proofs: Vec<_> = proofs.chain(claims.iter().filter(is_proved).map(|claim| (claim.rule, "the check"))).collect();
     let instances: Vec<&Instance> = of_one_device(program, instances).collect();
-    let (stride, mut states) = if in_full { (1, STATES_IN_ALL) } else { (instances.len() / FEW_INSTANCES + 1, MOST_STATES) };
+    let (stride, mut states) =
+        if in_full { (1, STATES_IN_ALL) } else { (instances.len() / FEW_INSTANCES + 1, MOST_STATES) };
     for (number, &instance) in instances.iter().rev().step_by(stride).enumerate() {
         for (trace, judgement) in judged(program, instance) {
             let explored = explore(program, &trace, Search::Reduced, states.min(MOST_STATES));
@@ -51,7 +52,10 @@ pub fn agree(
                     hold_explorer(explore(program, &trace, Search::Plain, PLAIN_STATES), explored).or_else(given)?;
                 }
             }
-            proofs.iter().try_for_each(|&(rule, by)| hold_proof(rule, by, &judgement, explored.as_ref())).or_else(given)?;
+            proofs
+                .iter()
+                .try_for_each(|&(rule, by)| hold_proof(rule, by, &judgement, explored.as_ref()))
+                .or_else(given)?;
         }
     }
     Ok(())
@@ -59,7 +63,8 @@ pub fn agree(
 
 /// Whether, however the cores share the work, no schedule surely breaks the rule.
 pub fn rules_out(program: &Program, instance: &Instance, rule: RuleId) -> bool {
-    let lacks_it = |(trace, judgement): (Trace, Judgement)| match explore(program, &trace, Search::Reduced, MOST_STATES) {
+    let lacks_it = |(trace, judgement): (Trace, Judgement)| match explore(program, &trace, Search::Reduced, MOST_STATES)
+    {
         Some(explored) if explored.is_complete => is_no_fault(&explored, rule),
         _ => judgement.holds(rule),
     };

@@ -29,7 +29,12 @@ impl<'p> Inputs<'p> {
     }
 
     /// For one device. With `tables`, the others are left out.
-    pub fn on_device(program: &'p Program, instance: Option<&'p Instance>, tables: Option<&[bool]>, device: &[i128]) -> Self {
+    pub fn on_device(
+        program: &'p Program,
+        instance: Option<&'p Instance>,
+        tables: Option<&[bool]>,
+        device: &[i128],
+    ) -> Self {
         let launch = &program.launch;
         let mut inputs = match (instance, tables) {
             (Some(instance), None) => Inputs::new(launch, instance),

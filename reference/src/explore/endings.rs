@@ -36,7 +36,8 @@ impl Machine<'_, '_> {
 
     pub fn look_at_arrival(&mut self, state: &State, counter: usize) {
         let own = &self.script.trace.counters[counter];
-        let (CounterKind::Barrier { named: false, .. }, Some(done)) = (own.kind, self.completions(state, counter)) else {
+        let (CounterKind::Barrier { named: false, .. }, Some(done)) = (own.kind, self.completions(state, counter))
+        else {
             return;
         };
         if self.is_gone(state, counter) {
@@ -89,7 +90,8 @@ impl Machine<'_, '_> {
                 self.outlives(at);
             }
         }
-        let is_its = |counter: &usize| script.lives(script.trace.counters[*counter].allocation).any(|it| it == allocation);
+        let is_its =
+            |counter: &usize| script.lives(script.trace.counters[*counter].allocation).any(|it| it == allocation);
         (0..script.trace.counters.len()).filter(is_its).for_each(|counter| self.look_at_counter(state, counter));
     }
 

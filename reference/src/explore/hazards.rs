@@ -93,7 +93,9 @@ fn can_race(script: &Script, a: &Use, b: &Use) -> bool {
     let (own, other) = (script.who(a.place.thread), script.who(b.place.thread));
     let (Some(first), Some(second)) = (a.flight, b.flight) else {
         let are_plain = a.flight.is_none() && b.flight.is_none();
-        return !are_plain || a.place.thread != b.place.thread || in_independent_iterations(a.op, b.op, &script.independent);
+        return !are_plain
+            || a.place.thread != b.place.thread
+            || in_independent_iterations(a.op, b.op, &script.independent);
     };
     let are_one = script.flights[first].joint.contains(&second);
     match (script.flights[first].transfer.engine, script.flights[second].transfer.engine) {
@@ -130,8 +132,16 @@ fn fences_between<'t>(script: &Script<'t>, first: &Use, second: &Use) -> Vec<(Cl
                 _ => None,
             };
             let between_threads = (own != other).then_some(Clearing::TensorCoreWait);
-            let firmness = if own.is_kin_of(other) || own.forks.len() != other.forks.len() { Breach::Unclear } else { Breach::Sure };
-            in_the_thread.map(|it| (it, Breach::Sure)).into_iter().chain(between_threads.map(|it| (it, firmness))).collect()
+            let firmness = if own.is_kin_of(other) || own.forks.len() != other.forks.len() {
+                Breach::Unclear
+            } else {
+                Breach::Sure
+            };
+            in_the_thread
+                .map(|it| (it, Breach::Sure))
+                .into_iter()
+                .chain(between_threads.map(|it| (it, firmness)))
+                .collect()
         }
         _ => vec![],
     }

@@ -98,7 +98,9 @@ impl<'s, 't> Machine<'s, 't> {
     pub fn is_under_way(&self, state: &State, own: usize) -> bool {
         let own = &self.script.uses[own];
         match own.flight {
-            Some(flight) => (STARTED..if own.access.writes { WRITTEN } else { READ }).contains(&self.stage(state, flight)),
+            Some(flight) => {
+                (STARTED..if own.access.writes { WRITTEN } else { READ }).contains(&self.stage(state, flight))
+            }
             None => state.0[own.place.thread] == own.place.stop,
         }
     }
@@ -127,7 +129,9 @@ impl<'s, 't> Machine<'s, 't> {
                 STARTED => moves.push(Move::Flight(own, FLOWING)),
                 _ if !self.can_end(state, own) => {}
                 stage => {
-                    moves.extend((stage < READ && is_seen(&flight.transfer.once_read)).then_some(Move::Flight(own, READ)));
+                    moves.extend(
+                        (stage < READ && is_seen(&flight.transfer.once_read)).then_some(Move::Flight(own, READ)),
+                    );
                     moves.extend(is_seen(&flight.transfer.once_written).then_some(Move::Flight(own, WRITTEN)));
                 }
             }
@@ -166,10 +170,12 @@ impl<'s, 't> Machine<'s, 't> {
             Leave::Enter => script.trace.counters.iter().all(|counter| counter.needs_entry_of != Some(thread)),
             Leave::Start(flight) => {
                 let flight = &script.flights[flight];
-                flight.transfer.engine != Engine::Wgmma && flight.uses.iter().all(|&it| script.uses[it].fears.is_empty())
+                flight.transfer.engine != Engine::Wgmma
+                    && flight.uses.iter().all(|&it| script.uses[it].fears.is_empty())
             }
             Leave::Supply { supply, .. } => {
-                supply.amount >= 0 && matches!(script.trace.counters[supply.counter].kind, CounterKind::Semaphore { .. })
+                supply.amount >= 0
+                    && matches!(script.trace.counters[supply.counter].kind, CounterKind::Semaphore { .. })
             }
             Leave::Wait { counter, .. } => script.waits[counter].iter().all(|place| place.thread == thread),
             Leave::Fence(_) => script.hazards.is_empty(),

@@ -41,10 +41,24 @@ pub enum Leave<'t> {
     Enter,
     Start(usize),
     /// A ticket remembers which completion of a named barrier a thread's latest arrival is part of.
-    Supply { supply: Supply, ticket: usize },
-    Wait { counter: usize, amount: i128, decrement: bool },
-    WaitPhase { counter: usize, phase: Option<i128>, ticket: usize },
-    Await { flights: Vec<usize>, read_only: bool },
+    Supply {
+        supply: Supply,
+        ticket: usize,
+    },
+    Wait {
+        counter: usize,
+        amount: i128,
+        decrement: bool,
+    },
+    WaitPhase {
+        counter: usize,
+        phase: Option<i128>,
+        ticket: usize,
+    },
+    Await {
+        flights: Vec<usize>,
+        read_only: bool,
+    },
     Fence(Fence),
     Spawn(&'t [usize]),
     Join(&'t [usize]),
@@ -105,7 +119,8 @@ impl<'t> Script<'t> {
         script.tickets = tickets.len();
         for own in 0..script.flights.len() {
             let joint = script.flights[own].transfer.joint;
-            let is_in = |&other: &usize| other == own || joint.is_some() && script.flights[other].transfer.joint == joint;
+            let is_in =
+                |&other: &usize| other == own || joint.is_some() && script.flights[other].transfer.joint == joint;
             script.flights[own].joint = (0..script.flights.len()).filter(is_in).collect();
         }
         hazards::pair(&mut script);

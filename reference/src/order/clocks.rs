@@ -66,7 +66,8 @@ impl Schedule<'_> {
             }
             let lane = &self.lanes[held];
             let Some(own) = lane.moves.get(next[seat]).filter(|own| own.position < lane.reached) else { return };
-            if let (Some(gate), OpKind::WaitPhase { phase: Some(_), .. }) = (own.gate, &lane.steps[own.position].op.kind)
+            if let (Some(gate), OpKind::WaitPhase { phase: Some(_), .. }) =
+                (own.gate, &lane.steps[own.position].op.kind)
                 && tally.totals[gate.counter] >= gate.amount + trace.counters[gate.counter].arrivals()
                 && !std::mem::replace(&mut is_overrun, true)
             {

@@ -36,9 +36,13 @@ impl Court<'_> {
                 let (mut taker, mut lookers) = (None, Vec::new());
                 for &(at, _) in gates {
                     let takes = matches!(schedule.op(at).kind, OpKind::Wait { decrement: true, .. });
-                    let (just_before, looked) = (At { position: at.position - 1, ..at }, if takes { &lookers[..] } else { &[] });
-                    let mut earlier = taker.iter().chain(looked).filter(|it: &&At| schedule.step(**it).rank != usize::MAX);
-                    rivals.extend(earlier.find(|&&it| !schedule.leads_to(it, just_before)).into_iter().flat_map(|&it| [it, at]));
+                    let (just_before, looked) =
+                        (At { position: at.position - 1, ..at }, if takes { &lookers[..] } else { &[] });
+                    let mut earlier =
+                        taker.iter().chain(looked).filter(|it: &&At| schedule.step(**it).rank != usize::MAX);
+                    rivals.extend(
+                        earlier.find(|&&it| !schedule.leads_to(it, just_before)).into_iter().flat_map(|&it| [it, at]),
+                    );
                     if takes && schedule.step(at).rank != usize::MAX {
                         (taker, lookers) = (Some(at), vec![]);
                     } else {
@@ -100,7 +104,8 @@ impl Court<'_> {
         let (who, each) = (|at: At| self.schedule.lanes[at.lane].who, self.trace.counters[counter].arrivals());
         let last = self.schedule.gates[counter].iter().rev().unique_by(|gate| gate.0.lane).collect_vec();
         let goes_on = |&&(own, seen): &&(At, i128)| {
-            last.iter().any(|&&(at, total)| total > seen && (who(at).is_part_of(who(own)) || who(own).is_part_of(who(at))))
+            last.iter()
+                .any(|&&(at, total)| total > seen && (who(at).is_part_of(who(own)) || who(own).is_part_of(who(at))))
         };
         last.iter().filter(|gate| !goes_on(gate)).map(|&&(at, total)| (at, total / each)).collect()
     }

@@ -99,7 +99,13 @@ impl Endings {
         for &at in &schedule.order {
             let mut end = |start: &At, of_writes| self.endings[schedule.step(*start).rank].note(at, of_writes);
             let own = &schedule.lanes[at.lane];
-            let parts = || schedule.teams[own.team].iter().copied().filter(|&it| schedule.lanes[it].who.is_part_of(own.who)).collect();
+            let parts = || {
+                schedule.teams[own.team]
+                    .iter()
+                    .copied()
+                    .filter(|&it| schedule.lanes[it].who.is_part_of(own.who))
+                    .collect()
+            };
             match &schedule.op(at).kind {
                 OpKind::Start(transfer) => match (transfer.group, transfer.engine) {
                     (Some(group), _) => groups[at.lane][slot(group)].open.push(at),

@@ -81,7 +81,8 @@ impl<'p> Examiner<'p> {
     fn run(&self, plan: Plan, budget: &mut Budget) -> (Judgement, Layout) {
         let kept = budget.left / 3;
         budget.left -= kept;
-        let Recording { trace, layout, .. } = Recording::of(self.program, &self.script, &self.script.whole, plan, budget);
+        let Recording { trace, layout, .. } =
+            Recording::of(self.program, &self.script, &self.script.whole, plan, budget);
         budget.left += kept;
         (judge_excusing(self.program, &trace, &self.excuses, budget), layout)
     }
@@ -123,7 +124,9 @@ impl<'p> Examiner<'p> {
 
     /// Whether further runs could prove nothing, and are not needed to refute.
     fn is_lost(&self, judgement: &Judgement) -> bool {
-        RuleId::ORDER.into_iter().all(|rule| !judgement.holds(rule) || rule == RuleId::DeviceBounds && !record::concerns(self.program, rule))
+        RuleId::ORDER
+            .into_iter()
+            .all(|rule| !judgement.holds(rule) || rule == RuleId::DeviceBounds && !record::concerns(self.program, rule))
     }
 
     fn on_a_gpu(&self, plan: Plan, budget: &mut Budget) -> Judgement {
@@ -159,14 +162,20 @@ impl<'p> Examiner<'p> {
         }
         let kept = budget.left / 3;
         budget.left -= kept;
-        let Recording { trace, mut marks, .. } = Recording::of(self.program, &self.script, &self.script.survey, plan, budget);
+        let Recording { trace, mut marks, .. } =
+            Recording::of(self.program, &self.script, &self.script.survey, plan, budget);
         budget.left += kept;
-        let steps = trace.threads.iter().dedup_by(|a, b| a.team == b.team).map(|thread| thread.who.core.clone()).collect_vec();
+        let steps =
+            trace.threads.iter().dedup_by(|a, b| a.team == b.team).map(|thread| thread.who.core.clone()).collect_vec();
         marks.resize(steps.len(), vec![]);
         let ops = trace.threads.iter().flat_map(|thread| &thread.ops);
         let cut = ops.filter_map(|op| if let OpKind::Unknown(reason) = &op.kind { Some(reason) } else { None }).next();
         cut.into_iter().for_each(|reason| judgement.doubt_all(reason));
-        trace.doubts.iter().filter_map(|it| Some((it.0?, &it.1))).for_each(|(rule, reason)| judgement.doubt(rule, reason));
+        trace
+            .doubts
+            .iter()
+            .filter_map(|it| Some((it.0?, &it.1)))
+            .for_each(|(rule, reason)| judgement.doubt(rule, reason));
 
         let kinds = (0..steps.len()).unique_by(|&team| &marks[team]).map(|team| [team; 2]);
         let meetings = self.meetings(&trace, budget)?;
@@ -177,7 +186,10 @@ impl<'p> Examiner<'p> {
         let (alone, together): (Vec<_>, Vec<_>) = meetings.into_iter().partition(is_met_alone);
         for pair in together.iter().chain(&kinds.chain(alone).collect_vec()).unique().filter(|&&pair| pair != [0; 2]) {
             // Nothing orders two clusters, so the pairs that are left could only show the same again.
-            if pair[0] != pair[1] && !judgement.holds(RuleId::BufferRace) && together.iter().take(8).all(|it| it != pair) {
+            if pair[0] != pair[1]
+                && !judgement.holds(RuleId::BufferRace)
+                && together.iter().take(8).all(|it| it != pair)
+            {
                 continue;
             }
             let own = pair.iter().dedup().map(|&team| steps[team].clone()).collect_vec();
@@ -209,7 +221,10 @@ impl<'p> Examiner<'p> {
                 }
                 budget.spend((own.len() * others.len()) as u64)?;
                 for (&(team, a), &(rival, b)) in own.iter().cartesian_product(others) {
-                    let is_excused = team != rival && a.writes && b.writes && self.excuses.parallel_races.contains(&trace.allocations[a.allocation].of);
+                    let is_excused = team != rival
+                        && a.writes
+                        && b.writes
+                        && self.excuses.parallel_races.contains(&trace.allocations[a.allocation].of);
                     if !std::ptr::eq(a, b) && (a.writes || b.writes) && !(a.atomic && b.atomic) && !is_excused {
                         meetings.insert([team.min(rival), team.max(rival)]);
                     }
@@ -221,7 +236,8 @@ impl<'p> Examiner<'p> {
 
     fn steal_any(&self, plan: Plan, steps: i128, judgement: &mut Judgement, budget: &mut Budget) {
         if !self.script.keeps_to_its_step {
-            judgement.doubt(RuleId::BufferRace, "it is not followed which global memory a step uses once it is taken over");
+            judgement
+                .doubt(RuleId::BufferRace, "it is not followed which global memory a step uses once it is taken over");
         }
         for steals in 1..steps {
             let before = budget.left;
@@ -231,7 +247,9 @@ impl<'p> Examiner<'p> {
             // No later run is shorter.
             let least = i128::from(before - budget.left).saturating_mul(steps - 1 - steals);
             if least > budget.left.into() {
-                let reason = format!("a block may take over any number of the {steps} steps, and running each number takes more than the budget");
+                let reason = format!(
+                    "a block may take over any number of the {steps} steps, and running each number takes more than the budget"
+                );
                 return judgement.doubt_all(&reason);
             } else if self.is_lost(judgement) {
                 return;

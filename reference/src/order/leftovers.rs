@@ -32,13 +32,17 @@ impl Court<'_> {
             let lane = &self.schedule.lanes[at.lane];
             at.position < lane.reached && !(cut[lane.team] && !lane.who.forks.is_empty())
         };
-        [&mut of_allocations, &mut of_memories].into_iter().for_each(|ends| ends.retain(|_, ends| ends.iter().all(is_sure)));
+        [&mut of_allocations, &mut of_memories]
+            .into_iter()
+            .for_each(|ends| ends.retain(|_, ends| ends.iter().all(is_sure)));
 
         for (counter, own) in self.trace.counters.iter().enumerate() {
             let Some(ends) = of_memories.get(&self.trace.allocations[own.allocation].memory) else { continue };
             match own.kind {
                 CounterKind::Semaphore { drains: true, .. } => self.judge_semaphore(counter, ends, verdicts),
-                CounterKind::Barrier { named: false, is_reused, .. } if !cut[self.schedule.lanes[ends[0].lane].team] => {
+                CounterKind::Barrier { named: false, is_reused, .. }
+                    if !cut[self.schedule.lanes[ends[0].lane].team] =>
+                {
                     self.judge_barrier(counter, is_reused, ends, verdicts);
                 }
                 _ => {}
@@ -46,7 +50,10 @@ impl Court<'_> {
         }
         for &at in &self.schedule.order {
             for access in self.schedule.op(at).accesses() {
-                of_allocations.get(&access.allocation).into_iter().for_each(|ends| self.judge_use(at, access, ends, verdicts));
+                of_allocations
+                    .get(&access.allocation)
+                    .into_iter()
+                    .for_each(|ends| self.judge_use(at, access, ends, verdicts));
             }
         }
     }
@@ -66,7 +73,8 @@ impl Court<'_> {
         let (schedule, gifts, end) = (&self.schedule, &self.endings.gifts[counter], self.last_of(ends));
         let takes = |at: At| matches!(schedule.op(at).kind, OpKind::Wait { decrement: true, .. });
         let taken = || schedule.gates[counter].iter().filter(|gate| takes(gate.0));
-        let (supplied, awaited) = (gifts.iter().map(|gift| gift.amount).sum(), taken().map(|gate| gate.1).max().unwrap_or(0));
+        let (supplied, awaited) =
+            (gifts.iter().map(|gift| gift.amount).sum(), taken().map(|gate| gate.1).max().unwrap_or(0));
         if supplied > awaited {
             let at = gifts.iter().map(|gift| gift.by).chain(taken().map(|gate| gate.0)).chain([end]).collect_vec();
             self.report(verdicts, RULE, &at, || self.surplus(counter, end, supplied, awaited));
@@ -75,9 +83,14 @@ impl Court<'_> {
         // Each entry of a scope has the same semaphore, so what another device sends for the next may count in this.
         for (&end, _) in ends.iter().tuple_windows().filter(|(end, next)| end.lane == next.lane) {
             let awaited = taken().filter(|gate| schedule.leads_to(gate.0, end)).map(|gate| gate.1).max().unwrap_or(0);
-            if gifts.iter().filter(|gift| !schedule.leads_to(end, gift.by)).map(|gift| gift.amount).sum::<i128>() > awaited {
+            if gifts.iter().filter(|gift| !schedule.leads_to(end, gift.by)).map(|gift| gift.amount).sum::<i128>()
+                > awaited
+            {
                 let name = self.counter_name(counter);
-                return verdicts.judgement.doubt(RULE, &format!("{name} may be signalled for the next entry of its scope before this one ends"));
+                return verdicts.judgement.doubt(
+                    RULE,
+                    &format!("{name} may be signalled for the next entry of its scope before this one ends"),
+                );
             }
         }
     }
@@ -97,7 +110,10 @@ impl Court<'_> {
                 Some(commit) if commit.accesses.is_empty() && self.has_nothing_behind(by, ends) => {}
                 Some(_) => return self.report(verdicts, RULE, &[by, end], || self.pending(counter, by, end)),
                 None => {
-                    let reason = format!("another block may arrive on {} after its own block has ended", self.counter_name(counter));
+                    let reason = format!(
+                        "another block may arrive on {} after its own block has ended",
+                        self.counter_name(counter)
+                    );
                     verdicts.judgement.doubt(RULE, &reason);
                 }
             }
@@ -130,7 +146,9 @@ impl Court<'_> {
                 self.doubt_what_follows(&[at], verdicts);
             }
             _ if verdicts.doubts(RULE) => {}
-            _ => verdicts.judgement.doubt(RULE, &format!("it may do no harm that {}", self.outlives(at, access, end).message)),
+            _ => verdicts
+                .judgement
+                .doubt(RULE, &format!("it may do no harm that {}", self.outlives(at, access, end).message)),
         }
     }
 }

@@ -81,7 +81,10 @@ impl Judgement {
 
     /// A hang hides what comes after it, but not which devices that would name.
     fn doubt_timing(&mut self, reason: &str) {
-        RuleId::ORDER.into_iter().filter(|&rule| rule != RuleId::DeviceBounds).for_each(|rule| self.doubt(rule, reason));
+        RuleId::ORDER
+            .into_iter()
+            .filter(|&rule| rule != RuleId::DeviceBounds)
+            .for_each(|rule| self.doubt(rule, reason));
     }
 
     /// Makes doubts of the findings. `why` says what keeps them from being sure.

@@ -51,7 +51,11 @@ struct Pairs<'c, 't> {
 impl<'t> Court<'t> {
     pub(super) fn judge_races(&self, verdicts: &mut Verdicts, budget: &mut Budget) -> Result<(), Unfinished> {
         let mut places = Places::default();
-        let uses = self.schedule.order.iter().flat_map(|&at| self.schedule.op(at).accesses().iter().map(move |access| Use { at, access }));
+        let uses = self
+            .schedule
+            .order
+            .iter()
+            .flat_map(|&at| self.schedule.op(at).accesses().iter().map(move |access| Use { at, access }));
         let uses: Vec<(Use, usize)> = uses.map(|own| (own, places.number(self.trace, own.access))).collect();
         let (neighbours, pairs) = (places.neighbours(budget)?, Pairs::new(self));
         // For each place, its reads and its writes.
@@ -74,7 +78,9 @@ impl<'t> Court<'t> {
                     Some(_) => std::mem::take(&mut is_first) || !pairs.replaces(it, later),
                     None => !pairs.replaces(it, later),
                 });
-                if earlier.len() > MOST_KEPT && (verdicts.has(RuleId::BufferRace) || verdicts.doubts(RuleId::BufferRace)) {
+                if earlier.len() > MOST_KEPT
+                    && (verdicts.has(RuleId::BufferRace) || verdicts.doubts(RuleId::BufferRace))
+                {
                     earlier.remove(0);
                     if self.trace.allocations[later.access.allocation].space != Space::Other {
                         verdicts.judgement.doubt(RuleId::MissingFence, "too many accesses to one place may race");
@@ -107,7 +113,9 @@ impl<'t> Court<'t> {
 
 impl<'c, 't> Pairs<'c, 't> {
     fn new(court: &'c Court<'t>) -> Self {
-        let orders = |counter: usize| matches!(court.trace.counters[counter].kind, CounterKind::Barrier { orders_tensor_core: true, .. });
+        let orders = |counter: usize| {
+            matches!(court.trace.counters[counter].kind, CounterKind::Barrier { orders_tensor_core: true, .. })
+        };
         let marks = court.schedule.lanes.iter().map(|lane| {
             let mut marks = Marks::default();
             for (position, step) in lane.steps[..lane.reached].iter().enumerate() {
@@ -121,7 +129,9 @@ impl<'c, 't> Pairs<'c, 't> {
             }
             marks
         });
-        let those = |test: fn(&Action) -> bool| court.program.statements().filter(|it| test(&it.action)).map(|it| it.id).collect();
+        let those = |test: fn(&Action) -> bool| {
+            court.program.statements().filter(|it| test(&it.action)).map(|it| it.id).collect()
+        };
         Pairs {
             court,
             marks: marks.collect(),
@@ -147,7 +157,13 @@ impl<'c, 't> Pairs<'c, 't> {
     }
 
     /// Whether a marked step of a lane that is `wanted` lies between the end of `earlier` and `later`.
-    fn lies_between(&self, earlier: Use, later: At, kind: fn(&Marks) -> &[usize], wanted: impl Fn(usize) -> bool) -> bool {
+    fn lies_between(
+        &self,
+        earlier: Use,
+        later: At,
+        kind: fn(&Marks) -> &[usize],
+        wanted: impl Fn(usize) -> bool,
+    ) -> bool {
         let schedule = &self.court.schedule;
         let team = &schedule.teams[schedule.lanes[later.lane].team];
         [earlier.at.lane, later.lane].iter().chain(team).any(|&lane| {
@@ -164,33 +180,46 @@ impl<'c, 't> Pairs<'c, 't> {
         }
         let [own, other] = [earlier, later].map(|at| &self.court.schedule.op(at).moment);
         let (a, b) = own.loops.iter().zip(&other.loops).find(|(a, b)| a != b)?;
-        (own.step == other.step && a.statement == b.statement && self.independent.contains(&a.statement)).then_some(a.statement)
+        (own.step == other.step && a.statement == b.statement && self.independent.contains(&a.statement))
+            .then_some(a.statement)
     }
 
     fn replaces(&self, earlier: Use, later: Use) -> bool {
-        let (engines, [own, other]) = ([earlier, later].map(|it| self.engine(it)), [earlier, later].map(|it| it.access));
+        let (engines, [own, other]) =
+            ([earlier, later].map(|it| self.engine(it)), [earlier, later].map(|it| it.access));
         let is_sure = |it: Use| it.access.is_exact && self.court.schedule.op(it.at).is_sure;
         let ends_first = earlier.at.lane == later.at.lane
             && own.writes == other.writes
-            && matches!(engines, [Some(Engine::Wgmma), Some(Engine::Wgmma)] | [Some(Engine::TensorCore { .. }), Some(Engine::TensorCore { .. })]);
+            && matches!(
+                engines,
+                [Some(Engine::Wgmma), Some(Engine::Wgmma)]
+                    | [Some(Engine::TensorCore { .. }), Some(Engine::TensorCore { .. })]
+            );
         let is_as_strict = (other.writes || engines[0] == engines[1]) && (own.atomic || !other.atomic);
-        let may_be_excused = own.writes && !(self.court.excuses.parallel_races.is_empty() && self.court.excuses.revisits.is_empty());
+        let may_be_excused =
+            own.writes && !(self.court.excuses.parallel_races.is_empty() && self.court.excuses.revisits.is_empty());
         let is_spared = engines[1] == Some(Engine::Pipeline) || (may_be_excused && engines[0] != engines[1]);
-        is_as_strict && !is_spared && (is_sure(later) || !is_sure(earlier)) && (ends_first || self.is_over(earlier, later.at))
+        is_as_strict
+            && !is_spared
+            && (is_sure(later) || !is_sure(earlier))
+            && (ends_first || self.is_over(earlier, later.at))
     }
 
     fn is_exempt(&self, earlier: Use, later: Use) -> bool {
         let Court { schedule, trace, excuses, .. } = self.court;
-        let ([own, other], of) = ([earlier, later].map(|it| schedule.op(it.at)), trace.allocations[later.access.allocation].of);
+        let ([own, other], of) =
+            ([earlier, later].map(|it| schedule.op(it.at)), trace.allocations[later.access.allocation].of);
         let [own_who, other_who] = [earlier, later].map(|it| schedule.lanes[it.at.lane].who);
         let both_write = earlier.access.writes && later.access.writes && own_who.device == other_who.device;
-        let is_elsewhere = earlier.at.lane != later.at.lane && (&own_who.core, &own_who.block) != (&other_who.core, &other_who.block);
+        let is_elsewhere =
+            earlier.at.lane != later.at.lane && (&own_who.core, &own_who.block) != (&other_who.core, &other_who.block);
         let transfers = own.transfer().zip(other.transfer());
         earlier.at == later.at
             || (earlier.access.atomic && later.access.atomic)
             || (both_write && is_elsewhere && excuses.parallel_races.contains(&of))
             || transfers.is_some_and(|(a, b)| {
-                let is_shared = own.statement == other.statement && own.statement.is_some_and(|id| self.shared_pipelines.contains(&id));
+                let is_shared = own.statement == other.statement
+                    && own.statement.is_some_and(|id| self.shared_pipelines.contains(&id));
                 (a.joint.is_some() && a.joint == b.joint)
                     || (is_shared && is_elsewhere && own_who.device == other_who.device)
                     || (both_write && a.is_fenced && b.is_fenced && !is_elsewhere && excuses.revisits.contains(&of))
@@ -228,7 +257,10 @@ impl<'c, 't> Pairs<'c, 't> {
                 "JAX's documents say that a `wgmma` awaits the one before, and its code does not, so it may be that",
             ),
             (Some(TensorCore { is_a_copy }), Some(TensorCore { is_a_copy: false }))
-                if is_own && (is_a_copy || (both_write && is_same_place)) => return None,
+                if is_own && (is_a_copy || (both_write && is_same_place)) =>
+            {
+                return None;
+            }
             (Some(TensorCore { .. }), Some(TensorCore { .. })) if is_own => Clash::Disputed(
                 RuleId::BufferRace,
                 "JAX's documents do not say that the tensor core keeps these two in order, so it may be that",
@@ -256,12 +288,22 @@ impl<'c, 't> Pairs<'c, 't> {
         let is_kin = |a: usize, b: usize| a == b || who(a).is_kin_of(who(b));
         let by_the_core = matches!(self.engine(earlier), Some(Engine::TensorCore { .. }));
         let is_queued = by_the_core && earlier.at.lane == later.at.lane && self.engine(later) == self.engine(earlier);
-        let is_taken = |wanted: &dyn Fn(usize) -> bool| self.lies_between(earlier, later.at, |marks| &marks.waits, wanted);
-        let is_handed = || by_the_core || self.lies_between(earlier, later.at, |marks| &marks.arrivals, |lane| is_kin(lane, earlier.at.lane));
-        if is_queued || (!by_the_core && is_kin(earlier.at.lane, later.at.lane)) || (is_taken(&|lane| is_kin(lane, later.at.lane)) && is_handed()) {
+        let is_taken =
+            |wanted: &dyn Fn(usize) -> bool| self.lies_between(earlier, later.at, |marks| &marks.waits, wanted);
+        let is_handed = || {
+            by_the_core
+                || self.lies_between(earlier, later.at, |marks| &marks.arrivals, |lane| is_kin(lane, earlier.at.lane))
+        };
+        if is_queued
+            || (!by_the_core && is_kin(earlier.at.lane, later.at.lane))
+            || (is_taken(&|lane| is_kin(lane, later.at.lane)) && is_handed())
+        {
             None
         } else if is_taken(&|_| true) {
-            Some(Clash::Disputed(RuleId::MissingFence, "only some of the barriers on the way have `orders_tensor_core`, so it may be that"))
+            Some(Clash::Disputed(
+                RuleId::MissingFence,
+                "only some of the barriers on the way have `orders_tensor_core`, so it may be that",
+            ))
         } else {
             Some(Clash::Unfenced("barrier with `orders_tensor_core=True`"))
         }

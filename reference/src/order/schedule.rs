@@ -137,7 +137,8 @@ impl<'t> Schedule<'t> {
     fn lay_out(trace: &'t Trace) -> Self {
         let first_joint = trace.counters.len();
         let joints = trace.joints.iter().map(|&size| (size as i128, vec![])).collect();
-        let mut tally = Tally { totals: vec![0; first_joint + trace.joints.len()], first_joint, joints, ..Tally::default() };
+        let mut tally =
+            Tally { totals: vec![0; first_joint + trace.joints.len()], first_joint, joints, ..Tally::default() };
         let never = tally.add_counter();
         let (mut lanes, mut teams, mut lane_of) = (Vec::<Lane>::new(), Vec::<Vec<usize>>::new(), Vec::new());
         let mut known: FxHashMap<(usize, &Who), usize> = FxHashMap::default();
@@ -149,7 +150,16 @@ impl<'t> Schedule<'t> {
                 teams.resize(teams.len().max(thread.team + 1), vec![]);
                 let (who, team, seat) = (&thread.who, thread.team, teams[thread.team].len());
                 teams[team].push(lanes.len());
-                lanes.push(Lane { who, team, seat, steps: vec![], moves: vec![], gives: vec![], reached: 0, clocks: vec![] });
+                lanes.push(Lane {
+                    who,
+                    team,
+                    seat,
+                    steps: vec![],
+                    moves: vec![],
+                    gives: vec![],
+                    reached: 0,
+                    clocks: vec![],
+                });
                 lanes.len() - 1
             });
             lane_of.push(at);
@@ -206,7 +216,10 @@ impl<'t> Schedule<'t> {
                     } else if let OpKind::Wait { decrement: true, .. } = kind {
                         taken[*counter] = *total;
                     }
-                    self.gates.get_mut(*counter).into_iter().for_each(|all| all.push((At { lane: at, position: *position }, *total)));
+                    self.gates
+                        .get_mut(*counter)
+                        .into_iter()
+                        .for_each(|all| all.push((At { lane: at, position: *position }, *total)));
                 }
                 if let &OpKind::Supply(Supply { counter, .. }) = kind
                     && let CounterKind::Barrier { named: true, arrivals, .. } = trace.counters[counter].kind
@@ -224,7 +237,10 @@ impl<'t> Schedule<'t> {
         }
         for (at, lane) in self.lanes.iter().enumerate() {
             if let Some(&Move { position, gate: Some(gate), .. }) = lane.moves.get(next[at]) {
-                self.gates.get_mut(gate.counter).into_iter().for_each(|all| all.push((At { lane: at, position }, gate.amount)));
+                self.gates
+                    .get_mut(gate.counter)
+                    .into_iter()
+                    .for_each(|all| all.push((At { lane: at, position }, gate.amount)));
             }
         }
     }

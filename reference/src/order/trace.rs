@@ -254,7 +254,8 @@ impl Counter {
 impl Who {
     /// Whether it is that thread, or one of the warps that it forks.
     pub fn is_part_of(&self, whole: &Who) -> bool {
-        self.forks.strip_prefix(&whole.forks[..]).is_some_and(|rest| rest.iter().all(|fork| fork.1)) && self.is_beside(whole)
+        self.forks.strip_prefix(&whole.forks[..]).is_some_and(|rest| rest.iter().all(|fork| fork.1))
+            && self.is_beside(whole)
     }
 
     /// Whether they are one thread, or its warps.

@@ -70,7 +70,12 @@ impl Executed {
     }
 
     /// For a rule about order. `kernel` is the launch's flattened spec.
-    pub(in crate::check) fn of_order(program: &Program, kernel: &Spec, instance: Instance, finding: Finding) -> Counterexample {
+    pub(in crate::check) fn of_order(
+        program: &Program,
+        kernel: &Spec,
+        instance: Instance,
+        finding: Finding,
+    ) -> Counterexample {
         let event = finding.at_fault().clone();
         let point = Point { step: event.step, cluster: event.who.block, ..Point::default() };
         let points = [point].into_iter().filter(|it| it.step.len() == program.launch.grid.len()).collect();

@@ -21,7 +21,8 @@ const WHOLE: &str = "synchronisation";
 /// Adds the checks to the first of `kernels`. Those that stay unknown are set apart, unless their rule is required.
 pub fn decide(program: &Program, flattened: &[Flattened], kernels: &mut [Kernel], options: &Options) {
     let is_wanted = |rule: &RuleId| options.only.is_empty() || options.only.iter().any(|own| own.id == *rule);
-    let rules: Vec<RuleId> = RuleId::ORDER.into_iter().filter(is_wanted).filter(|&rule| Examiner::concerns(program, rule)).collect();
+    let rules: Vec<RuleId> =
+        RuleId::ORDER.into_iter().filter(is_wanted).filter(|&rule| Examiner::concerns(program, rule)).collect();
     if rules.is_empty() {
         return;
     }
@@ -41,7 +42,8 @@ pub fn decide(program: &Program, flattened: &[Flattened], kernels: &mut [Kernel]
     };
     let mut search = Search::new(program, &examiner, rules.iter().map(first).collect(), options);
     let suspects = rules.iter().flat_map(|&rule| goals(rule)).filter_map(|goal: &Goal| goal.suspect.as_ref());
-    let failure = guarded(|| search.explore(&suspects.map(|(spec, instance)| (spec, instance)).collect::<Vec<_>>())).err();
+    let failure =
+        guarded(|| search.explore(&suspects.map(|(spec, instance)| (spec, instance)).collect::<Vec<_>>())).err();
 
     let (kernel, runs) = (&mut kernels[0], search.runs);
     for (rule, outcome) in search.outcomes {
@@ -54,9 +56,13 @@ pub fn decide(program: &Program, flattened: &[Flattened], kernels: &mut [Kernel]
             _ if note(rule).is_some() => continue,
             Outcome::Settled(verdict) => verdict,
             Outcome::Open(reason) => Verdict::Unknown(failure.clone().or(reason).unwrap_or_else(|| {
-                let stray = examiner.unbounded.first().map(|&of| format!("`{}` is not proved to stay in bounds", program[of].label));
+                let stray = examiner
+                    .unbounded
+                    .first()
+                    .map(|&of| format!("`{}` is not proved to stay in bounds", program[of].label));
                 let doubt = goals(rule).find_map(|goal| goal.doubt.clone()).or(flattened[0].doubt.clone()).or(stray);
-                let doubt = doubt.unwrap_or("it depends on tables or sizes that have too many values to run them all".into());
+                let doubt =
+                    doubt.unwrap_or("it depends on tables or sizes that have too many values to run them all".into());
                 Reason::from(format!("{doubt}; {runs} {} no fault", if runs == 1 { "run shows" } else { "runs show" }))
             })),
         };
@@ -78,20 +84,28 @@ fn excuses(program: &Program, options: &Options) -> Excuses {
     let waived = |rule: RuleId| {
         let is_waived = |&of: &RefId| program.operand_of(of).is_some_and(|blocked| blocked.operand.label.allows(rule));
         let for_all = waiver(program, rule, options).is_some();
-        (0..program.refs.len()).map(RefId).filter(|of| (for_all && program[*of].memory == Memory::Global) || is_waived(of)).collect()
+        (0..program.refs.len())
+            .map(RefId)
+            .filter(|of| (for_all && program[*of].memory == Memory::Global) || is_waived(of))
+            .collect()
     };
     Excuses { parallel_races: waived(RuleId::ParallelRace), revisits: waived(RuleId::Revisit) }
 }
 
 /// The refs of the sites whose bounds are not proved.
 fn unbounded<'a>(flattened: &'a [Flattened], kernels: &'a [Kernel]) -> impl Iterator<Item = RefId> {
-    kernels.iter().zip(flattened).flat_map(|(kernel, flattened)| {
-        let is_open = |check: &&Check| {
-            matches!(check.rule.id, RuleId::RefBounds | RuleId::BarrierBounds) && check.verdict.status() > Status::Proved
-        };
-        kernel.checks.iter().chain(&kernel.undecided).filter(is_open).flat_map(|check| match check.subject {
-            Subject::Site(site) => &flattened.sites[site][..],
-            _ => &[],
+    kernels
+        .iter()
+        .zip(flattened)
+        .flat_map(|(kernel, flattened)| {
+            let is_open = |check: &&Check| {
+                matches!(check.rule.id, RuleId::RefBounds | RuleId::BarrierBounds)
+                    && check.verdict.status() > Status::Proved
+            };
+            kernel.checks.iter().chain(&kernel.undecided).filter(is_open).flat_map(|check| match check.subject {
+                Subject::Site(site) => &flattened.sites[site][..],
+                _ => &[],
+            })
         })
-    }).filter_map(|site| site.1)
+        .filter_map(|site| site.1)
 }

@@ -34,7 +34,12 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(program: &'a Program, examiner: &'a Examiner, outcomes: Vec<(RuleId, Outcome)>, options: &'a Options) -> Self {
+    pub fn new(
+        program: &'a Program,
+        examiner: &'a Examiner,
+        outcomes: Vec<(RuleId, Outcome)>,
+        options: &'a Options,
+    ) -> Self {
         Search { program, examiner, options, outcomes, runs: 0 }
     }
 
@@ -54,7 +59,8 @@ impl<'a> Search<'a> {
         let (launch, budget) = (&self.program.launch, &mut self.budget(WORK_TO_PROVE));
         let space = Space::of(self.program, &self.examiner.tables(), budget);
         // If the kernel may never be launched, a fault in it is no finding.
-        let may_run = launch.remarks.may_not_run.is_none() && self.program.conditions.iter().all(|it| it.test.is_some());
+        let may_run =
+            launch.remarks.may_not_run.is_none() && self.program.conditions.iter().all(|it| it.test.is_some());
         let mut faulty = Vec::new();
         if let Some(space) = space.as_ref().filter(|space| space.is_whole && space.instances.len() == 1 && may_run) {
             let judgement = self.run(&space.instances[0], budget);
@@ -66,7 +72,8 @@ impl<'a> Search<'a> {
             self.prove_by([Case::default()], budget);
         }
         if let Some(space) = &space {
-            let cases = space.instances.iter().map(|instance| Case { instance: Some(instance), tables: Some(&space.tables) });
+            let cases =
+                space.instances.iter().map(|instance| Case { instance: Some(instance), tables: Some(&space.tables) });
             faulty = self.prove_by(cases, budget);
         }
         if may_run && !self.open().is_empty() {
@@ -105,9 +112,15 @@ impl<'a> Search<'a> {
 
     fn note_doubts(&mut self, judgement: &Judgement, is_telling: impl Fn(&str) -> bool) {
         for (rule, outcome) in &mut self.outcomes {
-            if let (Outcome::Open(known @ None), Some(reason)) = (outcome, judgement.reason(*rule).filter(|it| is_telling(it))) {
+            if let (Outcome::Open(known @ None), Some(reason)) =
+                (outcome, judgement.reason(*rule).filter(|it| is_telling(it)))
+            {
                 let wants_work = reason.contains("budget");
-                *known = Some(if wants_work { Reason::from(reason).for_want_of_work(self.options.budget) } else { reason.into() });
+                *known = Some(if wants_work {
+                    Reason::from(reason).for_want_of_work(self.options.budget)
+                } else {
+                    reason.into()
+                });
             }
         }
     }
@@ -117,7 +130,10 @@ impl<'a> Search<'a> {
         self.examiner.admits(instance, budget).then_some(())?;
         let judgement = self.examiner.examine(Case { instance: Some(instance), tables: None }, budget);
         for (rule, outcome) in self.outcomes.iter_mut().filter(|it| matches!(it.1, Outcome::Open(_))) {
-            judgement.finding(*rule).into_iter().for_each(|found| *outcome = Outcome::Refuted(instance.clone(), found.clone()));
+            judgement
+                .finding(*rule)
+                .into_iter()
+                .for_each(|found| *outcome = Outcome::Refuted(instance.clone(), found.clone()));
         }
         self.note_doubts(&judgement, |reason| reason != TOO_LONG);
         self.runs += 1;
@@ -129,11 +145,15 @@ impl<'a> Search<'a> {
         let launch = &self.program.launch;
         let mut instances = Instances::new(launch, suspects.iter().copied(), budget, self.options);
         let Some(first) = instances.next(budget) else { return };
-        let mut waiting: Vec<Instance> = faulty.iter().filter_map(|it| execution::completed(launch, it, &first, budget)).collect();
+        let mut waiting: Vec<Instance> =
+            faulty.iter().filter_map(|it| execution::completed(launch, it, &first, budget)).collect();
         waiting.push(first);
         waiting.reverse();
         for _ in 0..MOST_RUNS {
-            let Some(instance) = waiting.pop().or_else(|| instances.next(budget)).filter(|_| !self.open().is_empty()) else { break };
+            let Some(instance) = waiting.pop().or_else(|| instances.next(budget)).filter(|_| !self.open().is_empty())
+            else {
+                break;
+            };
             let given = if self.runs == 0 { budget.left - budget.left / SHARE } else { budget.left / SHARE };
             let share = &mut Budget { left: given, ..*budget };
             self.run(&instance, share);

@@ -8,8 +8,8 @@ use crate::execute::arrays::positions;
 use crate::execute::operands::{Feed, Window};
 use crate::execute::values::{Datum, all_known};
 use crate::order::{Access, Engine, OpKind, Transfer};
-use gridproof_model::spec::{Block, Dim, Target};
 use gridproof_model::spec::program::{Action, Blocked, Pipeline, RefId, Statement};
+use gridproof_model::spec::{Block, Dim, Target};
 
 /// One operand, during one pass over its grid.
 pub struct Supplier<'p> {
@@ -25,7 +25,12 @@ pub struct Supplier<'p> {
 
 impl<'p> Recorder<'p> {
     /// `None` if nothing is needed of it.
-    pub(super) fn supplier(&mut self, blocked: &'p Blocked, changing: &[RefId], is_inlined: bool) -> Going<Option<Supplier<'p>>> {
+    pub(super) fn supplier(
+        &mut self,
+        blocked: &'p Blocked,
+        changing: &[RefId],
+        is_inlined: bool,
+    ) -> Going<Option<Supplier<'p>>> {
         let (program, block) = (self.program, blocked.block);
         let is_copied = blocked.of.as_ref().map_or(program.is_staged(blocked), |_| !is_in_place(program, blocked));
         let feed = self.slice.valued[block.0].then(|| self.machine.feed(blocked, changing, is_inlined)).transpose()?;
@@ -35,7 +40,9 @@ impl<'p> Recorder<'p> {
                 let host = self.host(view, None)?;
                 Some(self.spot(view, host.as_ref())?)
             }
-            None if is_watched && !is_copied && program.launch.target != Target::Tpu => Some(self.allocation(block, None).map(|it| self.whole(it))?),
+            None if is_watched && !is_copied && program.launch.target != Target::Tpu => {
+                Some(self.allocation(block, None).map(|it| self.whole(it))?)
+            }
             _ => None,
         };
         let is_needed = feed.is_some() || array.is_some() || (is_watched && is_copied);
@@ -43,7 +50,12 @@ impl<'p> Recorder<'p> {
     }
 
     /// Moves to a step. Returns the part of the array that is copied for it, if that is a new one.
-    pub(super) fn supply(&mut self, supplier: &mut Supplier<'p>, step: &[i128], changing: &[RefId]) -> Going<Option<Access>> {
+    pub(super) fn supply(
+        &mut self,
+        supplier: &mut Supplier<'p>,
+        step: &[i128],
+        changing: &[RefId],
+    ) -> Going<Option<Access>> {
         let (blocked, block) = (supplier.blocked, supplier.blocked.block);
         if let Some(feed) = &mut supplier.feed {
             self.machine.fetch(feed, step, changing)?;
@@ -90,7 +102,8 @@ impl<'p> Recorder<'p> {
     pub(super) fn pipeline(&mut self, statement: &'p Statement, pipeline: &'p Pipeline) -> Going {
         let grid = pipeline.grid.iter().map(|&size| self.known(size)).collect::<Going<Vec<_>>>()?;
         let written = self.machine.effects(statement)?;
-        let suppliers = pipeline.operands.iter().map(|blocked| self.supplier(blocked, &written.written, pipeline.inlined));
+        let suppliers =
+            pipeline.operands.iter().map(|blocked| self.supplier(blocked, &written.written, pipeline.inlined));
         let mut suppliers: Vec<Supplier> = suppliers.filter_map(Result::transpose).collect::<Going<_>>()?;
         let (start, outer) = (self.ops().len(), self.machine.counters.len());
         self.emit(OpKind::Start(Transfer::new(Engine::Pipeline, vec![]).into()))?;
@@ -114,7 +127,11 @@ impl<'p> Recorder<'p> {
                 self.machine.spend(8 + step.len())?;
                 let counters = pipeline.counters.iter().zip(&step).enumerate();
                 counters.for_each(|(axis, (&id, &value))| self.machine.set_counter(outer + axis, id, value));
-                if is_shared { self.perhaps(statement, "which core takes each step", |own| run(own, &step)) } else { run(self, &step) }
+                if is_shared {
+                    self.perhaps(statement, "which core takes each step", |own| run(own, &step))
+                } else {
+                    run(self, &step)
+                }
             }),
             None => {
                 pipeline.counters.iter().for_each(|id| self.machine.variables[id.0] = Datum::UNFOLLOWED);
@@ -135,11 +152,18 @@ impl<'p> Recorder<'p> {
     /// Whether a pipeline's body synchronises, or touches the arrays that it copies.
     fn meddles(&self, pipeline: &Pipeline) -> bool {
         let memory = |of: RefId| self.script.memory_of[of.0];
-        let copied = pipeline.operands.iter().filter(|blocked| !is_in_place(self.program, blocked)).flat_map(|blocked| &blocked.of);
+        let copied = pipeline
+            .operands
+            .iter()
+            .filter(|blocked| !is_in_place(self.program, blocked))
+            .flat_map(|blocked| &blocked.of);
         let arrays: Vec<RefId> = copied.map(|view| memory(view.of)).collect();
         Statement::all(&pipeline.body).any(|statement| {
             matches!(statement.action, Action::Opaque { .. })
-                || statement.views().iter().any(|view| !self.program[view.of].holds_data() || arrays.contains(&memory(view.of)))
+                || statement
+                    .views()
+                    .iter()
+                    .any(|view| !self.program[view.of].holds_data() || arrays.contains(&memory(view.of)))
         })
     }
 }
@@ -154,7 +178,8 @@ fn picks(blocked: &Blocked, window: Option<&Window>, is_copied: bool) -> Vec<Pic
         };
         return blocked.operand.dims.iter().map(unknown).collect();
     };
-    let (strides, mut sizes) = (window.strides(), if is_copied { window.shape_of_data() } else { window.shape() }.into_iter());
+    let (strides, mut sizes) =
+        (window.strides(), if is_copied { window.shape_of_data() } else { window.shape() }.into_iter());
     let pick = |(axis, &start): (usize, &i128)| match strides.axes.iter().any(|kept| kept.0 == axis) {
         true => Pick::Slice { start: Some(start), size: sizes.next(), stride: 1 },
         false => Pick::At(Some(start)),

@@ -8,9 +8,9 @@ use crate::execute::Counter;
 use crate::execute::values::{Datum, Int, Known};
 use crate::order::OpKind;
 use gridproof_model::deep;
+use gridproof_model::spec::Target;
 use gridproof_model::spec::graph::{Expr, LocalId};
 use gridproof_model::spec::program::{Action, For, RefId, RefKind, Statement};
-use gridproof_model::spec::Target;
 
 const STATEMENT_COST: usize = 4;
 
@@ -61,7 +61,11 @@ impl<'p> Recorder<'p> {
                     match own.known(*test)? {
                         Some(0) => return Ok(()),
                         Some(_) => own.block(body)?,
-                        None => return own.repeat_unsure(statement, carries, |own| own.block(body).and_then(|()| own.block(head))),
+                        None => {
+                            return own.repeat_unsure(statement, carries, |own| {
+                                own.block(body).and_then(|()| own.block(head))
+                            });
+                        }
                     }
                     own.machine.counters.last_mut().into_iter().for_each(|turn| turn.value += 1);
                 }
@@ -77,7 +81,12 @@ impl<'p> Recorder<'p> {
     }
 
     /// Runs `body` with one more counter around it.
-    pub(super) fn within(&mut self, statement: &Statement, variable: Option<LocalId>, body: impl FnOnce(&mut Self) -> Going) -> Going {
+    pub(super) fn within(
+        &mut self,
+        statement: &Statement,
+        variable: Option<LocalId>,
+        body: impl FnOnce(&mut Self) -> Going,
+    ) -> Going {
         let outer = self.machine.counters.len();
         self.machine.counters.push(Counter { statement: statement.id, variable, value: 0 });
         body(self)?;
@@ -86,7 +95,8 @@ impl<'p> Recorder<'p> {
     }
 
     fn repeat(&mut self, statement: &'p Statement, each: &'p For) -> Going {
-        let (range, at, outer) = (self.known(each.start)?.zip(self.known(each.stop)?), self.machine.counters.len(), self.before_overlap);
+        let (range, at, outer) =
+            (self.known(each.start)?.zip(self.known(each.stop)?), self.machine.counters.len(), self.before_overlap);
         if each.independent {
             self.before_overlap = self.ledger.trace.allocations.len() + 1;
         }
@@ -106,14 +116,24 @@ impl<'p> Recorder<'p> {
         Ok(())
     }
 
-    pub(super) fn repeat_unsure(&mut self, statement: &Statement, carries: &[LocalId], body: impl FnOnce(&mut Self) -> Going) -> Going {
+    pub(super) fn repeat_unsure(
+        &mut self,
+        statement: &Statement,
+        carries: &[LocalId],
+        body: impl FnOnce(&mut Self) -> Going,
+    ) -> Going {
         self.machine.blur(statement, carries)?;
         self.perhaps(statement, "the number of iterations", body)?;
         Ok(self.machine.blur(statement, carries)?)
     }
 
     /// Records a block as unsure. `what` decides whether it runs.
-    pub(super) fn perhaps(&mut self, statement: &Statement, what: &str, body: impl FnOnce(&mut Self) -> Going) -> Going {
+    pub(super) fn perhaps(
+        &mut self,
+        statement: &Statement,
+        what: &str,
+        body: impl FnOnce(&mut Self) -> Going,
+    ) -> Going {
         let first = self.ops().len();
         self.unsure.push(vec![]);
         let outcome = body(self);
@@ -132,7 +152,13 @@ impl<'p> Recorder<'p> {
         if self.unsure.is_empty() { Ok(()) } else { Err(self.lost("the guard of the operation")) }
     }
 
-    fn fork(&mut self, statement: &Statement, index: LocalId, (count, warps): (i128, bool), body: &'p [Statement]) -> Going {
+    fn fork(
+        &mut self,
+        statement: &Statement,
+        index: LocalId,
+        (count, warps): (i128, bool),
+        body: &'p [Statement],
+    ) -> Going {
         self.insist()?;
         let (parent, depth, dead) = ((self.thread, self.lane), self.machine.counters.len(), self.dead.len());
         let (team, mut children, mut all_end) = (self.ledger.trace.threads[self.thread].team, Vec::new(), true);
@@ -142,7 +168,8 @@ impl<'p> Recorder<'p> {
             children.push(self.thread);
             self.dead.truncate(dead);
             self.machine.set_counter(depth - 1, index, at);
-            let (overlap, outcome) = (self.before_overlap, self.machine.spend(32).map_err(Stop::from).and_then(|()| self.block(body)));
+            let (overlap, outcome) =
+                (self.before_overlap, self.machine.spend(32).map_err(Stop::from).and_then(|()| self.block(body)));
             all_end &= self.close(outcome);
             self.machine.counters.truncate(depth);
             self.before_overlap = overlap;
@@ -161,7 +188,8 @@ impl<'p> Recorder<'p> {
         let (program, slice) = (self.program, self.slice);
         let valued = || refs.iter().copied().filter(|of| slice.valued[of.0]);
         valued().try_for_each(|of| self.machine.bear(of))?;
-        let is_recorded = |of: &RefId| slice.role(statement).is_recorded && (slice.watched[of.0] || !program[*of].holds_data());
+        let is_recorded =
+            |of: &RefId| slice.role(statement).is_recorded && (slice.watched[of.0] || !program[*of].holds_data());
         let recorded: Vec<RefId> = refs.iter().copied().filter(is_recorded).collect();
         for &of in &recorded {
             self.bear(of);
@@ -182,7 +210,8 @@ impl<'p> Recorder<'p> {
     /// A new ref may be given the memory of one that has ended.
     fn take_over_memory(&mut self, of: RefId) -> Going {
         let is_a_barrier = |of: RefId| matches!(self.program[of].kind, RefKind::Barrier { named: false, .. });
-        let is_a_target = self.script.targeted[of.0] && self.program[of].holds_data() && self.program.launch.target == Target::Tpu;
+        let is_a_target =
+            self.script.targeted[of.0] && self.program[of].holds_data() && self.program.launch.target == Target::Tpu;
         if !is_a_barrier(of) && !is_a_target {
             return Ok(());
         }
@@ -223,7 +252,8 @@ impl<'p> Recorder<'p> {
         self.machine.variables[taken.0] = Datum::Scalar(Int::known(is_taken.into()));
         for &(axis, id) in into {
             let at = flat / crate::eval::product(&grid[axis + 1..]) % grid[axis];
-            self.machine.variables[id.0] = if is_taken && !self.plan.steals_any { Datum::Scalar(Int::known(at)) } else { Datum::UNFOLLOWED };
+            self.machine.variables[id.0] =
+                if is_taken && !self.plan.steals_any { Datum::Scalar(Int::known(at)) } else { Datum::UNFOLLOWED };
         }
         Ok(())
     }

@@ -69,7 +69,8 @@ impl Lattice {
     pub fn region(&self) -> Option<Region> {
         let axes = self.axes.iter().map(|axis| (axis.high - axis.low, axis.stride)).chain(self.spread.iter().copied());
         let start = self.start + self.axes.iter().map(|axis| axis.low * axis.stride).sum::<i128>();
-        (!self.is_outside && axes.clone().all(|axis| axis.0 > 0)).then(|| Region::new(start, axes.chain([(self.bits, 1)])))
+        (!self.is_outside && axes.clone().all(|axis| axis.0 > 0))
+            .then(|| Region::new(start, axes.chain([(self.bits, 1)])))
     }
 
     fn widen(&mut self, axis: Axis) {
@@ -93,7 +94,8 @@ impl Lattice {
                     if !axis.is_scrambled && stride > 0 && stride.saturating_mul(axis.stride) < LONGEST =>
                 {
                     self.start += start * axis.stride;
-                    let [low, high] = [axis.low, axis.high].map(|end| (-(start - end).div_euclid(stride)).clamp(0, size));
+                    let [low, high] =
+                        [axis.low, axis.high].map(|end| (-(start - end).div_euclid(stride)).clamp(0, size));
                     Axis { size, stride: stride * axis.stride, low, high, is_scrambled: false }
                 }
                 Pick::At(_) | Pick::Slice { .. } => {
@@ -110,7 +112,8 @@ impl Lattice {
 
     /// Adds the axes of a gather, whose items were not followed.
     pub fn insert(&mut self, at: usize, sizes: &[Known]) {
-        self.axes.splice(at..at, sizes.iter().map(|size| Axis { is_scrambled: true, ..Axis::new(size.unwrap_or(1), 0) }));
+        self.axes
+            .splice(at..at, sizes.iter().map(|size| Axis { is_scrambled: true, ..Axis::new(size.unwrap_or(1), 0) }));
     }
 
     pub fn transpose(&mut self, order: &[usize]) {
@@ -121,7 +124,8 @@ impl Lattice {
     /// false if that is no regular grid: all of its axes are then scrambled.
     pub fn reshape(&mut self, shape: &[i128], bits: i128, scrambled: usize) -> bool {
         let tail = self.axes.iter().skip_while(|axis| !axis.is_scrambled).map(|axis| axis.size).collect::<Vec<_>>();
-        let is_plain = self.axes.iter().all(Axis::is_whole) && (tail.is_empty() || (shape.ends_with(&tail) && bits == self.bits));
+        let is_plain =
+            self.axes.iter().all(Axis::is_whole) && (tail.is_empty() || (shape.ends_with(&tail) && bits == self.bits));
         let strides = self.strides_for(shape, bits).filter(|_| is_plain);
         let first = shape.len().saturating_sub(scrambled.max(tail.len()));
         if strides.is_none() {
@@ -133,7 +137,8 @@ impl Lattice {
             Some(strides) => Axis { is_scrambled: at >= first, ..Axis::new(size, strides[at]) },
             None => Axis { is_scrambled: true, ..Axis::new(size, 0) },
         };
-        (self.axes, self.bits) = (shape.iter().enumerate().map(axis).collect(), if strides.is_some() { bits } else { 1 });
+        (self.axes, self.bits) =
+            (shape.iter().enumerate().map(axis).collect(), if strides.is_some() { bits } else { 1 });
         strides.is_some()
     }
 

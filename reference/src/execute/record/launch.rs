@@ -46,7 +46,10 @@ impl Recording {
             let instance = plan.instance.map(|instance| on_device(program, instance, &device));
             let inputs = Inputs::on_device(program, instance.as_ref(), plan.tables, &device);
             let mut team = Budget { left: budget.left, cancel: budget.cancel };
-            let machine = team.spend(inputs.size() as u64 / 4).ok().and_then(|()| Machine::new(program, inputs, Schedule::default(), &team, None).ok());
+            let machine = team
+                .spend(inputs.size() as u64 / 4)
+                .ok()
+                .and_then(|()| Machine::new(program, inputs, Schedule::default(), &team, None).ok());
             let Some(machine) = machine else {
                 budget.left = 0;
                 ledger.trace.only_proves = true;
@@ -177,11 +180,13 @@ impl<'p> Recorder<'p> {
     /// One core, or one block. With `is_short`, it has more steps than these.
     fn run_root(&mut self, team: usize, steps: &[Vec<i128>], written: &[RefId], is_short: bool) -> Going {
         self.machine.spend(THREAD_COST + self.program.refs.len())?;
-        self.machine.point = Point { step: steps[0].clone(), cluster: self.who.block.clone(), ..Point::default() }.into();
+        self.machine.point =
+            Point { step: steps[0].clone(), cluster: self.who.block.clone(), ..Point::default() }.into();
         self.machine.counters.clear();
         self.open(team);
         let followed = (self.machine.sharing.followed.clone(), self.machine.sharing.tallied.clone());
-        let outcome = self.run_steps(steps, written).and_then(|()| if is_short { Err(Stop::OutOfBudget) } else { self.leave() });
+        let outcome =
+            self.run_steps(steps, written).and_then(|()| if is_short { Err(Stop::OutOfBudget) } else { self.leave() });
         self.close(outcome);
         (self.machine.sharing.followed, self.machine.sharing.tallied) = followed;
         Ok(())

@@ -56,7 +56,10 @@ impl Ledger {
     pub fn next_phase(&mut self, lane: usize, counter: usize) -> Option<i128> {
         *self.waits.entry((lane, counter)).or_default() += 1;
         let above = std::iter::successors(self.family[lane].0, |&lane| self.family[lane].0);
-        Some(above.filter_map(|lane| self.waits.get(&(lane, counter))).sum::<i128>() + self.waits_within(lane, counter)?)
+        Some(
+            above.filter_map(|lane| self.waits.get(&(lane, counter))).sum::<i128>()
+                + self.waits_within(lane, counter)?,
+        )
     }
 
     fn waits_within(&self, lane: usize, counter: usize) -> Option<i128> {
@@ -78,7 +81,10 @@ impl Ledger {
 
     pub fn recast(&mut self, before: (Lattice, Option<usize>), shape: &[i128], bits: i128, layout: &Layout) -> usize {
         let next = self.recasts.len();
-        *self.recasts.entry((before.0, before.1, shape.to_vec(), bits, layout.tiling.clone(), layout.swizzle)).or_insert(next)
+        *self
+            .recasts
+            .entry((before.0, before.1, shape.to_vec(), bits, layout.tiling.clone(), layout.swizzle))
+            .or_insert(next)
     }
 
     pub fn doubt(&mut self, rule: Option<RuleId>, reason: impl FnOnce() -> String) {
@@ -92,7 +98,9 @@ impl Ledger {
         let Trace { counters, allocations, threads, .. } = &mut self.trace;
         let roots = threads.iter().enumerate().filter(|(_, thread)| thread.parent.is_none());
         let entries: FxHashMap<_, _> = match program.launch.target == Target::Tpu && !program.entry_barrier {
-            true => roots.flat_map(|(at, it)| [((&it.who.device, &it.who.core[..]), at), ((&it.who.device, &[][..]), at)]).collect(),
+            true => roots
+                .flat_map(|(at, it)| [((&it.who.device, &it.who.core[..]), at), ((&it.who.device, &[][..]), at)])
+                .collect(),
             false => FxHashMap::default(),
         };
         for counter in counters {

@@ -61,7 +61,16 @@ impl<'a> Plan<'a> {
 
 impl Default for Plan<'_> {
     fn default() -> Self {
-        Plan { instance: None, tables: None, cores: 1, apart: false, steps: None, steals: 0, steals_any: false, unbounded: &[] }
+        Plan {
+            instance: None,
+            tables: None,
+            cores: 1,
+            apart: false,
+            steps: None,
+            steals: 0,
+            steals_any: false,
+            unbounded: &[],
+        }
     }
 }
 
@@ -126,10 +135,18 @@ impl Recorder<'_> {
 
     fn push(&mut self, kind: OpKind) {
         let (machine, moment) = (&self.machine, &self.moment);
-        if moment.loops != machine.counters || moment.step != machine.point.step || moment.cluster != machine.point.cluster {
+        if moment.loops != machine.counters
+            || moment.step != machine.point.step
+            || moment.cluster != machine.point.cluster
+        {
             self.moment = machine.moment().into();
         }
-        let op = Op { kind, statement: self.machine.statement, moment: self.moment.clone(), is_sure: self.unsure.is_empty() };
+        let op = Op {
+            kind,
+            statement: self.machine.statement,
+            moment: self.moment.clone(),
+            is_sure: self.unsure.is_empty(),
+        };
         self.ops().push(op);
     }
 
@@ -142,7 +159,9 @@ impl Recorder<'_> {
     /// " at line 41".
     fn at_line(&self) -> String {
         let statement = self.program.statements().find(|it| Some(it.id) == self.machine.statement);
-        statement.and_then(|it| self.program.origin(it)).map_or(String::new(), |origin| format!(" at line {}", origin.line))
+        statement
+            .and_then(|it| self.program.origin(it))
+            .map_or(String::new(), |origin| format!(" at line {}", origin.line))
     }
 
     fn lost(&self, what: &str) -> Stop {

@@ -53,13 +53,16 @@ impl<'p> Recorder<'p> {
             Action::Product(product) => self.product(product),
             Action::Signal { semaphore, amount, peer } => {
                 let host = self.peer(peer, false)?;
-                let amount = self.known(*amount)?.filter(|&it| it >= 0).ok_or_else(|| self.lost("the amount of the signal"))?;
+                let amount =
+                    self.known(*amount)?.filter(|&it| it >= 0).ok_or_else(|| self.lost("the amount of the signal"))?;
                 let supply = self.supply_to(semaphore, host.as_ref(), amount)?;
                 self.emit(OpKind::Supply(supply))
             }
             Action::Wait { semaphore, amount, decrement } => {
                 let amount = match amount {
-                    Amount::Count(count) => self.known(*count)?.filter(|&it| it >= 0).ok_or_else(|| self.lost("the amount of the wait"))?,
+                    Amount::Count(count) => {
+                        self.known(*count)?.filter(|&it| it >= 0).ok_or_else(|| self.lost("the amount of the wait"))?
+                    }
                     Amount::BytesOf(view) => self.size(view)?,
                 };
                 let counter = self.counter_to_wait_on(semaphore)?;
@@ -77,18 +80,27 @@ impl<'p> Recorder<'p> {
                 let counter = self.counter_to_wait_on(barrier)?;
                 let phase = match self.ledger.trace.counters[counter].kind {
                     CounterKind::Barrier { named: true, .. } => None,
-                    _ => Some(self.ledger.next_phase(self.lane, counter).ok_or_else(|| self.lost("the phase of each warp"))?),
+                    _ => Some(
+                        self.ledger
+                            .next_phase(self.lane, counter)
+                            .ok_or_else(|| self.lost("the phase of each warp"))?,
+                    ),
                 };
                 self.emit(OpKind::WaitPhase { counter, phase })
             }
             Action::Commit(group) => self.insist().and_then(|()| self.emit(OpKind::Commit(*group))),
             &Action::WaitGroup { group, leaving, read_only } => {
-                let leaving = self.known(leaving)?.and_then(|it| it.try_into().ok()).ok_or_else(|| self.lost("the count of the wait"))?;
+                let leaving = self
+                    .known(leaving)?
+                    .and_then(|it| it.try_into().ok())
+                    .ok_or_else(|| self.lost("the count of the wait"))?;
                 self.insist().and_then(|()| self.emit(OpKind::WaitGroup { group, leaving, read_only }))
             }
             Action::Fence(fence) => self.insist().and_then(|()| self.emit(OpKind::Fence(*fence))),
             Action::Check(test) => match self.known(*test)? {
-                Some(0) if self.unsure.is_empty() => Err(Stop::Unknown(format!("the kernel stops at its own check{}", self.at_line()))),
+                Some(0) if self.unsure.is_empty() => {
+                    Err(Stop::Unknown(format!("the kernel stops at its own check{}", self.at_line())))
+                }
                 truth => {
                     self.ledger.trace.only_proves |= truth.is_none_or(|truth| truth == 0);
                     Ok(())
@@ -115,10 +127,14 @@ impl<'p> Recorder<'p> {
         if is_on == Some(0) {
             return Ok(());
         }
-        let Some(access) = self.access(view, None, Manner { is_masked: is_on.is_none(), ..how })? else { return Ok(()) };
+        let Some(access) = self.access(view, None, Manner { is_masked: is_on.is_none(), ..how })? else {
+            return Ok(());
+        };
         match (is_asynchronous, self.program[view.of].memory) {
             (false, _) => self.emit(OpKind::Access(access)),
-            (true, Memory::Tmem) => self.start(Transfer::new(if how.writes { Engine::TmemStore } else { Engine::TmemLoad }, vec![access])),
+            (true, Memory::Tmem) => {
+                self.start(Transfer::new(if how.writes { Engine::TmemStore } else { Engine::TmemLoad }, vec![access]))
+            }
             (true, _) => Err(self.lost("the end of the asynchronous access")),
         }
     }
@@ -131,7 +147,8 @@ impl<'p> Recorder<'p> {
 
     fn counter_to_wait_on(&mut self, view: &'p View) -> Going<usize> {
         let counter = self.counter(view, None)?;
-        let is_from_outside = !self.script.scoped[view.of.0] || self.ledger.trace.counters[counter].allocation + 1 < self.before_overlap;
+        let is_from_outside =
+            !self.script.scoped[view.of.0] || self.ledger.trace.counters[counter].allocation + 1 < self.before_overlap;
         if self.before_overlap > 0 && is_from_outside {
             return Err(self.lost("the order of the overlapping iterations' waits"));
         }
@@ -166,7 +183,10 @@ impl<'p> Recorder<'p> {
     fn ends_of(&mut self, copy: &'p Copy, host: Option<&Who>) -> Going<Vec<Access>> {
         let clips = |view: &View| copy.tma && self.program[view.of].memory == Memory::Global;
         let source = Manner { clips: clips(&copy.source) && copy.overrun != Overrun::Promised, ..Manner::default() };
-        let written = copy.destination.as_ref().map(|view| (view, Manner { writes: true, atomic: copy.add, clips: clips(view), is_masked: false }));
+        let written = copy
+            .destination
+            .as_ref()
+            .map(|view| (view, Manner { writes: true, atomic: copy.add, clips: clips(view), is_masked: false }));
         let mut accesses = Vec::new();
         accesses.extend(self.access(&copy.source, None, source)?);
         for view in &copy.indices {
@@ -206,7 +226,11 @@ impl<'p> Recorder<'p> {
 
     /// Each block's part of a multicast goes to every block, so each barrier waits for all the parts.
     fn copy_together(&mut self, copy: &'p Copy) -> Going {
-        let barrier = copy.arrive.as_ref().filter(|_| copy.peer.is_here()).ok_or_else(|| self.lost("the end of the collective copy"))?;
+        let barrier = copy
+            .arrive
+            .as_ref()
+            .filter(|_| copy.peer.is_here())
+            .ok_or_else(|| self.lost("the end of the collective copy"))?;
         self.insist()?;
         let (blocks, own) = (self.along(&copy.collective), self.who.clone());
         self.machine.spend(16 * blocks.len())?;
@@ -214,11 +238,17 @@ impl<'p> Recorder<'p> {
         let number = std::mem::replace(issues, *issues + 1);
         let hosts = if copy.partitioned_axis.is_some() { std::slice::from_ref(&own) } else { &blocks };
         for host in hosts {
-            let (listener, size) = if copy.leader { (&blocks[0], blocks.len() * hosts.len()) } else { (host, if hosts.len() == 1 { 1 } else { blocks.len() }) };
+            let (listener, size) = if copy.leader {
+                (&blocks[0], blocks.len() * hosts.len())
+            } else {
+                (host, if hosts.len() == 1 { 1 } else { blocks.len() })
+            };
             let joints = &mut self.ledger.trace.joints;
-            let joint = *self.ledger.joints.entry((listener.clone(), copy.collective.clone(), number)).or_insert(joints.len());
+            let joint =
+                *self.ledger.joints.entry((listener.clone(), copy.collective.clone(), number)).or_insert(joints.len());
             joints.resize(joints.len().max(joint + 1), size);
-            let mut transfer = Transfer { joint: Some(joint), ..self.transfer_of(copy, Some(host).filter(|&host| *host != own))? };
+            let mut transfer =
+                Transfer { joint: Some(joint), ..self.transfer_of(copy, Some(host).filter(|&host| *host != own))? };
             if *listener == own && *host == own {
                 transfer.once_written.push(self.supply_to(barrier, None, 1)?);
             }
@@ -230,15 +260,22 @@ impl<'p> Recorder<'p> {
     fn product(&mut self, product: &'p Product) -> Going {
         let is_a_copy = product.views.len() == 1 && product.values.is_empty();
         let in_tmem = self.program[product.accumulator.of].memory == Memory::Tmem || product.arrive.is_some();
-        let mut transfer = Transfer::new(if in_tmem { Engine::TensorCore { is_a_copy } } else { Engine::Wgmma }, vec![]);
+        let mut transfer =
+            Transfer::new(if in_tmem { Engine::TensorCore { is_a_copy } } else { Engine::Wgmma }, vec![]);
         transfer.group = (!in_tmem).then_some(Group::Products);
         // It is for this block and the other of its pair.
         let mut partner = None;
-        if let Some(&axis) = product.collective.last().filter(|&&axis| (self.who.block[axis] ^ 1) < self.layout.cluster[axis]) {
+        if let Some(&axis) =
+            product.collective.last().filter(|&&axis| (self.who.block[axis] ^ 1) < self.layout.cluster[axis])
+        {
             partner.insert(self.who.clone()).block[axis] ^= 1;
         }
         for host in [None].into_iter().chain(partner.as_ref().map(Some)) {
-            transfer.accesses.extend(self.access(&product.accumulator, host, Manner { writes: true, ..Manner::default() })?);
+            transfer.accesses.extend(self.access(
+                &product.accumulator,
+                host,
+                Manner { writes: true, ..Manner::default() },
+            )?);
             for view in &product.views {
                 transfer.accesses.extend(self.access(view, host, Manner::default())?);
             }

@@ -64,20 +64,28 @@ impl<'p> Recorder<'p> {
             return Ok(None);
         }
         self.insist()?;
-        let (mut who, sizes) = (self.who.clone(), if is_in_cluster { &self.layout.cluster } else { &self.layout.mesh }.clone());
+        let (mut who, sizes) =
+            (self.who.clone(), if is_in_cluster { &self.layout.cluster } else { &self.layout.mesh }.clone());
         let given = peer.device.iter().map(|&expr| self.known(expr)).collect::<Going<Vec<_>>>()?;
         let axis = if is_in_cluster { Coordinate::ClusterAxis } else { Coordinate::MeshAxis };
         let own = if is_in_cluster { &mut who.block } else { &mut who.device };
         match given[..] {
             [] => {}
-            [flat] if peer.logical && !sizes.is_empty() => *own = unflatten(self.coordinate(Coordinate::Logical, flat, product(&sizes))?, &sizes),
+            [flat] if peer.logical && !sizes.is_empty() => {
+                *own = unflatten(self.coordinate(Coordinate::Logical, flat, product(&sizes))?, &sizes)
+            }
             _ if given.len() != sizes.len() => return Err(self.lost("the mesh of the target")),
-            _ => *own = (0..sizes.len()).map(|at| self.coordinate(axis(at), given[at], sizes[at])).collect::<Going<_>>()?,
+            _ => {
+                *own =
+                    (0..sizes.len()).map(|at| self.coordinate(axis(at), given[at], sizes[at])).collect::<Going<_>>()?
+            }
         }
         if let Some(core) = peer.core {
             let (core, cores) = (self.known(core)?, self.layout.cores.clone());
             // A core that has no steps does not run the kernel.
-            let is_idle = self.program.core_axes.is_empty() && !self.program.sparse_core && core.is_some_and(|core| core >= self.layout.shares);
+            let is_idle = self.program.core_axes.is_empty()
+                && !self.program.sparse_core
+                && core.is_some_and(|core| core >= self.layout.shares);
             if cores.is_empty() || (is_idle && core < Some(product(&cores))) {
                 return Err(self.lost("the core that is the target"));
             }
@@ -103,7 +111,8 @@ impl<'p> Recorder<'p> {
         }
         self.machine.spend(48)?;
         let (program, (birth, forks)) = (self.program, self.births[of.0]);
-        let (own, is_tpu, mut home) = (&program[of], program.launch.target == Target::Tpu, host.unwrap_or(&self.who).clone());
+        let (own, is_tpu, mut home) =
+            (&program[of], program.launch.target == Target::Tpu, host.unwrap_or(&self.who).clone());
         let is_scoped = self.script.scoped[of.0];
         let threads = if is_scoped { forks } else { home.forks.iter().take_while(|fork| !fork.1).count() };
         home.forks.truncate(if own.owner == Owner::Thread { threads } else { 0 });
@@ -127,11 +136,15 @@ impl<'p> Recorder<'p> {
     fn allocate(&mut self, key: (RefId, Who, usize)) -> Going<usize> {
         let (program, (of, home, birth)) = (self.program, key.clone());
         let (own, is_tpu) = (&program[of], program.launch.target == Target::Tpu);
-        let window = program.operand_of(of).filter(|blocked| !is_tpu && !program.is_staged(blocked) && own.holds_data());
-        let shape = window.map_or(own.shape.clone(), |blocked| blocked.operand.dims.iter().map(|dim| dim.extent).collect());
-        let shape = all_known(&self.machine.sizes(&shape)?).ok_or_else(|| Stop::Unknown(format!("the shape of `{}` is not followed", own.label)))?;
+        let window =
+            program.operand_of(of).filter(|blocked| !is_tpu && !program.is_staged(blocked) && own.holds_data());
+        let shape =
+            window.map_or(own.shape.clone(), |blocked| blocked.operand.dims.iter().map(|dim| dim.extent).collect());
+        let shape = all_known(&self.machine.sizes(&shape)?)
+            .ok_or_else(|| Stop::Unknown(format!("the shape of `{}` is not followed", own.label)))?;
         // Each entry of a scope gets the same bytes. That shows only if somebody else uses them too.
-        let is_shared = if is_tpu { self.script.targeted[of.0] || own.owner == Owner::Cluster } else { own.owner != Owner::Thread };
+        let is_shared =
+            if is_tpu { self.script.targeted[of.0] || own.owner == Owner::Cluster } else { own.owner != Owner::Thread };
         let birth = if is_shared && self.script.scoped[of.0] { 0 } else { birth };
         let next = self.ledger.memories.len();
         let memory = *self.ledger.memories.entry((self.script.memory_of[of.0], home.clone(), birth)).or_insert(next);
@@ -192,12 +205,16 @@ impl<'p> Recorder<'p> {
     }
 
     fn reshape(&mut self, spot: &mut Spot, view: &View, change: &Change, shape: &[Known]) {
-        let before = spot.recast.as_ref().map_or((spot.lattice.clone(), None), |(view, lattice)| (lattice.clone(), Some(*view)));
+        let before =
+            spot.recast.as_ref().map_or((spot.lattice.clone(), None), |(view, lattice)| (lattice.clone(), Some(*view)));
         let (bits, scrambled) = match change {
             // A TPU's bitcast packs rows. Other layouts tile the last two axes.
             Change::Recast { dtype, label } => {
                 let keeps_rows = label == "bitcast" && shape.last().copied().flatten() == before.0.last_size();
-                (dtype.map_or(before.0.bits, |dtype| dtype.bits as i128), if keeps_rows && view.layout.tiling.is_empty() { 1 } else { 2 })
+                (
+                    dtype.map_or(before.0.bits, |dtype| dtype.bits as i128),
+                    if keeps_rows && view.layout.tiling.is_empty() { 1 } else { 2 },
+                )
             }
             _ => (before.0.bits, 0),
         };
@@ -213,7 +230,8 @@ impl<'p> Recorder<'p> {
 
     /// `None` if it touches nothing.
     pub(super) fn access_at(&mut self, spot: &Spot, how: Manner) -> Going<Option<Access>> {
-        let (own, of) = (spot.recast.as_ref().map_or(&spot.lattice, |it| &it.1), self.ledger.trace.allocations[spot.allocation].of);
+        let (own, of) =
+            (spot.recast.as_ref().map_or(&spot.lattice, |it| &it.1), self.ledger.trace.allocations[spot.allocation].of);
         let label = &self.program[of].label;
         let is_loose = !own.is_exact || how.is_masked;
         if own.overruns() && !how.clips && !is_loose {
@@ -222,9 +240,17 @@ impl<'p> Recorder<'p> {
             self.ledger.doubt(Some(RuleId::BufferRace), || format!("an access to `{label}` may be out of bounds"));
         }
         let Some((region, inner)) = spot.lattice.region().zip(own.region()) else { return Ok(None) };
-        let recast = spot.recast.as_ref().map(|it| Rc::new(Recast { view: it.0, region: inner, fills: spot.lattice.is_exact }));
+        let recast =
+            spot.recast.as_ref().map(|it| Rc::new(Recast { view: it.0, region: inner, fills: spot.lattice.is_exact }));
         let Manner { writes, atomic, .. } = how;
-        Ok(Some(Access { allocation: spot.allocation, region: self.ledger.share(region), writes, atomic, is_exact: !is_loose, recast }))
+        Ok(Some(Access {
+            allocation: spot.allocation,
+            region: self.ledger.share(region),
+            writes,
+            atomic,
+            is_exact: !is_loose,
+            recast,
+        }))
     }
 
     /// `None` too if its ref is not watched.
@@ -246,7 +272,8 @@ impl<'p> Recorder<'p> {
     pub(super) fn counter(&mut self, view: &'p View, host: Option<&Who>) -> Going<usize> {
         let (host, own) = (self.host(view, host)?, &self.program[view.of]);
         let Spot { allocation, lattice, .. } = self.spot(view, host.as_ref())?;
-        let is_single = lattice.region().is_some_and(|it| it.end() == it.start + 1) || matches!(own.kind, RefKind::Barrier { .. });
+        let is_single =
+            lattice.region().is_some_and(|it| it.end() == it.start + 1) || matches!(own.kind, RefKind::Barrier { .. });
         if lattice.overruns() || lattice.region().is_none() {
             return Err(Stop::Unknown(format!("the index of `{}`{} is out of bounds", own.label, self.at_line())));
         } else if !lattice.is_exact || !is_single {
@@ -259,14 +286,27 @@ impl<'p> Recorder<'p> {
             let kind = match own.kind {
                 RefKind::Barrier { arrivals, orders_tensor_core, ref collective, named } => {
                     let blocks = 1 + collective.iter().map(|&axis| self.layout.cluster[axis] - 1).sum::<i128>();
-                    CounterKind::Barrier { arrivals: arrivals.saturating_mul(blocks).clamp(1, i64::MAX.into()), orders_tensor_core, named, is_reused: false }
+                    CounterKind::Barrier {
+                        arrivals: arrivals.saturating_mul(blocks).clamp(1, i64::MAX.into()),
+                        orders_tensor_core,
+                        named,
+                        is_reused: false,
+                    }
                 }
                 _ => CounterKind::Semaphore { of_bytes: own.kind == RefKind::DmaSemaphore, drains: is_tpu },
             };
-            trace.counters.push(Counter { allocation, index: unflatten(lattice.start(), shape), kind, needs_entry_of: None });
+            trace.counters.push(Counter {
+                allocation,
+                index: unflatten(lattice.start(), shape),
+                kind,
+                needs_entry_of: None,
+            });
             self.ledger.balances.push(0);
         }
-        let is_private = is_tpu && !self.script.targeted[view.of.0] && !matches!(own.owner, Owner::Device | Owner::Cluster) && self.who.forks.is_empty();
+        let is_private = is_tpu
+            && !self.script.targeted[view.of.0]
+            && !matches!(own.owner, Owner::Device | Owner::Cluster)
+            && self.who.forks.is_empty();
         for at in (0..self.unsure.len()).filter(|&at| !self.unsure[at].contains(&counter)).collect::<Vec<_>>() {
             if !is_private || self.ledger.balances[counter] != 0 {
                 self.insist()?;
@@ -279,7 +319,10 @@ impl<'p> Recorder<'p> {
     /// In bytes.
     pub(super) fn size(&mut self, view: &View) -> Going<i128> {
         let own = &self.program[view.of];
-        let recasts = view.steps.iter().filter_map(|step| if let Change::Recast { dtype, .. } = step.change { dtype } else { None });
+        let recasts = view
+            .steps
+            .iter()
+            .filter_map(|step| if let Change::Recast { dtype, .. } = step.change { dtype } else { None });
         let bits = own.dtype.into_iter().chain(recasts).last().map_or(32, |dtype| dtype.bits as i128);
         let shape = all_known(&self.machine.sizes(view.steps.last().map_or(&own.shape, |step| &step.shape))?);
         let bits = shape.and_then(|shape| product(&shape).checked_mul(bits)).filter(|&bits| bits < 1 << 80);

@@ -30,7 +30,10 @@ pub struct Script {
 /// Whether a pipeline hands its body a part of the array itself.
 pub fn is_in_place(program: &Program, blocked: &Blocked) -> bool {
     let memory = program[blocked.block].memory;
-    blocked.of.as_ref().is_some_and(|view| memory == Memory::Global || (blocked.keeps_contents && memory == program[view.of].memory))
+    blocked
+        .of
+        .as_ref()
+        .is_some_and(|view| memory == Memory::Global || (blocked.keeps_contents && memory == program[view.of].memory))
 }
 
 /// With the view that a gather's indices are read from.
@@ -93,7 +96,8 @@ impl Script {
     pub fn new(program: &Program) -> Self {
         let (count, sharing) = (program.refs.len(), Sharing::new(program));
         let (memory_of, mut doubts) = memories(program);
-        let [mut written, mut flying, mut shared, mut targeted, mut in_a_pipeline] = [(); 5].map(|()| vec![false; count]);
+        let [mut written, mut flying, mut shared, mut targeted, mut in_a_pipeline] =
+            [(); 5].map(|()| vec![false; count]);
         let (mut is_linked, mut may_spin, mut steals, mut has_threads) = (false, false, false, false);
         // Each statement, with whether other threads run it too, and whether even a thread's own refs are shared there.
         let mut pending: Vec<_> = program.body.iter().map(|statement| (statement, false, false)).collect();
@@ -106,12 +110,16 @@ impl Script {
                 let (own, memory) = (&program[view.of], memory_of[view.of.0].0);
                 let is_common = matches!(own.owner, Owner::Device | Owner::Cluster);
                 flying[memory] |= is_asynchronous(statement);
-                shared[memory] |= is_common || is_crowded || (is_forked && own.owner != Owner::Thread) || view.remote.is_some();
-                is_linked |= !own.holds_data() && (own.owner == Owner::Device || (is_common && program.launch.target == Target::Tpu));
+                shared[memory] |=
+                    is_common || is_crowded || (is_forked && own.owner != Owner::Thread) || view.remote.is_some();
+                is_linked |= !own.holds_data()
+                    && (own.owner == Owner::Device || (is_common && program.launch.target == Target::Tpu));
             }
             for view in abroad(statement) {
                 targeted[view.of.0] = true;
-                is_linked |= program.launch.target == Target::Tpu || program[view.of].memory == Memory::Global || view.remote.is_none();
+                is_linked |= program.launch.target == Target::Tpu
+                    || program[view.of].memory == Memory::Global
+                    || view.remote.is_none();
             }
             may_spin |= match action {
                 Action::Read(read) => read.volatile || !program[read.view.of].holds_data(),
@@ -123,22 +131,42 @@ impl Script {
             }
             steals |= matches!(action, Action::Steal { .. });
             let forks = matches!(action, Action::Fork { .. });
-            let crowds = (forks && is_forked) || matches!(action, Action::Fork { warps: true, .. }) || matches!(action, Action::For(it) if it.independent);
+            let crowds = (forks && is_forked)
+                || matches!(action, Action::Fork { warps: true, .. })
+                || matches!(action, Action::For(it) if it.independent);
             has_threads |= forks;
-            pending.extend(statement.blocks().into_iter().flatten().map(|inner| (inner, is_forked || forks, is_crowded || crowds)));
+            pending.extend(
+                statement.blocks().into_iter().flatten().map(|inner| (inner, is_forked || forks, is_crowded || crowds)),
+            );
         }
-        if !has_threads && program.launch.launch.num_threads.is_some_and(|count| program.graph.constant(count) != Some(1)) {
+        if !has_threads
+            && program.launch.launch.num_threads.is_some_and(|count| program.graph.constant(count) != Some(1))
+        {
             doubts.push((None, "the body does not say what each of its threads does".into()));
         }
         let is_watched = |of: usize| {
             let (own, at) = (&program.refs[memory_of[of].0], memory_of[of].0);
-            own.holds_data() && ((written[at] && (flying[at] || shared[at])) || (flying[at] && own.memory != Memory::Global))
+            own.holds_data()
+                && ((written[at] && (flying[at] || shared[at])) || (flying[at] && own.memory != Memory::Global))
         };
         let watched: Vec<bool> = (0..count).map(is_watched).collect();
         let whole = Slice::whole(program, &watched, &sharing.followed);
         let survey = Slice::survey(program, &watched, &sharing.followed, &whole);
         let keeps_to_its_step = steals && super::varying::keeps_to_its_step(program, &survey);
-        Script { keeps_to_its_step, memory_of, watched, scoped: sharing.scoped, in_a_pipeline, targeted, is_linked, may_spin, steals, doubts, whole, survey }
+        Script {
+            keeps_to_its_step,
+            memory_of,
+            watched,
+            scoped: sharing.scoped,
+            in_a_pipeline,
+            targeted,
+            is_linked,
+            may_spin,
+            steals,
+            doubts,
+            whole,
+            survey,
+        }
     }
 }
 
@@ -152,9 +180,14 @@ fn memories(program: &Program) -> (Vec<RefId>, Vec<(Option<RuleId>, String)>) {
     let is_used = |of: RefId| program.statements().flat_map(views).any(|view| view.of == of);
     for (of, alias) in (0..program.refs.len()).filter_map(|of| Some((RefId(of), program.refs[of].alias?))) {
         match [of, alias].into_iter().filter(|&it| !is_staged(it)).collect::<Vec<_>>()[..] {
-            [_, _] if (program[of].owner, program[of].memory) == (program[alias].owner, program[alias].memory) => join(alias, of),
+            [_, _] if (program[of].owner, program[of].memory) == (program[alias].owner, program[alias].memory) => {
+                join(alias, of)
+            }
             ref direct if direct.iter().any(|&it| is_used(it)) => {
-                let reason = format!("the body uses `{}` while Pallas copies blocks of the same array", program[direct[0]].label);
+                let reason = format!(
+                    "the body uses `{}` while Pallas copies blocks of the same array",
+                    program[direct[0]].label
+                );
                 doubts.push((Some(RuleId::BufferRace), reason));
             }
             _ => {}

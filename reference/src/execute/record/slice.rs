@@ -5,9 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::script::views;
 use crate::execute::sharing::written_by;
 use gridproof_model::deep;
-use gridproof_model::spec::{Block, Program};
 use gridproof_model::spec::graph::{Expr, LocalId, Op, TableId};
-use gridproof_model::spec::program::{Action, Amount, Blocked, Change, Contents, RefId, Item, Lineage, Memory, Owner, Statement, StatementId, Value, View};
+use gridproof_model::spec::program::{
+    Action, Amount, Blocked, Change, Contents, Item, Lineage, Memory, Owner, RefId, Statement, StatementId, Value, View,
+};
+use gridproof_model::spec::{Block, Program};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Role {
@@ -36,7 +38,8 @@ fn scalars(exprs: impl IntoIterator<Item = Expr>) -> Vec<Value> {
 }
 
 fn position(view: &View) -> impl Iterator<Item = Expr> {
-    let shapes = view.steps.iter().filter(|step| !matches!(step.change, Change::Index { .. })).flat_map(|step| &step.shape);
+    let shapes =
+        view.steps.iter().filter(|step| !matches!(step.change, Change::Index { .. })).flat_map(|step| &step.shape);
     view.items().flat_map(Item::exprs).chain(shapes.copied()).chain(view.remote.iter().flat_map(|peer| peer.exprs()))
 }
 
@@ -69,11 +72,16 @@ pub fn recorded(program: &Program, statement: &Statement, watched: &[bool]) -> V
     match &statement.action {
         Action::Wait { amount: Amount::BytesOf(view), .. } => exprs.extend(size(view)),
         Action::Copy(copy) => {
-            let counted = copy.destination.iter().filter(|_| copy.signal.is_some()).chain(copy.sent.as_ref().map(|_| &copy.source));
+            let counted = copy
+                .destination
+                .iter()
+                .filter(|_| copy.signal.is_some())
+                .chain(copy.sent.as_ref().map(|_| &copy.source));
             exprs.extend(counted.flat_map(size).chain(copy.peer.exprs()));
         }
         Action::Pipeline(pipeline) => {
-            let is_watched = |it: &&Blocked| watched[it.block.0] || it.of.as_ref().is_some_and(|view| watched[view.of.0]);
+            let is_watched =
+                |it: &&Blocked| watched[it.block.0] || it.of.as_ref().is_some_and(|view| watched[view.of.0]);
             exprs.extend(pipeline.operands.iter().filter(is_watched).flat_map(window));
         }
         Action::Product(_) => {}
@@ -89,7 +97,9 @@ pub fn computed(statement: &Statement) -> Vec<Value> {
     let own = match &statement.action {
         Action::Assign(pairs) => pairs.iter().map(|pair| pair.1).collect(),
         Action::Define { shape, from, .. } => match from {
-            Lineage::Move { source, place } => [vec![*source], scalars(place.results.iter().chain(shape).copied())].concat(),
+            Lineage::Move { source, place } => {
+                [vec![*source], scalars(place.results.iter().chain(shape).copied())].concat()
+            }
             Lineage::Integers(_) | Lineage::Select { .. } => [from.operands(), scalars(shape.clone())].concat(),
             _ => vec![],
         },
@@ -117,7 +127,10 @@ impl Slice {
         let sizes = program.launch.grid.iter().chain(&program.launch.cluster).map(|axis| axis.size);
         let exprs = contents.flat_map(|function| &function.results).chain(&self.exprs).copied().chain(sizes);
         let nodes = program.graph.cone(exprs.chain(program.conditions.iter().flat_map(|it| it.test)));
-        nodes.into_iter().filter_map(|expr| if let Op::Read(table, _) = program.graph[expr].op { Some(table) } else { None }).collect()
+        nodes
+            .into_iter()
+            .filter_map(|expr| if let Op::Read(table, _) = program.graph[expr].op { Some(table) } else { None })
+            .collect()
     }
 
     pub fn whole(program: &Program, watched: &[bool], followed: &[bool]) -> Self {
@@ -137,12 +150,15 @@ impl Slice {
 
     /// Only the accesses to memory that different clusters share, and the probes.
     pub fn survey(program: &Program, watched: &[bool], followed: &[bool], whole: &Slice) -> Self {
-        let is_common = |of: usize| program.refs[of].owner == Owner::Device || program.refs[of].memory == Memory::Global;
-        let [common, private] = [true, false].map(|side| (0..watched.len()).map(|of| watched[of] && is_common(of) == side).collect::<Vec<_>>());
+        let is_common =
+            |of: usize| program.refs[of].owner == Owner::Device || program.refs[of].memory == Memory::Global;
+        let [common, private] = [true, false]
+            .map(|side| (0..watched.len()).map(|of| watched[of] && is_common(of) == side).collect::<Vec<_>>());
         let varying = super::varying::Varying::with_the_step(program, whole);
         let probes = program.statements().filter(|it| whole.role(it).is_wanted).filter_map(|statement| {
             let own = if whole.role(statement).is_recorded { recorded(program, statement, &private) } else { vec![] };
-            let exprs: Vec<Expr> = own.into_iter().chain(control(statement)).filter(|&expr| varying.has(expr)).collect();
+            let exprs: Vec<Expr> =
+                own.into_iter().chain(control(statement)).filter(|&expr| varying.has(expr)).collect();
             (!exprs.is_empty()).then_some((statement.id, exprs))
         });
         let slice = Slice { watched: common.clone(), probes: probes.collect(), ..Slice::default() };
@@ -157,7 +173,8 @@ impl Slice {
         for statement in program.statements() {
             let probes = self.probes.get(&statement.id).cloned().unwrap_or_default();
             let is_recorded = is_recorded(statement);
-            self.roles[statement.id.0] = Role { is_wanted: is_recorded || !probes.is_empty(), is_recorded, computes: false };
+            self.roles[statement.id.0] =
+                Role { is_wanted: is_recorded || !probes.is_empty(), is_recorded, computes: false };
             let own = if is_recorded { recorded(program, statement, &self.watched) } else { vec![] };
             self.need(program, scalars(own.into_iter().chain(probes)));
         }
@@ -207,12 +224,17 @@ impl Slice {
             Action::Pipeline(pipeline) => pipeline.operands.iter().any(|it| is_valued(it.block.0)),
             // Whether a copy of integers has landed depends on everything that uses its semaphore.
             Action::Copy(_) | Action::Wait { .. } | Action::WaitPhase { .. }
-                if statement.views().iter().any(|view| self.valued[view.of.0] && !program[view.of].holds_data()) => true,
+                if statement.views().iter().any(|view| self.valued[view.of.0] && !program[view.of].holds_data()) =>
+            {
+                true
+            }
             _ => gives || written_by(statement).iter().any(|of| is_valued(of.0)),
         };
         if computes {
             let values = match &statement.action {
-                Action::Assign(pairs) => pairs.iter().filter(|it| self.variables.contains(&it.0)).map(|it| it.1).collect(),
+                Action::Assign(pairs) => {
+                    pairs.iter().filter(|it| self.variables.contains(&it.0)).map(|it| it.1).collect()
+                }
                 _ => computed(statement),
             };
             self.need(program, values);

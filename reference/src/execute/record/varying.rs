@@ -71,11 +71,17 @@ impl<'p> Varying<'p> {
 pub fn keeps_to_its_step(program: &Program, survey: &Slice) -> bool {
     let uses = |statement: &&Statement| statement.views().iter().any(|view| survey.watched[view.of.0]);
     let steals = |statement: &Statement| matches!(statement.action, Action::Steal { .. });
-    let loops = program.statements().filter(|it| matches!(it.action, Action::While { .. }) && it.blocks()[1].iter().any(steals));
+    let loops = program
+        .statements()
+        .filter(|it| matches!(it.action, Action::While { .. }) && it.blocks()[1].iter().any(steals));
     let is_sound = |turns: &Statement| {
-        let (Action::While { head, test, body, carries }, graph) = (&turns.action, &program.graph) else { return false };
+        let (Action::While { head, test, body, carries }, graph) = (&turns.action, &program.graph) else {
+            return false;
+        };
         let inside: Vec<&Statement> = Statement::all(body).collect();
-        let Some(Action::Steal { taken, step, .. }) = body.iter().find(|it| steals(it)).map(|it| &it.action) else { return false };
+        let Some(Action::Steal { taken, step, .. }) = body.iter().find(|it| steals(it)).map(|it| &it.action) else {
+            return false;
+        };
         // What a variable is given before the loop and by the last statement of a turn, if nothing else assigns it.
         let given = |id: LocalId| {
             let mut all = program.statements().filter(|it| it.targets().contains(&id));
@@ -84,7 +90,8 @@ pub fn keeps_to_its_step(program: &Program, survey: &Slice) -> bool {
                 _ => None,
             };
             let (first, last) = (all.next()?, all.next()?);
-            (all.next().is_none() && first.id < turns.id && last.id == body.last()?.id).then_some([value(first)?, value(last)?])
+            (all.next().is_none() && first.id < turns.id && last.id == body.last()?.id)
+                .then_some([value(first)?, value(last)?])
         };
         let is_an_axis = |id: LocalId| matches!(given(id), Some([Op::Var(Var::Axis(axis)), Op::Local(new, _)]) if step.contains(&(*axis, *new)));
         let goes_on = matches!(graph[*test].op, Op::Local(id, _) if matches!(given(id), Some([Op::Const(1), Op::Local(new, _)]) if new == taken));
@@ -93,27 +100,38 @@ pub fn keeps_to_its_step(program: &Program, survey: &Slice) -> bool {
         varying.variables = carries.iter().copied().chain(step.iter().map(|it| it.1)).chain([*taken]).collect();
         varying.variables.retain(is_other);
         // Here a branch that may differ makes all that it assigns differ too.
-        let is_steered = |varying: &Varying, it: &Statement| it.id != turns.id && control(it).into_iter().any(|expr| varying.has(expr));
+        let is_steered = |varying: &Varying, it: &Statement| {
+            it.id != turns.id && control(it).into_iter().any(|expr| varying.has(expr))
+        };
         loop {
             let before = varying.variables.len();
             for statement in program.statements().filter(|it| survey.role(it).is_wanted) {
                 let inner = statement.blocks().into_iter().flat_map(Statement::all).flat_map(Statement::targets);
-                let changed: Vec<LocalId> = if is_steered(&varying, statement) { inner.collect() } else { varying.changed_by(statement) };
+                let changed: Vec<LocalId> =
+                    if is_steered(&varying, statement) { inner.collect() } else { varying.changed_by(statement) };
                 varying.variables.extend(changed.into_iter().filter(is_other));
             }
             if varying.variables.len() == before {
                 break;
             }
         }
-        let holds = |outer: &Statement, inner: &Statement| outer.blocks().into_iter().flat_map(Statement::all).any(|it| it.id == inner.id);
-        let is_repeated = |it: &Statement| matches!(it.action, Action::For(_) | Action::While { .. }) && holds(it, turns);
+        let holds = |outer: &Statement, inner: &Statement| {
+            outer.blocks().into_iter().flat_map(Statement::all).any(|it| it.id == inner.id)
+        };
+        let is_repeated =
+            |it: &Statement| matches!(it.action, Action::For(_) | Action::While { .. }) && holds(it, turns);
         let is_fixed = |user: &Statement| {
             inside.iter().any(|it| it.id == user.id)
                 && !recorded(program, user, &survey.watched).into_iter().any(|expr| varying.has(expr))
                 && !program.statements().any(|it| is_steered(&varying, it) && holds(it, user))
         };
-        let is_framed = program.operands.iter().any(|it| survey.watched[it.block.0] && window(it).any(|expr| varying.has(expr)));
-        head.is_empty() && goes_on && !is_framed && !program.statements().any(is_repeated) && program.statements().filter(uses).all(is_fixed)
+        let is_framed =
+            program.operands.iter().any(|it| survey.watched[it.block.0] && window(it).any(|expr| varying.has(expr)));
+        head.is_empty()
+            && goes_on
+            && !is_framed
+            && !program.statements().any(is_repeated)
+            && program.statements().filter(uses).all(is_fixed)
     };
     program.statements().all(|it| !uses(&it)) || loops.into_iter().any(is_sound)
 }

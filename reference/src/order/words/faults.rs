@@ -26,7 +26,10 @@ impl Court<'_> {
 
     /// The last few things that were given to a counter or taken from it.
     fn history(&self, counter: usize) -> Vec<At> {
-        let waits = self.schedule.gates[counter].iter().map(|gate| gate.0).filter(|&at| self.schedule.step(at).rank != usize::MAX);
+        let waits = self.schedule.gates[counter]
+            .iter()
+            .map(|gate| gate.0)
+            .filter(|&at| self.schedule.step(at).rank != usize::MAX);
         let all = self.in_order(self.endings.gifts[counter].iter().map(|gift| gift.by).chain(waits));
         all[all.len().saturating_sub(MOST_SHOWN)..].to_vec()
     }
@@ -39,7 +42,8 @@ impl Court<'_> {
 
     pub(in crate::order) fn hang(&self, blocked: &[At]) -> Finding {
         // A wait that nothing would ever supply is the cause of the others.
-        let blocked = blocked.iter().copied().sorted_by_cached_key(|&at| self.is_promised(self.counter_at(at))).collect_vec();
+        let blocked =
+            blocked.iter().copied().sorted_by_cached_key(|&at| self.is_promised(self.counter_at(at))).collect_vec();
         let (at, counter) = (blocked[0], self.counter_at(blocked[0]));
         let needed = self.schedule.gates[counter].iter().find(|gate| gate.0 == at).map_or(0, |gate| gate.1);
         let supplied: i128 = self.endings.gifts[counter].iter().map(|gift| gift.amount).sum();
@@ -53,30 +57,66 @@ impl Court<'_> {
         let lonely = lonely.find(|&start| self.schedule.op(start).supplies().any(|supply| supply.counter == counter));
         let mut message = format!("{} {} for ever: {supply}", self.doer(at), self.action(at).1);
         message.extend(lonely.map(|start| format!("; not every block issues {}", self.deed(start))));
-        message.extend(blocked.get(1).map(|&other| format!("; meanwhile {} {}", self.doer(other), self.action(other).1)));
-        message.extend((blocked.len() > 2).then(|| format!(", and so {}", if blocked.len() == 3 { "does 1 more thread".into() } else { format!("do {} more threads", blocked.len() - 2) })));
-        let steps = self.in_order(self.history(counter).into_iter().chain(lonely)).into_iter().chain(blocked.into_iter().take(MOST_SHOWN + 1));
+        message
+            .extend(blocked.get(1).map(|&other| format!("; meanwhile {} {}", self.doer(other), self.action(other).1)));
+        message.extend((blocked.len() > 2).then(|| {
+            format!(
+                ", and so {}",
+                if blocked.len() == 3 {
+                    "does 1 more thread".into()
+                } else {
+                    format!("do {} more threads", blocked.len() - 2)
+                }
+            )
+        }));
+        let steps = self
+            .in_order(self.history(counter).into_iter().chain(lonely))
+            .into_iter()
+            .chain(blocked.into_iter().take(MOST_SHOWN + 1));
         let story = Story { steps: steps.collect(), at_fault: at, in_flight: lonely.into_iter().collect() };
-        self.finding(RuleId::Deadlock, self.ref_of(counter), [message, format!("this lacks {}", amount(needed - supplied))], story)
+        self.finding(
+            RuleId::Deadlock,
+            self.ref_of(counter),
+            [message, format!("this lacks {}", amount(needed - supplied))],
+            story,
+        )
     }
 
     pub(in crate::order) fn stray(&self, at: At) -> Finding {
-        let OpKind::Stray { what, value, size } = self.schedule.op(at).kind else { unreachable!("the caller has looked") };
+        let OpKind::Stray { what, value, size } = self.schedule.op(at).kind else {
+            unreachable!("the caller has looked")
+        };
         let (target, room) = match what {
-            Coordinate::MeshAxis(_) if self.program.devices.len() == 1 => (format!("device {value}"), format!("the mesh has {}", counted(size, "device"))),
-            Coordinate::MeshAxis(axis) => (format!("coordinate {value} on axis {axis} of the mesh"), format!("that axis has {}", counted(size, "device"))),
-            Coordinate::Logical => (format!("logical device {value}"), format!("the mesh has {}", counted(size, "device"))),
+            Coordinate::MeshAxis(_) if self.program.devices.len() == 1 => {
+                (format!("device {value}"), format!("the mesh has {}", counted(size, "device")))
+            }
+            Coordinate::MeshAxis(axis) => (
+                format!("coordinate {value} on axis {axis} of the mesh"),
+                format!("that axis has {}", counted(size, "device")),
+            ),
+            Coordinate::Logical => {
+                (format!("logical device {value}"), format!("the mesh has {}", counted(size, "device")))
+            }
             Coordinate::Core => (format!("core {value}"), format!("a device has {}", counted(size, "core"))),
-            Coordinate::ClusterAxis(axis) => (format!("block {value} on axis {axis} of the cluster"), format!("that axis has {}", counted(size, "block"))),
+            Coordinate::ClusterAxis(axis) => (
+                format!("block {value} on axis {axis} of the cluster"),
+                format!("that axis has {}", counted(size, "block")),
+            ),
         };
         let words = [format!("{} sends to {target}, but {room}", self.doer(at)), format!("this goes to {target}")];
         self.finding(RuleId::DeviceBounds, None, words, Story { steps: vec![at], at_fault: at, in_flight: vec![] })
     }
 
     pub(in crate::order) fn overrun(&self, wait: At) -> Finding {
-        let OpKind::WaitPhase { counter, phase: Some(phase) } = self.schedule.op(wait).kind else { unreachable!("the caller has looked") };
+        let OpKind::WaitPhase { counter, phase: Some(phase) } = self.schedule.op(wait).kind else {
+            unreachable!("the caller has looked")
+        };
         let each = self.trace.counters[counter].arrivals();
-        let early = self.endings.gifts[counter].iter().map(|gift| gift.by).filter(|&by| !self.schedule.leads_to(wait, by)).collect_vec();
+        let early = self.endings.gifts[counter]
+            .iter()
+            .map(|gift| gift.by)
+            .filter(|&by| !self.schedule.leads_to(wait, by))
+            .collect_vec();
         let completing = [phase, phase + 1].map(|phase| early[((phase * each) as usize).min(early.len()) - 1]);
         let message = format!(
             "{} can complete twice before {} waits on it: it takes {} for a phase, and nothing holds back {}",
@@ -92,9 +132,15 @@ impl Court<'_> {
 
     pub(in crate::order) fn unobserved(&self, counter: usize, phase: i128, completing: [At; 2]) -> Finding {
         let (name, at) = (self.counter_from(counter, completing[1]), completing[1]);
-        let message = format!("{} completes {name} again, although no thread waits for its completion {phase}", self.deed(at));
+        let message =
+            format!("{} completes {name} again, although no thread waits for its completion {phase}", self.deed(at));
         let story = Story { steps: completing.into(), at_fault: at, in_flight: vec![] };
-        self.finding(RuleId::BarrierPhase, self.ref_of(counter), [message, format!("this makes completion {}", phase + 1)], story)
+        self.finding(
+            RuleId::BarrierPhase,
+            self.ref_of(counter),
+            [message, format!("this makes completion {}", phase + 1)],
+            story,
+        )
     }
 
     pub(in crate::order) fn too_early(&self, counter: usize, at: At, entry: At) -> Finding {
@@ -104,7 +150,12 @@ impl Court<'_> {
             self.counter_from(counter, at)
         );
         let story = Story { steps: vec![at, entry], at_fault: at, in_flight: vec![at] };
-        self.finding(RuleId::BufferRace, self.ref_of(counter), [message, "nothing has been heard from that device yet".into()], story)
+        self.finding(
+            RuleId::BufferRace,
+            self.ref_of(counter),
+            [message, "nothing has been heard from that device yet".into()],
+            story,
+        )
     }
 
     /// The line to look at is the one that supplied what is left.
@@ -148,7 +199,12 @@ impl Court<'_> {
 
     pub(in crate::order) fn outlives(&self, at: At, access: &Access, end: At) -> Finding {
         let verb = if access.writes { "write" } else { "read" };
-        let message = format!("{} can still {verb} {} at the end of {}", self.deed(at), self.place(access, at), self.what_ends(end));
+        let message = format!(
+            "{} can still {verb} {} at the end of {}",
+            self.deed(at),
+            self.place(access, at),
+            self.what_ends(end)
+        );
         self.leftover(Some(self.trace.allocations[access.allocation].of), message, vec![], at, end)
     }
 
@@ -157,8 +213,12 @@ impl Court<'_> {
         let (schedule, op) = (&self.schedule, self.schedule.op(start));
         let mut before = (0..later.position).rev().map(|position| At { position, ..later });
         let is_for_it = |at: &At| match schedule.op(*at).kind {
-            OpKind::Wait { counter, .. } | OpKind::WaitPhase { counter, .. } => op.supplies().any(|it| it.counter == counter),
-            OpKind::WaitGroup { group, .. } => at.lane == start.lane && op.transfer().is_some_and(|it| it.group == Some(group)),
+            OpKind::Wait { counter, .. } | OpKind::WaitPhase { counter, .. } => {
+                op.supplies().any(|it| it.counter == counter)
+            }
+            OpKind::WaitGroup { group, .. } => {
+                at.lane == start.lane && op.transfer().is_some_and(|it| it.group == Some(group))
+            }
             _ => false,
         };
         let wait = before.find(is_for_it).filter(|&wait| !schedule.leads_to(wait, start))?;
@@ -186,23 +246,36 @@ impl Court<'_> {
                     _ => "fence",
                 };
                 in_flight.remove(0);
-                (format!("{}, and then {}, with no {missing} between them", clause(earlier), clause(later)), format!("no {missing} comes before this"))
+                (
+                    format!("{}, and then {}, with no {missing} between them", clause(earlier), clause(later)),
+                    format!("no {missing} comes before this"),
+                )
             }
-            Clash::Iterations(_) => {
-                (format!("{} and {}, in a loop whose iterations may overlap", clause(earlier), clause(later)), "another iteration touches this too".into())
-            }
+            Clash::Iterations(_) => (
+                format!("{} and {}, in a loop whose iterations may overlap", clause(earlier), clause(later)),
+                "another iteration touches this too".into(),
+            ),
             _ if is_async(earlier) => {
                 let place = self.place(earlier.access, earlier.at);
-                let mut message = format!("{}, which {} {place}, can still be in flight when {}", self.deed(earlier.at), verb(earlier), clause(later));
+                let mut message = format!(
+                    "{}, which {} {place}, can still be in flight when {}",
+                    self.deed(earlier.at),
+                    verb(earlier),
+                    clause(later)
+                );
                 if let Some((wait, other)) = self.false_comfort(earlier.at, later.at) {
-                    let by = other.map_or("does not cover it".into(), |by| format!("can be satisfied by {}", self.deed(by)));
+                    let by =
+                        other.map_or("does not cover it".into(), |by| format!("can be satisfied by {}", self.deed(by)));
                     message += &format!("; {} {by}", self.deed(wait));
                     // The schedule may have run the wait before what could also have satisfied it.
                     steps.extend(other.filter(|&by| by != later.at).into_iter().chain([wait]));
                 }
                 (message, format!("the {} may not have ended", self.noun(earlier.at)))
             }
-            _ => (format!("{} and {}, in no fixed order", clause(earlier), clause(later)), format!("this races with the {}", self.noun(earlier.at))),
+            _ => (
+                format!("{} and {}, in no fixed order", clause(earlier), clause(later)),
+                format!("this races with the {}", self.noun(earlier.at)),
+            ),
         };
         steps.push(later.at);
         let of = Some(self.trace.allocations[later.access.allocation].of);

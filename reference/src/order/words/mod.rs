@@ -27,12 +27,26 @@ impl Court<'_> {
     /// Only the parts that tell it from others.
     fn name(&self, who: &Who) -> String {
         let is_tpu = self.program.launch.target == Target::Tpu;
-        let has_peers = !is_tpu || self.trace.threads.iter().any(|it| it.who.core != who.core) || who.core.iter().any(|&at| at != 0);
+        let has_peers = !is_tpu
+            || self.trace.threads.iter().any(|it| it.who.core != who.core)
+            || who.core.iter().any(|&at| at != 0);
         let is_one_of_many = has_peers && (is_tpu || self.trace.threads.iter().any(|it| it.who.core != who.core));
-        let core = if is_tpu { "core" } else if who.block.is_empty() { "block" } else { "cluster" };
-        let parts = [("device", &who.device[..]), (core, if is_one_of_many { &who.core } else { &[] }), ("block", &who.block)];
-        let parts = parts.into_iter().filter(|part| !part.1.is_empty()).map(|(noun, at)| format!("{noun} {}", number(at)));
-        parts.chain(who.forks.iter().map(|&(at, is_a_warp)| format!("{} {at}", if is_a_warp { "warp" } else { "thread" }))).join(", ")
+        let core = if is_tpu {
+            "core"
+        } else if who.block.is_empty() {
+            "block"
+        } else {
+            "cluster"
+        };
+        let parts =
+            [("device", &who.device[..]), (core, if is_one_of_many { &who.core } else { &[] }), ("block", &who.block)];
+        let parts =
+            parts.into_iter().filter(|part| !part.1.is_empty()).map(|(noun, at)| format!("{noun} {}", number(at)));
+        parts
+            .chain(
+                who.forks.iter().map(|&(at, is_a_warp)| format!("{} {at}", if is_a_warp { "warp" } else { "thread" })),
+            )
+            .join(", ")
     }
 
     fn thread(&self, at: At) -> String {
@@ -55,7 +69,8 @@ impl Court<'_> {
 
     /// " (thread 1, step 3, iteration 2)", or as much of it as there is to say.
     fn when(&self, at: At) -> String {
-        let (step, loops) = (&self.schedule.op(at).moment.step, self.loops(at).into_iter().map(|it| it.1).collect_vec());
+        let (step, loops) =
+            (&self.schedule.op(at).moment.step, self.loops(at).into_iter().map(|it| it.1).collect_vec());
         let (thread, who) = (self.thread(at), self.schedule.lanes[at.lane].who);
         let step = if *step == who.core && thread.contains(&number(step)) { &[][..] } else { step };
         let parts = [("step", step), ("iteration", &loops)].into_iter().filter(|part| !part.1.is_empty());
@@ -102,14 +117,19 @@ impl Court<'_> {
     /// " on device 1", if an allocation is not that of the thread at `seen_from`.
     fn abroad(&self, allocation: usize, seen_from: At) -> String {
         let (home, who) = (&self.trace.allocations[allocation].home, self.schedule.lanes[seen_from.lane].who);
-        let is_here = home.device == who.device && who.core.starts_with(&home.core) && who.block.starts_with(&home.block);
+        let is_here =
+            home.device == who.device && who.core.starts_with(&home.core) && who.block.starts_with(&home.block);
         if is_here { String::new() } else { format!(" of {}", self.name(home)) }
     }
 
     pub(super) fn counter_name(&self, counter: usize) -> String {
         let own = &self.trace.counters[counter];
         let allocation = &self.trace.allocations[own.allocation];
-        let index = if allocation.shape.iter().all(|&size| size == 1) { String::new() } else { format!("[{}]", own.index.iter().join(", ")) };
+        let index = if allocation.shape.iter().all(|&size| size == 1) {
+            String::new()
+        } else {
+            format!("[{}]", own.index.iter().join(", "))
+        };
         format!("`{}{index}`", self.program[allocation.of].label)
     }
 
@@ -120,10 +140,13 @@ impl Court<'_> {
     /// "`buf[0, 8:16]`", from its first and its last element.
     fn place(&self, access: &Access, at: At) -> String {
         let allocation = &self.trace.allocations[access.allocation];
-        let (mut ends, mut items) = ([access.region.start, access.region.end() - 1].map(|bit| bit / allocation.bits), Vec::new());
+        let (mut ends, mut items) =
+            ([access.region.start, access.region.end() - 1].map(|bit| bit / allocation.bits), Vec::new());
         for &size in allocation.shape.iter().rev() {
             match ends.map(|flat| flat % size.max(1)) {
-                [first, last] if first > last || last - first + 1 == size => items.extend((!items.is_empty()).then(|| ":".to_owned())),
+                [first, last] if first > last || last - first + 1 == size => {
+                    items.extend((!items.is_empty()).then(|| ":".to_owned()))
+                }
                 [first, last] if first == last => items.push(first.to_string()),
                 [first, last] => items.push(format!("{first}:{}", last + 1)),
             }
@@ -149,25 +172,34 @@ impl Court<'_> {
             OpKind::Access(access) => (EventKind::Read, format!("reads {}", self.place(access, at))),
             OpKind::Start(transfer) => {
                 let ends = [(false, "from"), (true, "to")].into_iter().filter_map(|(writes, word)| {
-                    let places = transfer.accesses.iter().filter(|it| it.writes == writes).take(2).map(|it| self.place(it, at));
+                    let places =
+                        transfer.accesses.iter().filter(|it| it.writes == writes).take(2).map(|it| self.place(it, at));
                     Some(format!(" {word} {}", places.reduce(|a, b| format!("{a} and {b}"))?))
                 });
-                let counter = transfer.once_written.first().map(|it| format!(", on {}", self.counter_from(it.counter, at)));
-                (EventKind::Start, format!("starts a {}{}{}", self.noun(at), ends.format(""), counter.unwrap_or_default()))
+                let counter =
+                    transfer.once_written.first().map(|it| format!(", on {}", self.counter_from(it.counter, at)));
+                (
+                    EventKind::Start,
+                    format!("starts a {}{}{}", self.noun(at), ends.format(""), counter.unwrap_or_default()),
+                )
             }
             OpKind::Supply(supply) => match self.counter_from(supply.counter, at) {
                 name if self.is_a_barrier(supply.counter) => (EventKind::Arrive, format!("arrives on {name}")),
                 name => (EventKind::Signal, format!("adds {} to {name}", self.amount(*supply))),
             },
-            &OpKind::Wait { counter, amount, .. } => {
-                (EventKind::Wait, format!("waits for {} on {}", self.amount(Supply { counter, amount }), self.counter_from(counter, at)))
-            }
+            &OpKind::Wait { counter, amount, .. } => (
+                EventKind::Wait,
+                format!("waits for {} on {}", self.amount(Supply { counter, amount }), self.counter_from(counter, at)),
+            ),
             &OpKind::WaitPhase { counter, phase } => {
                 let phase = phase.map_or("on".into(), |phase| format!("for completion {phase} of"));
                 (EventKind::Wait, format!("waits {phase} {}", self.counter_from(counter, at)))
             }
             &OpKind::WaitGroup { leaving, read_only, .. } => {
-                let (rest, reads) = (if leaving == 0 { String::new() } else { format!(" but the newest {leaving}") }, if read_only { "the reads of " } else { "" });
+                let (rest, reads) = (
+                    if leaving == 0 { String::new() } else { format!(" but the newest {leaving}") },
+                    if read_only { "the reads of " } else { "" },
+                );
                 (EventKind::Wait, format!("waits for {reads}all its groups{rest}"))
             }
             OpKind::Fence(Fence::Smem) => (EventKind::Fence, "fences SMEM".into()),
@@ -175,13 +207,19 @@ impl Court<'_> {
             OpKind::Enter => (EventKind::Enter, "enters the kernel".into()),
             OpKind::Stray { value, .. } => (EventKind::Signal, format!("sends to {value}, which does not exist")),
             OpKind::End(_) => (EventKind::End, format!("comes to the end of {}", self.what_ends(at))),
-            OpKind::Commit(_) | OpKind::Finish(_) | OpKind::Fork(_) | OpKind::Unknown(_) => (EventKind::Wait, "goes on".into()),
+            OpKind::Commit(_) | OpKind::Finish(_) | OpKind::Fork(_) | OpKind::Unknown(_) => {
+                (EventKind::Wait, "goes on".into())
+            }
         }
     }
 
     fn what_ends(&self, end: At) -> &'static str {
         let rest = &self.schedule.lanes[end.lane].steps[end.position..];
-        if rest.iter().all(|step| matches!(step.op.kind, OpKind::End(_) | OpKind::Fork(_))) { "the kernel" } else { "its scope" }
+        if rest.iter().all(|step| matches!(step.op.kind, OpKind::End(_) | OpKind::Fork(_))) {
+            "the kernel"
+        } else {
+            "its scope"
+        }
     }
 
     fn event(&self, at: At) -> Event {
@@ -205,7 +243,8 @@ impl Court<'_> {
     fn finding(&self, rule: RuleId, of: Option<RefId>, [message, label]: [String; 2], story: Story) -> Finding {
         let events = story.steps.into_iter().unique().map(|at| {
             let line = self.line(at).map_or(String::new(), |line| format!(" of {line}"));
-            let in_flight = (story.in_flight.contains(&at) && self.schedule.op(at).transfer().is_some()).then(|| format!("{}{line}", self.noun(at)));
+            let in_flight = (story.in_flight.contains(&at) && self.schedule.op(at).transfer().is_some())
+                .then(|| format!("{}{line}", self.noun(at)));
             Event { in_flight, is_at_fault: at == story.at_fault, ..self.event(at) }
         });
         Finding { rule, of, message, label, events: events.collect(), cores: 1 }

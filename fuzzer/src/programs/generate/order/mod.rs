@@ -29,9 +29,16 @@ fn families(rule: RuleId) -> &'static [Patterns] {
         RuleId::BarrierPhase => &[gpu::WITH_BARRIERS, gpu::WITH_BARRIERS, &[random::on_a_gpu]],
         RuleId::MissingFence => &[gpu::WITH_FENCES, gpu::WITH_FENCES, gpu::WITH_BARRIERS, &[random::on_a_gpu]],
         RuleId::DeviceBounds => &[mesh::PATTERNS, mesh::PATTERNS, mesh::PATTERNS, &[random::on_a_mesh]],
-        RuleId::BufferRace => {
-            &[CORE, CORE, CORE, gpu::WITH_BARRIERS, gpu::OTHERS, mesh::PATTERNS, ANY, &[one_core::independent, gpu::blocks]]
-        }
+        RuleId::BufferRace => &[
+            CORE,
+            CORE,
+            CORE,
+            gpu::WITH_BARRIERS,
+            gpu::OTHERS,
+            mesh::PATTERNS,
+            ANY,
+            &[one_core::independent, gpu::blocks],
+        ],
         _ => &[CORE, CORE, CORE, gpu::WITH_BARRIERS, gpu::OTHERS, mesh::PATTERNS, ANY],
     }
 }

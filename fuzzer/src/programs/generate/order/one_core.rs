@@ -112,8 +112,12 @@ fn write_back(sketch: &mut Sketch) {
     ));
     let drain = match sketch.dice.below(3) {
         0 => format!("for j in range(`min(n, {slots})|{slots}|min(n, {slots} - 1)`):\n    wait(done[j], like=ring[j])"),
-        1 => format!("for j in range(`max(n - {slots}, 0)|0|max(n - 1, 0)`, n):\n    wait(done[j % {slots}], like=x[0])"),
-        _ => (0..slots).map(|at| format!("if `n > {at}|n > 0|n > {at} + 1`:\n    wait(done[{at}], like=x[0])\n")).collect(),
+        1 => {
+            format!("for j in range(`max(n - {slots}, 0)|0|max(n - 1, 0)`, n):\n    wait(done[j % {slots}], like=x[0])")
+        }
+        _ => (0..slots)
+            .map(|at| format!("if `n > {at}|n > 0|n > {at} + 1`:\n    wait(done[{at}], like=x[0])\n"))
+            .collect(),
     };
     sketch.write(&drain);
 }
