@@ -14,7 +14,7 @@ body = 'pass'
 ";
 
 fn refusal(keys: &str, settings: &[Setting]) -> Option<String> {
-    let source = Arc::new(Source::new("kernel.toml", format!("{LAUNCH}{keys}")));
+    let source = Arc::new(Source::new("kernel.toml", &format!("{LAUNCH}{keys}")));
     spec::read_any(source, settings).err().map(|error| error.message)
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gridproof::check::{self, Options, Verdict};
+use gridproof::check::{self, Options, Status, Verdict};
 use gridproof::spec::program::{RefId, StatementId};
 use gridproof::spec::{self, Instance, Program, RuleId, Spec, Subject};
 
@@ -55,12 +55,11 @@ pub struct Claims {
 
 pub fn of(program: &Program, options: &Options) -> spec::Result<Claims> {
     let flattened = check::flatten(program, &[], options, true)?;
-    let is_proved = |&rule: &RuleId| {
-        let mut goals = flattened[0].goals.iter().filter(|goal| goal.rule == rule).peekable();
-        flattened[0].doubt.is_none() && goals.peek().is_some() && goals.all(|goal| goal.doubt.is_none())
-    };
-    let by_flow = RuleId::ORDER.into_iter().filter(is_proved).collect();
-    let kernels = check::check_flattened(program, &flattened, options)?;
+    let kernels = check::check_flattened(program, &[], &flattened, options)?;
+    let mut bounds = kernels.iter().flat_map(|kernel| &kernel.checks).filter(|it| it.rule.id == RuleId::RefBounds);
+    let is_in_bounds = bounds.all(|check| check.verdict.status() == Status::Proved);
+    let counts = program.refs.iter().any(|own| !own.holds_data());
+    let by_flow = if is_in_bounds && counts { check::prove_order(program, &[], options)?.proved } else { vec![] };
     let claims = kernels.into_iter().zip(&flattened).flat_map(|(kernel, flat)| {
         let of_site = |n: usize| flat.sites[n].iter().map(|&(statement, of)| (Some(statement), of));
         kernel.checks.into_iter().chain(kernel.undecided).map(move |check| {

@@ -18,7 +18,7 @@ pub use admit::{admit, smallest_instance};
 pub use budget::{Multiple, Progress};
 pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
 pub use execution::{Checked, Executed, refute, refute_on};
-pub use program::{check_flattened, check_input, check_program, flatten, results};
+pub use program::{check_flattened, check_input, check_program, flatten, prove_order, results};
 pub use remedies::{Advice, Condition, Failing, Fix, Repair};
 pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};
 pub use visits::{Mark, Visit, first_steps, visits};

@@ -13,6 +13,7 @@ use crate::{Meter, rules};
 /// For one claim about state, and for one after a few have been too hard.
 const WORK_FOR_A_CLAIM: [u64; 2] = [1_500_000, 200_000];
 const WORK_FOR_GOALS: u64 = 6_000_000;
+const WORK_FOR_ORDER: u64 = 12_000_000;
 const PATIENCE: u32 = 2;
 
 /// With how many claims it has given up on.
@@ -53,6 +54,12 @@ pub fn flatten(program: &Program, settings: &[Setting], options: &Options, goals
     })
 }
 
+/// What can be proved of the rules about order with no run. It has work of its own, as the goals do.
+pub fn prove_order(program: &Program, settings: &[Setting], options: &Options) -> Result<flow::Order> {
+    let options = &options.on(&Meter::new(2 * options.budget.of(WORK_FOR_ORDER)));
+    with_a_prover(program, options, |prover| flow::prove_order(program, settings, prover))
+}
+
 pub fn results(program: &Program, options: &Options) -> Result<flow::Results> {
     with_a_prover(program, options, |prover| flow::results(program, &[], prover))
 }
@@ -76,13 +83,13 @@ fn with_a_prover<T>(program: &Program, options: &Options, search: impl FnOnce(&Q
 
 pub fn check_program(program: Program, settings: &[Setting], options: &Options) -> Result<Vec<Kernel>> {
     let options = &options.for_one_kernel();
-    let mut kernels = check_flattened(&program, &flatten(&program, settings, options, true)?, options)?;
+    let mut kernels = check_flattened(&program, settings, &flatten(&program, settings, options, true)?, options)?;
     contents::suggest(&program, settings, &mut kernels, options);
     Ok(kernels)
 }
 
 /// One kernel for each of the specs that `program` flattened to.
-pub fn check_flattened(program: &Program, flattened: &[Flattened], options: &Options) -> Result<Vec<Kernel>> {
+pub fn check_flattened(program: &Program, settings: &[Setting], flattened: &[Flattened], options: &Options) -> Result<Vec<Kernel>> {
     let options = &options.for_one_kernel();
     let lacks_facts = options.meter.fell_short();
     let admitted = flattened.iter().map(|Flattened { spec, .. }| {
@@ -110,7 +117,7 @@ pub fn check_flattened(program: &Program, flattened: &[Flattened], options: &Opt
         kernel.undecided.extend(kernel.checks.extract_if(.., is_apart));
     }
     contents::decide(program, &flattened[0], &mut kernels[0], options);
-    order::decide(program, flattened, &mut kernels, options);
+    order::decide(program, settings, flattened, &mut kernels, options);
     let advised = kernels.iter().filter(|kernel| kernel.status() != Status::Proved).count().max(1) as u64;
     kernels.iter_mut().for_each(|kernel| kernel.spare_work = options.meter.left() / advised);
     Ok(kernels)

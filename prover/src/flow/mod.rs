@@ -4,11 +4,13 @@
 //! carry, and `certify` keeps only the guesses that it can prove, so a wrong guess costs a proof and never gives one.
 //! `search` says which guesses are tried, and when.
 //! `flatten` then writes each site with its loops, its guards and those facts.
+//! `order` reads the body again, to prove that its waits match its copies.
 
 mod certify;
 mod flatten;
 mod infer;
 mod intervals;
+mod order;
 mod questions;
 mod record;
 mod results;
@@ -21,6 +23,7 @@ mod walk;
 
 use self::flatten::Context;
 pub use self::flatten::without_place;
+pub use self::order::{Order, prove as prove_order};
 use self::questions::Questions;
 pub use self::results::{Part, Results, results};
 pub use self::walk::Goal;

@@ -9,7 +9,7 @@ use super::infer::{Rigour, Sample, Sampler};
 use super::record::{Claim, Item, Record, Site};
 use super::terms::{ONE, TRUE, Term, ZERO};
 use super::{Prover, Reply};
-use crate::spec::{Keys, Result, Spec};
+use crate::spec::{Instance, Keys, Result, Spec};
 
 /// One budget for all of a kernel's claims. Past it, none is proved.
 const MOST_QUESTIONS: usize = 4000;
@@ -21,11 +21,14 @@ pub struct Questions<'a> {
     answers: FxHashMap<Keys, bool>,
     /// The proved claims that the kernel's specs rest on.
     kept: IndexSet<Keys>,
+    /// Where the latest claim to fail did so.
+    pub suspect: Option<(Spec, Instance)>,
 }
 
 impl<'a> Questions<'a> {
     pub fn new(prover: &'a dyn Prover, launch: &'a Spec) -> Self {
-        Questions { prover, sampler: Sampler::new(launch), answers: FxHashMap::default(), kept: IndexSet::new() }
+        let (sampler, answers) = (Sampler::new(launch), FxHashMap::default());
+        Questions { prover, sampler, answers, kept: IndexSet::new(), suspect: None }
     }
 
     pub fn is_proved(&mut self, context: &mut Context, claim: &Claim) -> Result<bool> {
@@ -48,7 +51,9 @@ impl<'a> Questions<'a> {
                 let record = &mut context.record;
                 let loops = Placement::of(record, &claim.scope, &[claim.condition], &[]).unwrap_or_default().loops;
                 let variables: Vec<_> = record.axes.iter().map(|it| it.0).chain(loops.iter().map(|it| it.0)).collect();
-                Err(Some(self.sampler.learn(&variables, &spec, &instance, &point)))
+                let sample = self.sampler.learn(&variables, &spec, &instance, &point);
+                self.suspect = Some((spec, instance));
+                Err(Some(sample))
             }
             _ => Err(None),
         };

@@ -1,5 +1,5 @@
-//! Decides the rules about order, with one check of each for a kernel. The prover has had its turn. What it left is put
-//! to the executor, which proves it if its runs stand for every instance, and otherwise looks for a fault.
+//! Decides the rules about order, with one check of each for a kernel. The executor proves a rule if its runs stand for
+//! every instance, and the prover if it finds invariants. In what is left, the executor looks for a fault.
 
 mod search;
 mod space;
@@ -7,19 +7,18 @@ mod space;
 use self::search::{Outcome, Search};
 use super::decide::guarded;
 use super::execution::Executed;
-use super::{Check, Kernel, Options, Reason, Status, Verdict};
-use crate::flow::{Flattened, Goal};
-use crate::prove::Method;
+use super::{Check, Kernel, Options, Reason, Status, Verdict, prove_order};
+use crate::flow::Flattened;
 use crate::reference::order::{Examiner, Excuses};
 use crate::rules;
 use crate::spec::program::{Memory, RefId};
-use crate::spec::{Label, Note, NoteKind, Program, RuleId, Subject, Waiver};
+use crate::spec::{Label, Note, NoteKind, Program, RuleId, Setting, Subject, Waiver};
 
 /// The subject of a check that is about no one ref.
 const WHOLE: &str = "synchronisation";
 
 /// Adds the checks to the first of `kernels`. Those that stay unknown are set apart, unless their rule is required.
-pub fn decide(program: &Program, flattened: &[Flattened], kernels: &mut [Kernel], options: &Options) {
+pub fn decide(program: &Program, settings: &[Setting], flattened: &[Flattened], kernels: &mut [Kernel], options: &Options) {
     let is_wanted = |rule: &RuleId| options.only.is_empty() || options.only.iter().any(|own| own.id == *rule);
     let rules: Vec<RuleId> =
         RuleId::ORDER.into_iter().filter(is_wanted).filter(|&rule| Examiner::concerns(program, rule)).collect();
@@ -29,23 +28,23 @@ pub fn decide(program: &Program, flattened: &[Flattened], kernels: &mut [Kernel]
     let mut examiner = Examiner::new(program);
     examiner.excuses = excuses(program, options);
     examiner.unbounded = unbounded(flattened, kernels).filter(|&of| examiner.relies_on_bounds_of(of)).collect();
-    let goals = |rule: RuleId| flattened[0].goals.iter().filter(move |goal| goal.rule == rule);
     // A note is a check of its own, and says that the program does not tell all.
     let note = |rule: RuleId| program.launch.notes.iter().find(|note| note.rule == rule);
-    let is_trusted = flattened[0].doubt.is_none() && examiner.unbounded.is_empty();
     let first = |&rule: &RuleId| match waiver(program, rule, options) {
         Some(waiver) => (rule, Outcome::Settled(Verdict::Waived(waiver))),
-        None if is_trusted && goals(rule).next().is_some() && goals(rule).all(|goal| goal.doubt.is_none()) => {
-            (rule, Outcome::Settled(Verdict::Proved(Method::Flow)))
-        }
         None => (rule, Outcome::Open(None)),
     };
+    // The prover takes each index to be in bounds. One into data matters only to races.
+    let relies_on = |rule: RuleId, of: RefId| rule == RuleId::BufferRace || !program[of].holds_data();
+    let by_flow = || {
+        let mut order = prove_order(program, settings, options).unwrap_or_default();
+        order.proved.retain(|&rule| !examiner.unbounded.iter().any(|&of| relies_on(rule, of)));
+        order
+    };
     let mut search = Search::new(program, &examiner, rules.iter().map(first).collect(), options);
-    let suspects = rules.iter().flat_map(|&rule| goals(rule)).filter_map(|goal: &Goal| goal.suspect.as_ref());
-    let failure =
-        guarded(|| search.explore(&suspects.map(|(spec, instance)| (spec, instance)).collect::<Vec<_>>())).err();
+    let failure = guarded(|| search.explore(&by_flow)).err();
 
-    let (kernel, runs) = (&mut kernels[0], search.runs);
+    let (kernel, runs, unproved) = (&mut kernels[0], search.runs, search.doubt);
     for (rule, outcome) in search.outcomes {
         let mut label = Label { name: WHOLE.into(), origin: program.launch.label.origin.clone(), ..Label::default() };
         let verdict = match outcome {
@@ -60,7 +59,7 @@ pub fn decide(program: &Program, flattened: &[Flattened], kernels: &mut [Kernel]
                     .unbounded
                     .first()
                     .map(|&of| format!("`{}` is not proved to stay in bounds", program[of].label));
-                let doubt = goals(rule).find_map(|goal| goal.doubt.clone()).or(flattened[0].doubt.clone()).or(stray);
+                let doubt = unproved.clone().or(flattened[0].doubt.clone()).or(stray);
                 let doubt =
                     doubt.unwrap_or("it depends on tables or sizes that have too many values to run them all".into());
                 Reason::from(format!("{doubt}; {runs} {} no fault", if runs == 1 { "run shows" } else { "runs show" }))

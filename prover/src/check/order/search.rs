@@ -3,6 +3,7 @@
 use super::space::Space;
 use crate::check::execution::{self, Instances};
 use crate::check::{Effort, Options, Reason, Verdict};
+use crate::flow::Order;
 use crate::prove::Method;
 use crate::reference::Budget;
 use crate::reference::order::{Case, Examiner, Finding, Judgement, TOO_LONG};
@@ -14,6 +15,8 @@ const WORK_TO_REFUTE: u64 = 24 << 20;
 const WORK_TO_SIMPLIFY: u64 = 12 << 20;
 /// Among several instances, each run gets this share of the work that is left.
 const SHARE: u64 = 3;
+/// Running so many instances is quicker than asking the prover.
+const FEW: usize = 64;
 const MOST_RUNS: usize = 200;
 const MOST_SIMPLER_RUNS: usize = 200;
 
@@ -31,6 +34,8 @@ pub struct Search<'a> {
     pub outcomes: Vec<(RuleId, Outcome)>,
     /// Of whole instances.
     pub runs: usize,
+    /// What the prover could not prove.
+    pub doubt: Option<String>,
 }
 
 impl<'a> Search<'a> {
@@ -40,7 +45,7 @@ impl<'a> Search<'a> {
         outcomes: Vec<(RuleId, Outcome)>,
         options: &'a Options,
     ) -> Self {
-        Search { program, examiner, options, outcomes, runs: 0 }
+        Search { program, examiner, options, outcomes, runs: 0, doubt: None }
     }
 
     fn open(&self) -> Vec<RuleId> {
@@ -52,7 +57,7 @@ impl<'a> Search<'a> {
         Budget { left, cancel: &self.options.cancel }
     }
 
-    pub fn explore(&mut self, suspects: &[(&Spec, &Instance)]) {
+    pub fn explore(&mut self, by_flow: &dyn Fn() -> Order) {
         if self.open().is_empty() {
             return;
         }
@@ -61,31 +66,46 @@ impl<'a> Search<'a> {
         // If the kernel may never be launched, a fault in it is no finding.
         let may_run =
             launch.remarks.may_not_run.is_none() && self.program.conditions.iter().all(|it| it.test.is_some());
-        let mut faulty = Vec::new();
-        if let Some(space) = space.as_ref().filter(|space| space.is_whole && space.instances.len() == 1 && may_run) {
-            let judgement = self.run(&space.instances[0], budget);
-            let Some(judgement) = judgement else { return };
+        let only = space.as_ref().filter(|space| space.is_whole && space.instances.len() == 1 && may_run);
+        if let Some(space) = only {
+            let Some(judgement) = self.run(&space.instances[0], budget) else { return };
             self.note_doubts(&judgement, |_| true);
-            return self.prove(self.open().into_iter().filter(|&rule| judgement.holds(rule)));
+            self.prove(self.open().into_iter().filter(|&rule| judgement.holds(rule)), Method::Execution);
+            if judgement.findings.is_empty() {
+                self.ask(by_flow);
+            }
+            return;
         }
         if space.as_ref().is_none_or(|space| space.instances.len() > 1) {
             self.prove_by([Case::default()], budget);
         }
-        if let Some(space) = &space {
-            let cases =
-                space.instances.iter().map(|instance| Case { instance: Some(instance), tables: Some(&space.tables) });
-            faulty = self.prove_by(cases, budget);
+        let are_few = space.as_ref().is_some_and(|space| space.instances.len() <= FEW);
+        let mut suspect = if are_few { None } else { self.ask(by_flow) };
+        let cases = space.iter().flat_map(|space| {
+            space.instances.iter().map(|instance| Case { instance: Some(instance), tables: Some(&space.tables) })
+        });
+        let faulty = if space.is_some() { self.prove_by(cases, budget) } else { vec![] };
+        if are_few && faulty.is_empty() {
+            suspect = self.ask(by_flow);
         }
         if may_run && !self.open().is_empty() {
             let work = (self.budget(WORK_TO_PROVE).left - budget.left).max(self.budget(WORK_TO_REFUTE).left);
-            self.refute(&faulty, suspects, &mut Budget { left: work, ..*budget });
+            self.refute(&faulty, suspect.as_ref(), &mut Budget { left: work, ..*budget });
         }
     }
 
-    fn prove(&mut self, rules: impl IntoIterator<Item = RuleId>) {
+    /// Gives the prover its turn. Returns where one of its claims seemed to fail.
+    fn ask(&mut self, by_flow: &dyn Fn() -> Order) -> Option<(Spec, Instance)> {
+        let (open, Order { proved, doubt, suspect }) = Some(self.open()).filter(|it| !it.is_empty()).map(|it| (it, by_flow()))?;
+        self.prove(proved.into_iter().filter(|rule| open.contains(rule)), Method::Flow);
+        self.doubt = doubt;
+        suspect
+    }
+
+    fn prove(&mut self, rules: impl IntoIterator<Item = RuleId>, method: Method) {
         for rule in rules {
             let own = self.outcomes.iter_mut().filter(|it| it.0 == rule);
-            own.for_each(|it| it.1 = Outcome::Settled(Verdict::Proved(Method::Execution)));
+            own.for_each(|it| it.1 = Outcome::Settled(Verdict::Proved(method.clone())));
         }
     }
 
@@ -106,7 +126,7 @@ impl<'a> Search<'a> {
                 self.note_doubts(&judgement, |reason| reason == TOO_LONG);
             }
         }
-        self.prove(holding);
+        self.prove(holding, Method::Execution);
         faulty
     }
 
@@ -141,9 +161,9 @@ impl<'a> Search<'a> {
     }
 
     /// `faulty` may lack some tables.
-    fn refute(&mut self, faulty: &[Instance], suspects: &[(&Spec, &Instance)], budget: &mut Budget) {
+    fn refute(&mut self, faulty: &[Instance], suspect: Option<&(Spec, Instance)>, budget: &mut Budget) {
         let launch = &self.program.launch;
-        let mut instances = Instances::new(launch, suspects.iter().copied(), budget, self.options);
+        let mut instances = Instances::new(launch, suspect.into_iter().map(|(spec, instance)| (spec, instance)), budget, self.options);
         let Some(first) = instances.next(budget) else { return };
         let mut waiting: Vec<Instance> =
             faulty.iter().filter_map(|it| execution::completed(launch, it, &first, budget)).collect();

@@ -47,7 +47,11 @@ struct Stretch {
 impl Walk<'_> {
     pub(super) fn touch(&mut self, view: &Seen, mut how: Touch) {
         let (own, target) = (&self.program[view.of], self.program.launch.target);
-        if let RefKind::Barrier { arrivals, orders_tensor_core, .. } = own.kind {
+        if let RefKind::Barrier { arrivals, orders_tensor_core, named, .. } = own.kind {
+            // The hardware's own barriers are no array of the kernel's.
+            if named {
+                return;
+            }
             (how.section, how.stores) = (Section::Barriers, false);
             how.keys.insert("num_arrivals".into(), arrivals.to_string().into());
             how.keys.insert("orders_tensor_core".into(), orders_tensor_core.into());

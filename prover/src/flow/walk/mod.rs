@@ -21,6 +21,7 @@ mod reach;
 mod reads;
 mod sharing;
 mod steals;
+mod trail;
 mod trips;
 mod views;
 
@@ -33,6 +34,7 @@ use self::contents::{Order, Shadow};
 use self::memory::{Contents, ContentsId};
 use self::reach::Dependency;
 use self::sharing::Sharing;
+pub use self::trail::{Event, Tally, Trail, Use};
 use super::flatten::Context;
 use super::questions::Questions;
 use super::record::{Claim, Frame, Note, Record, Scope, Site};
@@ -95,6 +97,8 @@ pub struct Walk<'p> {
     most_work: u64,
     /// Only if contents are to be proved.
     shadow: Option<Box<Shadow<'p>>>,
+    /// Only if the rules about order are.
+    trail: Option<Box<Trail>>,
 }
 
 /// What a reading is for, besides the sites.
@@ -102,6 +106,7 @@ pub struct Walk<'p> {
 pub enum Purpose {
     Sites,
     Contents,
+    Order,
     Results,
 }
 
@@ -169,6 +174,7 @@ fn read_once<'p>(program: &'p Program, doubted: &[RefId], purpose: Purpose) -> R
         extra_depth: (0, 0),
         most_work: WORK_FOR_ANY_PROGRAM + WORK_FOR_EACH_NODE * program.graph.size() as u64,
         shadow: (purpose == Purpose::Contents).then(|| Shadow::new(program).into()),
+        trail: (purpose == Purpose::Order).then(Box::default),
     };
     walk.launch()?;
     if purpose == Purpose::Results {
@@ -221,6 +227,7 @@ impl<'p> Walk<'p> {
 
     fn run(&mut self, statement: &'p Statement) -> Result<()> {
         self.foreshadow(statement);
+        self.track(statement);
         for amount in statement.amounts() {
             if self.program.graph[amount].uses.tables || self.program.graph[amount].uses.partial {
                 self.control(amount);
@@ -259,6 +266,7 @@ impl<'p> Walk<'p> {
                 for id in refs {
                     self.memory.remove(id);
                     self.shade_death(*id);
+                    self.track_end(*id);
                     self.note_replacement(*id);
                 }
             }

@@ -66,7 +66,7 @@ impl<'p> Walk<'p> {
                 self.steal(*taken, step);
             }
             Action::Opaque { reason, optional, refs } => self.opaque(reason, *optional, refs),
-            // No rule is about these yet, and they change no integer.
+            // These touch no ref, and change no integer.
             _ => {}
         }
     }

@@ -17,12 +17,24 @@ const STATEMENT_COST: usize = 4;
 impl<'p> Recorder<'p> {
     pub(super) fn block(&mut self, block: &'p [Statement]) -> Going {
         self.machine.spend(1 + block.len() / 8)?;
-        let slice = self.slice;
-        block.iter().filter(|statement| slice.role(statement).is_wanted).try_for_each(|statement| {
+        let mut rest = block;
+        while let [statement, later @ ..] = rest {
+            rest = later;
+            if !self.slice.role(statement).is_wanted {
+                continue;
+            }
             self.machine.spend(STATEMENT_COST)?;
             self.machine.statement = Some(statement.id);
-            deep(|| self.statement(statement))
-        })
+            if let Action::Scope { refs, body } = &statement.action {
+                // The end of a scope does nothing by itself. So a wait right after it comes before any reuse.
+                let waits = later.iter().take_while(|it| matches!(it.action, Action::WaitGroup { .. })).count();
+                rest = &later[waits..];
+                deep(|| self.scope(statement, refs, [body, &later[..waits]]))?;
+            } else {
+                deep(|| self.statement(statement))?;
+            }
+        }
+        Ok(())
     }
 
     /// What only a CPU happens to give is not known.
@@ -74,7 +86,6 @@ impl<'p> Recorder<'p> {
                 let count = self.known(*count)?.ok_or_else(|| self.lost("the number of threads"))?;
                 self.within(statement, Some(*index), |own| own.fork(statement, *index, (count, *warps), body))
             }
-            Action::Scope { refs, body } => self.scope(statement, refs, body),
             Action::Pipeline(pipeline) => self.pipeline(statement, pipeline),
             _ => self.operate(statement),
         }
@@ -184,7 +195,7 @@ impl<'p> Recorder<'p> {
         if all_end { Ok(()) } else { Err(Stop::Noted) }
     }
 
-    fn scope(&mut self, statement: &Statement, refs: &'p [RefId], body: &'p [Statement]) -> Going {
+    fn scope(&mut self, statement: &Statement, refs: &'p [RefId], blocks: [&'p [Statement]; 2]) -> Going {
         let (program, slice) = (self.program, self.slice);
         let valued = || refs.iter().copied().filter(|of| slice.valued[of.0]);
         valued().try_for_each(|of| self.machine.bear(of))?;
@@ -195,7 +206,7 @@ impl<'p> Recorder<'p> {
             self.bear(of);
             self.take_over_memory(of)?;
         }
-        self.block(body)?;
+        blocks.into_iter().try_for_each(|block| self.block(block))?;
         self.machine.statement = Some(statement.id);
         valued().try_for_each(|of| self.machine.replace(of))?;
         self.end(&recorded)

@@ -189,7 +189,7 @@ impl<'p> Recorder<'p> {
             .map(|view| (view, Manner { writes: true, atomic: copy.add, clips: clips(view), is_masked: false }));
         let mut accesses = Vec::new();
         accesses.extend(self.access(&copy.source, None, source)?);
-        for view in &copy.indices {
+        if let Some(view) = &copy.indices {
             accesses.extend(self.access(view, None, Manner::default())?);
         }
         if let Some((view, how)) = written {
