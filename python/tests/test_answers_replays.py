@@ -13,7 +13,8 @@ from jax.experimental.pallas import tpu as pltpu
 import gridproof
 from answers import SPECS, bad_examples, command, kernels, reduce_outermost, spec_with_markup
 from gridproof._jax import release
-from helpers import HAS_TRITON, f32
+from helpers import HAS_TRITON, ORDER_RULES, f32
+from oracle.order import HAS_GPU_INTERPRETER
 from oracle.rules import RULES
 
 #: JAX's own words, or the script's where JAX may be silent.
@@ -31,6 +32,12 @@ WORDS = {rule: words for rule, (_, words) in RULES.items()} | {
     "partition-shares": "different slices",
     "uninitialized": "NaN at",
     "unwritten": "NaN at",
+    "deadlock": "The kernel hangs",
+    "unawaited": "non-zero count|Not all copy_smem_to_gmem",
+    "buffer-race": "RACE DETECTED",
+    "barrier-phase": "Barrier .*completed phase",
+    "missing-fence": "RACE DETECTED",
+    "device-bounds": "IndexError|KeyError",
 }
 BAD_EXAMPLES = bad_examples()
 
@@ -66,6 +73,12 @@ def shows(rule, script):
         pytest.skip("an array of barriers has one axis in this JAX")
     if "pltriton" in script.read_text() and not HAS_TRITON:
         pytest.skip("this JAX has no Triton back end")
+    if "force_gpu_interpret_mode" in script.read_text() and not HAS_GPU_INTERPRETER:
+        pytest.skip("this JAX has no GPU interpreter")
+    if rule in ORDER_RULES:
+        # It may leave a thread that hangs, so it ends its whole process.
+        done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+        return done.returncode == 1 and re.search(WORDS[rule], done.stderr)
     return re.search(WORDS[rule], failure(script))
 
 
@@ -151,6 +164,18 @@ def test_a_chained_store_to_an_accumulator_gets_jaxs_error(index, tmp_path):
         accesses = [{{ shape = [64, 128], index = "{index}", accumulator = true }}]
         """
     assert re.search(WORDS["acc-store"], failure(replay(tmp_path, "acc-store", spec)))
+
+
+def test_the_replay_of_a_race_is_silent_once_the_copy_is_awaited(tmp_path):
+    script = replay(tmp_path, "buffer-race", BAD_EXAMPLES["buffer-race"])
+    lines = script.read_text().splitlines()
+    read = next(at for at, line in enumerate(lines) if "= contested[...]" in line)
+    last_wait = max(at for at, line in enumerate(lines) if ").wait()" in line)
+    lines.insert(last_wait, lines.pop(read))
+    script.write_text("\n".join(lines))
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "JAX shows no fault" in done.stderr
 
 
 def test_users_text_stays_in_comments(tmp_path):

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::phrases::{SHOWN_WIDTH, entries, shorten};
-use gridproof::spec::{Activity, SiteKind, Spec, Target};
+use gridproof::spec::{Activity, RuleId, SiteKind, Spec, Target};
 
 /// The parameters and tables that the proofs range over.
 pub fn ranges(spec: &Spec) -> Vec<String> {
@@ -45,9 +45,13 @@ pub fn unexamined(spec: &Spec) -> Vec<&'static str> {
     });
     let stores = spec.operands.iter().any(|operand| operand.output).then_some(Activity::Stores);
     let activities = spec.remarks.does.iter().chain(evident).copied().chain(stores).sorted().dedup();
-    // A spec that was made from a program has that program's `uninitialized` and `unwritten` beside it.
-    let activities =
-        activities.filter(|it| !(spec.source.derived && matches!(it, Activity::Scratch | Activity::Stores)));
+    // A spec that was made from a program has that program's rules about contents and order beside it.
+    let is_examined = |activity: &Activity| match activity {
+        Activity::Atomics => false,
+        Activity::Threads => spec.notes.iter().any(|note| note.rule == RuleId::BufferRace),
+        _ => true,
+    };
+    let activities = activities.filter(|activity| !(spec.source.derived && is_examined(activity)));
     let open = activities.map(|activity| match activity {
         Activity::Semaphores => "whether semaphore waits match signals",
         Activity::Copies => "whether each copy is awaited before its buffers are used",

@@ -2,6 +2,7 @@
 
 use gridproof::advice::advise;
 use gridproof::check::{self, Kernel, Options, Status};
+use gridproof::rules;
 use gridproof::spec::{Input, Source, read_any};
 use gridproof_report::{Style, export, html, json, sarif, text};
 use serde_json::{Value, json};
@@ -11,7 +12,9 @@ fn checked(keys: &str, body: &str) -> Vec<Kernel> {
     let Input::Program(program) = read_any(Source::new("test.toml", &text).into(), &[]).unwrap() else {
         panic!("not a program");
     };
-    check::check_program(*program, &[], &Options::default()).unwrap()
+    // These bodies are only sketches: their copies have no semaphores, and their buffers are never filled.
+    let allow = rules::ALL.iter().copied().filter(|rule| rule.id.needs_a_program()).collect();
+    check::check_program(*program, &[], &Options { allow, ..Options::default() }).unwrap()
 }
 
 /// The JSON of the first check of `rule` that is refuted, once each report has been seen to hold it.

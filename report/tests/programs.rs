@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use common::outcome;
 use gridproof::check::{self, Kernel, Options, Status};
+use gridproof::rules;
 use gridproof::spec::{self, Source};
 use gridproof_report::{Style, export, text};
 use itertools::Itertools;
@@ -82,9 +83,8 @@ fn a_division_by_zero_is_seen_through_state() {
 
 #[test]
 fn what_is_not_followed_neither_proves_nor_refutes() {
-    for body in ["k = unknown('a float', low=0, high=4)\nread(x[k])", "k = cell[0]\nread(x[k])"] {
-        assert_eq!(outcome(&checked(body)), "unknown ref-bounds", "{body}");
-    }
+    assert_eq!(outcome(&checked("k = unknown('a float', low=0, high=4)\nread(x[k])")), "unknown ref-bounds");
+    assert_eq!(outcome(&checked("k = cell[0]\nread(x[k])")), "unknown ref-bounds; uninitialized at [0]");
     let wide = |limit| outcome(&checked(&format!("k = (N & 3) if N < {limit} else wide\nread(x[k])")));
     assert_eq!(wide(1000001), "proved");
     assert!(wide(1000000).contains("unknown ref-bounds"));
@@ -95,7 +95,10 @@ fn no_faulty_program_is_proved_and_no_correct_one_refuted() {
     for (folder, wrong) in [("faulty", Status::Proved), ("correct", Status::Refuted)] {
         let files = common::repository().join("report/tests/programs").join(folder).read_dir().unwrap();
         for path in files.map(|entry| entry.unwrap().path()) {
-            let kernels = try_check(&Source::open(&path).unwrap().text).unwrap();
+            // They are about indices, and most leave a part of their output unstored.
+            let allow = rules::ALL.iter().copied().filter(|rule| rule.id.needs_a_program()).collect();
+            let input = spec::read_any(Source::open(&path).unwrap().into(), &[]).unwrap();
+            let kernels = check::check_input(input, &[], &Options { allow, ..Options::default() }).unwrap();
             assert_ne!(kernels.iter().map(Kernel::status).max(), Some(wrong), "{}", path.display());
             assert!(!kernels.iter().any(Kernel::has_internal_error), "{}", path.display());
         }

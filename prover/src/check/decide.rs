@@ -9,7 +9,7 @@ use crate::prove::symbolic::Footprint;
 use crate::prove::{Answer, Candidate, Method, Symbolic, shortcuts};
 use crate::reference::{self, Budget, Judge, Unfinished, Witness, World};
 use crate::rules::Rule;
-use crate::spec::{Instance, Point, RuleId, Spec, Subject};
+use crate::spec::{Fact, Instance, Point, RuleId, Spec, Subject};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Engine {
@@ -41,11 +41,38 @@ pub(super) fn decide_as_written(spec: &Spec, rule: &Rule, subject: Subject, opti
 
 /// For a caller that needs a proof or a hint. A counterexample can cost more to place and to settle than to find.
 pub(super) fn reply(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Reply {
+    let is_universal = |fact: &Fact| matches!(fact, Fact::Holds { loops, .. } if !loops.is_empty());
+    // Whole tables that meet such assumptions take far longer to build than a proof takes.
+    if spec.assumptions.iter().any(|it| is_universal(&it.fact)) && spec.tables.iter().all(|it| it.computed.is_none()) {
+        return hint(spec, rule, subject, options);
+    }
     let task = Task { spec, rule, subject, options, earliest: false };
     match (!options.cancel.requested()).then(|| guarded(|| task.automatically())) {
         Some(Ok(Verdict::Proved(_))) => Reply::Proved,
         Some(Ok(Verdict::Refuted(mut found))) => {
             found.fault.points.pop().map_or(Reply::Unknown, |point| Reply::Fails(found.instance, point))
+        }
+        _ => Reply::Unknown,
+    }
+}
+
+/// The same, sooner: a failure is not confirmed, and its tables need not be whole.
+fn hint(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Reply {
+    let strategy = smt::Strategy { earliest: false, rough: true, ..options.solver() };
+    let answer = guarded(|| {
+        let mut symbolic = Symbolic::new(spec);
+        let obligation = (rule.obligation)(&mut symbolic, subject);
+        smt::decide(&mut symbolic, &obligation, strategy, |symbolic, premise| shortcuts::prove(symbolic, premise).is_some())
+    });
+    match answer {
+        Ok(Answer::Proved(_)) => Reply::Proved,
+        Ok(Answer::Candidate(mut found)) => {
+            let admitted = options.walk(SHORT_WALK, |budget| reference::admits(&World::new(spec, &found.instance), budget));
+            match (admitted, found.points.pop()) {
+                (Ok(Ok(())), Some(point)) => Reply::Fails(found.instance, point),
+                (_, Some(point)) => Reply::Doubtful(found.instance, point),
+                (_, None) => Reply::Unknown,
+            }
         }
         _ => Reply::Unknown,
     }

@@ -108,6 +108,7 @@ impl Options {
             if tidy { self.budget.of(64_000_000).max(64_000_000) } else { 2_000_000 / u64::from(query_divisor) };
         let (meter, cancel) = (&self.meter, &self.cancel);
         smt::Strategy {
+            rough: false,
             encoding: None,
             budget,
             meter,

@@ -54,6 +54,8 @@ pub enum Reply {
     Proved,
     /// Where it seems to be out of bounds. This is only a hint.
     Fails(Instance, Point),
+    /// The same, with tables that may break an assumption.
+    Doubtful(Instance, Point),
     Unknown,
 }
 

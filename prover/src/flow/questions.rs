@@ -23,12 +23,14 @@ pub struct Questions<'a> {
     kept: IndexSet<Keys>,
     /// Where the latest claim to fail did so.
     pub suspect: Option<(Spec, Instance)>,
+    /// Whether the tables of the latest failure meet every assumption.
+    pub is_latest_admitted: bool,
 }
 
 impl<'a> Questions<'a> {
     pub fn new(prover: &'a dyn Prover, launch: &'a Spec) -> Self {
         let (sampler, answers) = (Sampler::new(launch), FxHashMap::default());
-        Questions { prover, sampler, answers, kept: IndexSet::new(), suspect: None }
+        Questions { prover, sampler, answers, kept: IndexSet::new(), suspect: None, is_latest_admitted: false }
     }
 
     pub fn is_proved(&mut self, context: &mut Context, claim: &Claim) -> Result<bool> {
@@ -45,20 +47,28 @@ impl<'a> Questions<'a> {
         }
         let spec = context.question([&keys])?;
         let reply = self.prover.in_bounds(&spec).pop();
+        let is_admitted = matches!(reply, Some(Reply::Fails(..)));
         let answer = match reply {
             Some(Reply::Proved) => Ok(()),
-            Some(Reply::Fails(instance, point)) => {
+            Some(Reply::Fails(instance, point) | Reply::Doubtful(instance, point)) => {
                 let record = &mut context.record;
                 let loops = Placement::of(record, &claim.scope, &[claim.condition], &[]).unwrap_or_default().loops;
                 let variables: Vec<_> = record.axes.iter().map(|it| it.0).chain(loops.iter().map(|it| it.0)).collect();
                 let sample = self.sampler.learn(&variables, &spec, &instance, &point);
-                self.suspect = Some((spec, instance));
+                self.sampler.keep_latest(is_admitted);
+                self.suspect = is_admitted.then_some((spec, instance)).or(self.suspect.take());
+                self.is_latest_admitted = is_admitted;
                 Err(Some(sample))
             }
             _ => Err(None),
         };
         self.answers.insert(keys, answer.is_ok());
         Ok(answer)
+    }
+
+    /// So that a claim which is asked again comes with its point again.
+    pub fn forget_failures(&mut self) {
+        self.answers.retain(|_, proved| *proved);
     }
 
     pub fn ask(&mut self, context: &mut Context, claims: &[Claim]) -> Result<Vec<bool>> {

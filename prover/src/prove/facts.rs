@@ -210,6 +210,7 @@ impl Symbolic<'_> {
     fn note_slopes(&mut self, universal: &Universal) {
         let [Counter { var, start, stop, step, descending: false, .. }] = universal.counters[..] else { return };
         let t = &mut self.terms;
+        let (stop, body) = without_excuses(t, var, stop, universal.body);
         for ((table, before), (other, after)) in universal.patterns.iter().cartesian_product(&universal.patterns) {
             let (&[before], &[after], true) = (&before[..], &after[..], table == other && t.constant(step) == Some(1))
             else {
@@ -221,7 +222,7 @@ impl Symbolic<'_> {
             let rise = t.sub(after, before);
             let (first, end) = (t.offset(start, shift), t.offset(stop, shift + 1));
             let stretch = Stretch { table: table.id, start: t.max(first, ZERO), stop: t.min(end, table.shape[0]) };
-            for (bound, sign) in conjuncts(t, universal.body).into_iter().cartesian_product([1, -1]) {
+            for (bound, sign) in conjuncts(t, body).into_iter().cartesian_product([1, -1]) {
                 let (Node::AtMostZero(excess) | Node::IsZero(excess)) = *t.node(bound) else { continue };
                 let directions = if matches!(t.node(bound), Node::IsZero(_)) { &[1, -1][..] } else { &[1] };
                 for &direction in directions {
@@ -237,6 +238,24 @@ impl Symbolic<'_> {
             }
         }
     }
+}
+
+/// `k >= n or body` says of `range(stop)` what `body` says of `range(min(stop, n))`. Returns that stop and body.
+fn without_excuses(t: &mut Terms, var: Term, mut stop: Term, body: Term) -> (Term, Term) {
+    let broken = t.not(body);
+    let mut parts = conjuncts(t, broken);
+    parts.retain(|&part| {
+        let Node::AtMostZero(excess) = *t.node(part) else { return true };
+        let last = t.sub(var, excess);
+        if !t.mentioned(last, &[var]).is_empty() {
+            return true;
+        }
+        let end = t.offset(last, 1);
+        stop = t.min(stop, end);
+        false
+    });
+    let broken = t.all(parts);
+    (stop, t.not(broken))
 }
 
 pub fn conjuncts(t: &Terms, formula: Term) -> Vec<Term> {

@@ -78,9 +78,12 @@ impl Sharing {
         };
         let mut written = vec![false; count];
         let threads = program.launch.launch.num_threads.is_some_and(|count| program.graph.constant(count) != Some(1));
-        // Each statement, with whether its runs may overlap and whether it is in a loop.
-        let mut pending: Vec<_> = program.body.iter().map(|statement| (statement, threads, false)).collect();
-        while let Some((statement, overlapping, looping)) = pending.pop() {
+        // For a ref of which each thread has its own, how many forks are around its scope.
+        let mut born_within = vec![None; count];
+        // Each statement, with the forks around it, whether it is in a loop whose iterations overlap, and whether in any.
+        let mut pending: Vec<_> = program.body.iter().map(|it| (it, usize::from(threads), false, false)).collect();
+        while let Some((statement, forks, unordered, looping)) = pending.pop() {
+            let overlapping = forks > 0 || unordered;
             let in_order = matches!(&statement.action, Action::Write(write)
                 if write.mode != WriteMode::Atomic && !write.asynchronous && write.view.keeps_elements());
             let is_own_copy = matches!(&statement.action, Action::Copy(copy) if stays_here(copy));
@@ -95,23 +98,27 @@ impl Sharing {
             }
             for of in written_by(statement) {
                 (written[of.0], sharing.tallied[of.0]) = (true, false);
+                let is_the_threads_own = born_within[of.0] == Some(forks) && !unordered;
                 let private = !matches!(program[of].owner, Owner::Device | Owner::Cluster);
-                sharing.followed[of.0] &= in_order && private && !overlapping;
+                sharing.followed[of.0] &= in_order && private && (!overlapping || is_the_threads_own);
             }
             sharing.may_order_stores |= may_order(program, statement, looping);
             let (overlaps, loops) = match &statement.action {
-                Action::Fork { .. } => (true, false),
                 Action::For(each) => (each.independent, true),
                 Action::While { .. } => (false, true),
                 Action::Pipeline(pipeline) => (pipeline.parallel.contains(&true), true),
                 Action::Scope { refs, .. } => {
-                    refs.iter().for_each(|of| sharing.scoped[of.0] = true);
+                    for &of in refs {
+                        sharing.scoped[of.0] = true;
+                        born_within[of.0] = (program[of].owner == Owner::Thread).then_some(forks);
+                    }
                     (false, false)
                 }
                 _ => (false, false),
             };
             let inner = statement.blocks().into_iter().flatten();
-            pending.extend(inner.map(|inner| (inner, overlapping || overlaps, looping || loops)));
+            let forks = forks + usize::from(matches!(statement.action, Action::Fork { .. }));
+            pending.extend(inner.map(|inner| (inner, forks, unordered || overlaps, looping || loops)));
         }
         sharing.drop_aliases(program, written);
         sharing.narrow_to_copies(program);

@@ -2,9 +2,9 @@
 //!
 //! - The cores of a TPU share the parallel indices in no promised way. If each index is sound on a core of its own,
 //!   whatever came before it, so is every sharing. A fault is claimed only for an even split.
-//! - A GPU's clusters meet only in global memory. A *survey* runs, for every step, just its accesses there and the
-//!   values that could steer it otherwise than the others. One step of each kind is then run in full, and so are any
-//!   that the survey finds in each other's way.
+//! - A GPU's clusters meet only in global memory. So one step of each *kind* is run in full, where steps are of a kind if
+//!   all that steers them has the same values. A *survey* runs just the global accesses of every step, and any that it
+//!   finds in each other's way are run in full too.
 //! - A cluster that takes over work is run once for each number of steps that it can take.
 
 use itertools::Itertools;
@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 use super::overlaps::Places;
 use super::{Excuses, Judgement, OpKind, Plan, TOO_LONG, Trace, judge_excusing};
 use crate::eval::product;
-use crate::execute::record::{self, Layout, Recording, Script};
+use crate::execute::record::{self, Layout, Recording, Script, Slice};
 use crate::{Budget, Unfinished, World, admits};
 use gridproof_model::spec::graph::TableId;
 use gridproof_model::spec::program::RefId;
@@ -21,6 +21,9 @@ use gridproof_model::spec::{Instance, Program, RuleId, Target};
 
 /// Faults are looked for with up to so many steps taken over.
 const MOST_STOLEN: usize = 5;
+const FEW_MEETINGS: usize = 8;
+
+type Step = Vec<i128>;
 
 pub struct Examiner<'p> {
     program: &'p Program,
@@ -147,7 +150,7 @@ impl<'p> Examiner<'p> {
         }
         if steps > 1 && !judgement.findings.is_empty() {
             judgement.doubt_all("only the first step was run, since it breaks another rule");
-        } else if steps > 1 && self.survey(plan, &mut judgement, budget).is_err() {
+        } else if steps > 1 && self.survey(plan, &layout.grid, &mut judgement, budget).is_err() {
             judgement.doubt_all(TOO_LONG);
         }
         if steps > 1 && self.script.steals && !self.is_lost(&judgement) {
@@ -156,44 +159,53 @@ impl<'p> Examiner<'p> {
         judgement
     }
 
-    fn survey(&self, plan: Plan, judgement: &mut Judgement, budget: &mut Budget) -> Result<(), Unfinished> {
-        if !self.script.survey.roles.iter().any(|role| role.is_wanted) {
-            return Ok(());
-        }
+    /// Runs only a slice of some steps, and also returns those. What it cannot follow is doubted.
+    fn skim(&self, slice: &Slice, plan: Plan, judgement: &mut Judgement, budget: &mut Budget) -> (Recording, Vec<Step>) {
         let kept = budget.left / 3;
         budget.left -= kept;
-        let Recording { trace, mut marks, .. } =
-            Recording::of(self.program, &self.script, &self.script.survey, plan, budget);
+        let recording = Recording::of(self.program, &self.script, slice, plan, budget);
         budget.left += kept;
-        let steps =
-            trace.threads.iter().dedup_by(|a, b| a.team == b.team).map(|thread| thread.who.core.clone()).collect_vec();
-        marks.resize(steps.len(), vec![]);
-        let ops = trace.threads.iter().flat_map(|thread| &thread.ops);
-        let cut = ops.filter_map(|op| if let OpKind::Unknown(reason) = &op.kind { Some(reason) } else { None }).next();
-        cut.into_iter().for_each(|reason| judgement.doubt_all(reason));
-        trace
-            .doubts
-            .iter()
-            .filter_map(|it| Some((it.0?, &it.1)))
-            .for_each(|(rule, reason)| judgement.doubt(rule, reason));
+        let Trace { threads, doubts, .. } = &recording.trace;
+        for op in threads.iter().flat_map(|thread| &thread.ops) {
+            if let OpKind::Unknown(reason) = &op.kind {
+                judgement.doubt_all(reason);
+            }
+        }
+        doubts.iter().filter_map(|it| Some((it.0?, &it.1))).for_each(|(rule, reason)| judgement.doubt(rule, reason));
+        let steps = threads.iter().dedup_by(|a, b| a.team == b.team).map(|thread| thread.who.core.clone()).collect();
+        (recording, steps)
+    }
 
-        let kinds = (0..steps.len()).unique_by(|&team| &marks[team]).map(|team| [team; 2]);
-        let meetings = self.meetings(&trace, budget)?;
+    /// One step of each kind.
+    fn kinds(&self, plan: Plan, grid: &[i128], judgement: &mut Judgement, budget: &mut Budget) -> Result<Vec<Step>, Unfinished> {
+        let sizes = (0..grid.len()).map(|axis| if self.script.steering_axes.contains(&axis) { grid[axis] } else { 1 });
+        let sizes = sizes.collect_vec();
+        budget.spend(u64::try_from(product(&sizes).saturating_mul(16)).unwrap_or(u64::MAX))?;
+        let steps = crate::execute::positions(&sizes).collect_vec();
+        let (recording, steps) = self.skim(&self.script.probing, Plan { steps: Some(&steps), ..plan }, judgement, budget);
+        let marks = |team: usize| recording.marks.get(team).map_or(&[][..], Vec::as_slice);
+        Ok(steps.into_iter().enumerate().unique_by(|it| marks(it.0)).map(|it| it.1).collect())
+    }
+
+    fn survey(&self, plan: Plan, grid: &[i128], judgement: &mut Judgement, budget: &mut Budget) -> Result<(), Unfinished> {
+        let kinds = self.kinds(plan, grid, judgement, budget)?.into_iter().map(|step| vec![step]);
+        let mut meetings = Vec::new();
+        if self.script.survey.roles.iter().any(|role| role.is_wanted) {
+            let (recording, steps) = self.skim(&self.script.survey, plan, judgement, budget);
+            let named = |pair: [usize; 2]| pair.into_iter().dedup().map(|team| steps[team].clone()).collect_vec();
+            meetings.extend(self.meetings(&recording.trace, budget)?.into_iter().map(named));
+        }
         if self.script.steals && !meetings.is_empty() {
             judgement.doubt(RuleId::BufferRace, "a step that is taken over uses the same global memory more than once");
         }
-        let is_met_alone = |pair: &[usize; 2]| pair[0] == pair[1];
-        let (alone, together): (Vec<_>, Vec<_>) = meetings.into_iter().partition(is_met_alone);
-        for pair in together.iter().chain(&kinds.chain(alone).collect_vec()).unique().filter(|&&pair| pair != [0; 2]) {
+        let (alone, together): (Vec<_>, Vec<_>) = meetings.into_iter().partition(|steps| steps.len() == 1);
+        let is_the_first = |steps: &[Step]| steps.iter().flatten().all(|&index| index == 0);
+        for (at, steps) in together.into_iter().chain(kinds).chain(alone).unique().enumerate() {
             // Nothing orders two clusters, so the pairs that are left could only show the same again.
-            if pair[0] != pair[1]
-                && !judgement.holds(RuleId::BufferRace)
-                && together.iter().take(8).all(|it| it != pair)
-            {
+            if is_the_first(&steps) || (steps.len() > 1 && at >= FEW_MEETINGS && !judgement.holds(RuleId::BufferRace)) {
                 continue;
             }
-            let own = pair.iter().dedup().map(|&team| steps[team].clone()).collect_vec();
-            judgement.add(self.run(Plan { steps: Some(&own), ..plan }, budget).0);
+            judgement.add(self.run(Plan { steps: Some(&steps), ..plan }, budget).0);
             budget.spend(1)?;
             if !judgement.findings.is_empty() && self.is_lost(judgement) {
                 break;

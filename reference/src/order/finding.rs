@@ -1,6 +1,6 @@
 //! A broken order rule, with the few events that show it.
 
-use super::Who;
+use super::{Rerun, Who};
 use gridproof_model::spec::program::{RefId, StatementId};
 use gridproof_model::spec::{Origin, RuleId};
 
@@ -16,6 +16,8 @@ pub struct Finding {
     pub events: Vec<Event>,
     /// How many TPU cores shared the steps.
     pub cores: i128,
+    /// If JAX's interpreters can run it.
+    pub rerun: Option<Rerun>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

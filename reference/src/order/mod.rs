@@ -21,6 +21,7 @@ mod leftovers;
 mod overlaps;
 mod races;
 mod region;
+mod rerun;
 mod schedule;
 mod trace;
 mod words;
@@ -28,6 +29,7 @@ mod words;
 pub use examine::{Case, Examiner};
 pub use finding::{Event, EventKind, Finding};
 pub use region::Region;
+pub use rerun::{Act, Post, Rerun};
 pub use trace::*;
 
 use self::endings::Endings;
@@ -180,7 +182,8 @@ impl Court<'_> {
             "it depends on a guard that is not followed whether this can happen"
         } else {
             let rank = at.last().map_or(0, |&at| self.schedule.step(at).rank);
-            return verdicts.found.push((rank, finding()));
+            let rerun = self.rerun(at, matches!(rule, RuleId::BufferRace | RuleId::MissingFence));
+            return verdicts.found.push((rank, Finding { rerun, ..finding() }));
         };
         if !verdicts.doubts(rule) {
             verdicts.judgement.doubt(rule, &format!("{why}: {}", finding().message));

@@ -78,7 +78,7 @@ pub struct Counter {
     pub needs_entry_of: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CounterKind {
     /// With `drains`, it must be zero at its end.
     Semaphore { of_bytes: bool, drains: bool },

@@ -1,6 +1,6 @@
 //! What a spec says about its own limits. None of it is checked; reports pass it on.
 
-/// Something that a kernel does, and that no rule examines.
+/// Something that a kernel does, and that the rules of format 1 do not examine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activity {
     Semaphores,

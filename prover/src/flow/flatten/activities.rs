@@ -1,4 +1,4 @@
-//! What a program does that no rule examines.
+//! What a program does that the rules about indices do not examine.
 
 use itertools::Itertools;
 

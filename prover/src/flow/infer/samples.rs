@@ -103,6 +103,11 @@ impl<'p> Sampler<'p> {
         Sample { variables, ..self.blank(Rigour::Strict, self.witnesses.len() - 1) }
     }
 
+    /// Tables that break an assumption would make true guesses fail.
+    pub fn keep_latest(&mut self, is_admitted: bool) {
+        self.witnesses.truncate(self.witnesses.len() - usize::from(!is_admitted));
+    }
+
     fn blank(&mut self, rigour: Rigour, witness: usize) -> Sample<'p> {
         Sample {
             launch: self.launch,
@@ -195,6 +200,15 @@ fn hints(record: &mut Record, var: Var) -> Vec<(Term, bool)> {
 impl Sample<'_> {
     pub fn holds(&mut self, terms: &Terms, condition: Term) -> Option<bool> {
         Some(self.value(terms, condition)? != 0)
+    }
+
+    /// Gives these variables other values, or none.
+    pub fn assign(&mut self, values: Vec<(Var, Option<i32>)>) {
+        self.done.clear();
+        for (var, value) in values {
+            self.variables.remove(&var);
+            self.variables.extend(value.map(|value| (var, value)));
+        }
     }
 
     /// `None` if it is undefined, or rests on something that this sample has no value for.

@@ -45,8 +45,17 @@ pub struct Lap<'t> {
     pub is_fresh: Term,
     /// Each variable that differs between iterations, with its value in the next.
     pub next: Vec<(Var, Term)>,
+    /// Those with no closed form.
+    pub carries: Vec<Carry>,
     /// Each unknown that is a carry after the loop, with its value.
     pub results: Vec<(Var, Term)>,
+}
+
+/// Its value before the loop, at the top of an iteration, and at the end of that.
+pub struct Carry {
+    pub initial: Term,
+    pub now: Term,
+    pub update: Term,
 }
 
 impl<'t> Course<'t> {
@@ -200,19 +209,30 @@ impl Lap<'_> {
             counted: None,
             is_fresh: FALSE,
             next: vec![],
+            carries: vec![],
             results: vec![],
         }
     }
 }
 
 /// The carries of a loop that have no closed form, at one stage.
-fn carries(record: &mut Record, of: LoopId, stage: Stage) -> Vec<(Var, Term)> {
+fn unknowns(record: &mut Record, of: LoopId, stage: Stage) -> Vec<(Var, Term)> {
     let own = record.states.iter().filter(|state| (state.of, state.stage) == (of, stage));
     let open = own.filter_map(|state| Some((state.unknown?, state.value)));
     let open = open.filter(|&(unknown, _)| record.terms.definition(unknown).is_none()).collect_vec();
     let terms = &mut record.terms;
     let resolved = open.into_iter().map(|(unknown, value)| (unknown, terms.resolve(value))).collect_vec();
     resolved.into_iter().map(|(unknown, value)| (unknown, terms.number(value))).collect()
+}
+
+fn carries(record: &mut Record, running: &[(Var, Term)]) -> Vec<Carry> {
+    let carry = |&(unknown, update): &(Var, Term)| {
+        let state = &record.states[record.state_of(unknown)?];
+        let (initial, now) = (state.initial?, record.terms.var(state.stand_in?));
+        let [initial, now] = [initial, now].map(|term| record.terms.resolve(term));
+        Some(Carry { initial, now, update })
+    };
+    running.iter().filter_map(carry).collect()
 }
 
 fn a_loop<'t>(trail: &Trail, record: &mut Record, id: LoopId, when: Term, outer: Term) -> Lap<'t> {
@@ -222,7 +242,8 @@ fn a_loop<'t>(trail: &Trail, record: &mut Record, id: LoopId, when: Term, outer:
     let [start, stop, guard, is_first, entered, continues, trips] =
         [start, stop, record.loops[id.0].guard, bounds.is_first, ending.entered, ending.continues, ending.trips]
             .map(|term| record.terms.resolve(term));
-    let (mut next, results) = (carries(record, id, Stage::Running), carries(record, id, Stage::Last));
+    let (mut next, results) = (unknowns(record, id, Stage::Running), unknowns(record, id, Stage::Last));
+    let carries = carries(record, &next);
     let terms = &mut record.terms;
     let now = terms.var(counter);
     next.push((counter, terms.offset(now, 1)));
@@ -240,12 +261,14 @@ fn a_loop<'t>(trail: &Trail, record: &mut Record, id: LoopId, when: Term, outer:
         counted: Some([terms.sub(now, start), trips]),
         is_fresh: is_first,
         next,
+        carries,
         results,
     }
 }
 
 fn grid<'t>(trail: &Trail, record: &mut Record, axes: &[(Var, Term)]) -> Lap<'t> {
-    let mut next = carries(record, LoopId(0), Stage::Running);
+    let mut next = unknowns(record, LoopId(0), Stage::Running);
+    let carries = carries(record, &next);
     let (terms, mut all_wrap, mut firsts, mut inside) = (&mut record.terms, TRUE, Vec::new(), Vec::new());
     for &(axis, size) in axes.iter().rev() {
         let now = terms.var(axis);
@@ -264,6 +287,7 @@ fn grid<'t>(trail: &Trail, record: &mut Record, axes: &[(Var, Term)]) -> Lap<'t>
         indices: axes.iter().map(|&(axis, size)| (axis, [ZERO, size])).collect(),
         is_fresh: terms.resolve(trail.loops[0].is_first),
         next,
+        carries,
         ..Lap::once()
     }
 }

@@ -13,6 +13,9 @@ const MOST_VALUES: usize = 12;
 /// Of iterations that a copy may be started ahead, and of copies that a semaphore may be owed.
 const MOST_AHEAD: i64 = 8;
 
+/// A test that gains more terms than this in one iteration is not followed into the next.
+const MOST_GROWTH: usize = 4;
+
 /// Terms that are settled at the top of an iteration. Each is given for this iteration, and for the next.
 #[derive(Default)]
 pub struct Features {
@@ -44,13 +47,20 @@ impl Features {
         let terms = inquiry.terms();
         roots.extend([lap.is_first, lap.continues, lap.within]);
         roots.extend(inside.iter().flat_map(|&inner| &course.laps[inner].next).map(|pair| pair.1));
+        // A test at the end of an iteration is also about the carries at the top of the next.
+        let handed_on = lap.carries.iter().map(|carry| (carry.update, carry.now)).collect_vec();
+        let seen_later = lap.carries.iter().map(|carry| carry.update).chain([lap.continues]).collect_vec();
+        for end in seen_later {
+            let others = handed_on.iter().copied().filter(|pair| pair.0 != end && terms.traits(pair.0).has_variables);
+            let others = others.collect_vec();
+            roots.push(terms.replace(end, &others));
+        }
         let is_a_test = |&part: &Term| match terms[part] {
             Node::Binary(op, ..) => matches!(op, Binary::Lt | Binary::Le | Binary::Eq | Binary::Ne),
             Node::Select { test, .. } => test == lap.is_fresh && terms.is_boolean(part),
             _ => false,
         };
-        // Whole tests come before their parts.
-        let tests = roots.iter().flat_map(|&root| terms.parts([root]).into_iter().rev()).filter(is_a_test);
+        let tests = terms.parts(roots).into_iter().filter(is_a_test);
         let tests = [lap.is_first].into_iter().chain(tests).unique().collect_vec();
 
         let ahead = inquiry.elements_of(counts.scale.of).clamp(2, MOST_AHEAD);
@@ -60,7 +70,8 @@ impl Features {
             let early = terms.into_iter().map(early).collect_vec();
             with_later(at, early, ahead, inquiry)
         };
-        let (tests, mut values) = (settled(tests), settled(amounts));
+        let (mut tests, mut values) = (settled(tests), settled(amounts));
+        tests.sort_by_cached_key(|test| inquiry.terms().parts([test[0]]).len());
         let (mut seen, is_constant) = (IndexSet::new(), [Interval::point(0), Interval::point(1)]);
         let tests = tests.into_iter().filter(|&[test, _]| {
             let opposite = inquiry.terms().not(test);
@@ -89,8 +100,11 @@ fn with_later(at: usize, mut terms: Vec<Term>, ahead: i64, inquiry: &mut Inquiry
             Some([term, course.in_the_next(inquiry.record(), term, at)?])
         });
         let both = both.filter(|both| found.insert(*both)).collect_vec();
-        // The grid's next step is too large a term to be worth a look.
-        terms = both.into_iter().map(|both| both[1]).filter(|_| course.laps[at].indices.len() == 1).collect();
+        let mut is_plain = |both: &[Term; 2]| {
+            let [now, later] = both.map(|term| inquiry.terms().parts([term]).len());
+            later <= now + MOST_GROWTH
+        };
+        terms = both.into_iter().filter(|both| is_plain(both)).map(|both| both[1]).collect();
     }
     found.into_iter().collect()
 }

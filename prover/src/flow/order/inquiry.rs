@@ -90,6 +90,10 @@ impl<'a, 'p> Inquiry<'a, 'p> {
         self.questions.suspect.take()
     }
 
+    pub fn is_latest_admitted(&self) -> bool {
+        self.questions.is_latest_admitted
+    }
+
     /// How many elements a ref has, as far as its sizes are constant.
     pub fn elements_of(&mut self, of: crate::spec::program::RefId) -> i64 {
         let sizes = self.trail.watched[&of].iter().map(|&index| self.interval(index).high + 1).collect_vec();
@@ -132,6 +136,7 @@ impl<'a, 'p> Inquiry<'a, 'p> {
                 self.terms()[var].kind = plain(self.interval(own));
             }
         }
+        self.questions.forget_failures();
         self.questions.answer(&mut self.context, &Claim { scope: vec![], condition })
     }
 

@@ -1,14 +1,20 @@
 //! Guesses, for each loop, a decision tree that says what a semaphore is owed at the top of an iteration.
 //!
 //! A *case* is one way for a loop's tests to come out. A [`Lesson`] says that if some cases happen, then so does
-//! another, and how what they are owed is related. The learner narrows the values that each case may have until all
-//! lessons agree, and rules out a case that is left with none. It knows nothing of terms, and is not trusted.
+//! another, and how what they are owed is related. The learner knows nothing of terms, and is not trusted.
+//!
+//! Many lessons start from a case that never happens, and a tree that made room for those would never settle. So it is
+//! grown for the *hull* alone: the cases that agree with all that surely happen, wherever those agree with each other.
+//! A lesson that it then breaks is met by a test that rules out the lesson's case.
 
 use indexmap::IndexSet;
 use itertools::Itertools;
 
 /// A set of a loop's candidate values.
 type Values = u64;
+
+/// The tests that always come out one way, with that way. `None` for a loop that is not known to run.
+type Hull = Option<Vec<(usize, bool)>>;
 
 /// A case, with what each candidate value came to at one point.
 pub struct Reading {
@@ -52,6 +58,16 @@ struct Belief {
     happens: Vec<bool>,
 }
 
+impl Tree {
+    fn value(&self, outcomes: &[bool]) -> Option<usize> {
+        match self {
+            Tree::Never => None,
+            Tree::Value(at) => Some(*at),
+            Tree::Split(test, arms) => arms[usize::from(outcomes[*test])].value(outcomes),
+        }
+    }
+}
+
 impl Lesson {
     /// What `from` is owed, or else nothing, and `net` more must be as `then` says.
     pub fn new(given: Vec<usize>, from: Option<&Reading>, net: i32, then: Then) -> Self {
@@ -86,22 +102,70 @@ impl Learner {
 
     /// One for each loop, if the lessons allow any.
     pub fn trees(&self) -> Option<Vec<Tree>> {
-        (0..2).find_map(|attempt| {
+        let hulls = self.hulls();
+        let inside = (0..self.cases.len()).map(|case| self.is_inside(&hulls, case)).collect_vec();
+        let trees = (0..2).find_map(|attempt| {
             let all = self.counts.iter().map(|counts| (1 << counts[attempt]) - 1).collect_vec();
-            let mut belief = self.belief(&all)?;
-            let cases_of = |lap| self.cases.iter().positions(|case| case.0 == lap).collect_vec();
+            let mut belief = self.belief(&all, &inside)?;
+            let cases_of = |lap| (0..inside.len()).filter(|&case| inside[case] && self.cases[case].0 == lap).collect_vec();
             (0..all.len()).map(|lap| self.grow(&cases_of(lap), all[lap], &mut belief)).collect()
-        })
+        });
+        self.guarded(trees?, &hulls)
     }
 
-    /// Takes each case to happen, unless that contradicts the lessons and the cases before it.
-    fn belief(&self, all: &[Values]) -> Option<Belief> {
-        let (values, count) = (self.cases.iter().map(|case| all[case.0]).collect_vec(), self.cases.len());
-        if let Some(belief) = self.settled(Belief { values: values.clone(), happens: vec![true; count] }) {
+    fn is_inside(&self, hulls: &[Hull], case: usize) -> bool {
+        let (lap, outcomes) = &self.cases[case];
+        hulls[*lap].as_ref().is_some_and(|hull| hull.iter().all(|&(test, outcome)| outcomes[test] == outcome))
+    }
+
+    fn hulls(&self) -> Vec<Hull> {
+        let mut hulls = vec![None; self.counts.len()];
+        loop {
+            let apply = self.lessons.iter().filter(|it| it.given.iter().all(|&case| self.is_inside(&hulls, case)));
+            let Some(case) = apply.filter_map(|lesson| lesson.to).find(|&case| !self.is_inside(&hulls, case)) else {
+                return hulls;
+            };
+            let (lap, outcomes) = &self.cases[case];
+            let hull = hulls[*lap].get_or_insert_with(|| outcomes.iter().copied().enumerate().collect());
+            hull.retain(|&(test, outcome)| outcomes[test] == outcome);
+        }
+    }
+
+    /// Rules out cases beyond the hulls, until the trees break no lesson.
+    fn guarded(&self, mut trees: Vec<Tree>, hulls: &[Hull]) -> Option<Vec<Tree>> {
+        loop {
+            let value = |case: usize| trees[self.cases[case].0].value(&self.cases[case].1);
+            let is_broken = |lesson: &&Lesson| {
+                let [from, to] = [lesson.from, lesson.to].map(|case| case.map_or(Some(0), value));
+                lesson.given.iter().all(|&case| value(case).is_some())
+                    && from.zip(to).is_none_or(|(from, to)| lesson.allows[from] >> to & 1 == 0)
+            };
+            let broken = self.lessons.iter().filter(is_broken).collect_vec();
+            if broken.is_empty() {
+                return Some(trees);
+            }
+            let guards = broken.iter().flat_map(|lesson| &lesson.given).flat_map(|&case| {
+                let (lap, outcomes) = &self.cases[case];
+                let failed = hulls[*lap].iter().flatten().filter(|&&(test, outcome)| outcomes[test] != outcome);
+                failed.map(|&guard| Some(guard)).chain(hulls[*lap].is_none().then_some(None)).map(|guard| (*lap, guard))
+            });
+            let (_, (lap, guard)) = guards.sorted().dedup_with_count().min_by_key(|it| std::cmp::Reverse(it.0))?;
+            let mut arms = [Tree::Never, std::mem::replace(&mut trees[lap], Tree::Never)];
+            if let Some((test, outcome)) = guard {
+                arms.rotate_left(usize::from(!outcome));
+                trees[lap] = Tree::Split(test, arms.into());
+            }
+        }
+    }
+
+    /// Takes each case of a hull to happen, unless that contradicts the lessons and the cases before it.
+    fn belief(&self, all: &[Values], inside: &[bool]) -> Option<Belief> {
+        let values = self.cases.iter().map(|case| all[case.0]).collect_vec();
+        if let Some(belief) = self.settled(Belief { values: values.clone(), happens: inside.to_vec() }) {
             return Some(belief);
         }
-        let mut belief = self.settled(Belief { values, happens: vec![false; count] })?;
-        for case in 0..count {
+        let mut belief = self.settled(Belief { values, happens: vec![false; inside.len()] })?;
+        for case in inside.iter().positions(|&is_inside| is_inside) {
             if !belief.happens[case] {
                 let mut bolder = belief.clone();
                 (bolder.happens[case], belief.values[case]) = (true, 0);

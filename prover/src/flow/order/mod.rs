@@ -15,6 +15,7 @@ mod inquiry;
 mod invariants;
 mod learner;
 mod races;
+mod rehearsal;
 mod summaries;
 
 use itertools::Itertools;

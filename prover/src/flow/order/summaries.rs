@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::counts::{Batch, MOST_OWED, Scale};
-use super::course::Step;
+use super::course::{Carry, Step};
 use super::inquiry::{Facts, Inquiry};
 use crate::flow::terms::{Interval, Node, ONE, TRUE, Term, ZERO};
 use crate::spec::Result;
@@ -180,11 +180,8 @@ fn guesses(at: usize, batch: Batch, inquiry: &mut Inquiry) -> Vec<(Term, Option<
         Node::Int(_) => batch.amount,
         _ => ONE,
     };
-    let starts = inquiry.record().states.iter().filter_map(|state| Some((state.unknown?, state.initial?))).collect_vec();
-    for (var, initial) in starts.into_iter().filter(|start| lap.next.iter().any(|pair| pair.0 == start.0)) {
+    for &Carry { initial, now: carry, .. } in &lap.carries {
         let terms = inquiry.terms();
-        let (initial, running) = (terms.resolve(initial), terms.var(var));
-        let carry = terms.choose(lap.is_fresh, initial, running);
         for moved in [terms.sub(carry, initial), terms.sub(initial, carry)] {
             let amount = inquiry.terms().mul(factor, moved);
             found.push((over(inquiry, amount), None));

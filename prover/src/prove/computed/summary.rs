@@ -36,6 +36,7 @@ pub(super) fn of_all(symbolic: &mut Symbolic) -> Vec<(TableId, Summary)> {
         attempts: 1,
         earliest: false,
         tidy: false,
+        rough: false,
         cancel,
     };
     let mut learner = Learner { symbolic, strategy, too_hard: 0, first_unfolded: 0 };

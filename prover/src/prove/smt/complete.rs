@@ -23,6 +23,7 @@ pub enum Completion {
     Needs {
         lemmas: Vec<Term>,
         mentions: Vec<Term>,
+        rough: Instance,
     },
     /// The formula does not hold once the computed tables have their real entries.
     Astray,
@@ -73,18 +74,19 @@ pub fn complete(t: &mut Terms, facts: &Facts, formula: Term, reads: &[Read], mod
         // Not `entry`, which would fold a known table's value and leave nothing to relate.
         mentions.push(t.read(table, indices, facts.tables[table.0].range));
     }
+    let chosen = facts.tables.iter().zip(&tables).map(|(table, values)| match table.computed {
+        Some(_) => Arc::default(),
+        None => values.clone(),
+    });
+    let instance = Instance { params, tables: chosen.collect() };
     if !lemmas.is_empty() || !mentions.is_empty() {
-        return Completion::Needs { lemmas, mentions };
+        return Completion::Needs { lemmas, mentions, rough: instance };
     }
     let vars = t.cone([formula]).into_iter().filter(|&term| matches!(t.node(term), Node::Var(_)));
     if !Valuation::new(vars.map(|var| (var, model.value(t, var)))).with_tables(&entries).holds(t, formula) {
         return Completion::Astray;
     }
-    let chosen = facts.tables.iter().zip(&tables).map(|(table, values)| match table.computed {
-        Some(_) => Arc::default(),
-        None => values.clone(),
-    });
-    Completion::Whole(Instance { params, tables: chosen.collect() })
+    Completion::Whole(instance)
 }
 
 fn flat(shape: &[i128], indices: &[i128]) -> usize {

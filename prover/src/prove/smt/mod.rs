@@ -44,6 +44,8 @@ pub struct Strategy<'a> {
     pub earliest: bool,
     /// Whether to make more than the failing step small.
     pub tidy: bool,
+    /// Whether a candidate will do whose tables meet the assumptions only around the entries that matter.
+    pub rough: bool,
     pub cancel: &'a Cancel,
 }
 

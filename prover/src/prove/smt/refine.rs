@@ -117,7 +117,10 @@ fn find_whole(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry
             continue;
         }
         match completion {
-            Completion::Needs { lemmas, mentions } => {
+            Completion::Needs { rough, .. } if strategy.rough => {
+                return candidate(t, query, &mut model, rough, false, Method::SmtInt);
+            }
+            Completion::Needs { lemmas, mentions, .. } => {
                 inquiry.state(t, &lemmas, Some(usize::MAX));
                 inquiry.mention(t, &mentions, Some(usize::MAX));
             }
@@ -139,7 +142,7 @@ fn make_least(t: &mut Terms, facts: &Facts, query: &Query, inquiry: &mut Inquiry
             Completion::Whole(instance) => {
                 return candidate(t, query, &mut least.model, instance, least.earliest, least.method);
             }
-            Completion::Needs { lemmas, mentions } => {
+            Completion::Needs { lemmas, mentions, .. } => {
                 inquiry.state(t, &lemmas[..lemmas.len().min(FEW_REPAIRS)], Some(usize::MAX));
                 inquiry.mention(t, &mentions[..mentions.len().min(FEW_REPAIRS)], Some(usize::MAX));
             }
@@ -164,7 +167,7 @@ fn find_least(t: &mut Terms, facts: &Facts, query: &Query, strategy: &mut Strate
         match complete(t, facts, query.formula, &least.reads, &mut least.model) {
             Completion::TooLarge => return unknown(TOO_LARGE),
             Completion::Astray => return unknown(COMPUTED_TOO_HARD),
-            Completion::Needs { lemmas, mentions } => {
+            Completion::Needs { lemmas, mentions, .. } => {
                 required.extend(lemmas);
                 mentioned.extend(mentions);
             }

@@ -34,7 +34,7 @@ pub struct Layout {
 pub struct Recording {
     pub trace: Trace,
     pub layout: Layout,
-    /// In a survey, for each team: the values of the probes.
+    /// For each team: the values of the probes.
     pub marks: Vec<Vec<Option<i32>>>,
 }
 

@@ -31,7 +31,7 @@ pub struct Ledger {
     pub joints: FxHashMap<(Who, Vec<usize>, usize), usize>,
     /// The memories of barriers after whose end another is born.
     pub reused: FxHashSet<usize>,
-    /// In a survey, for each team: the values of the probes.
+    /// For each team: the values of the probes.
     pub marks: Vec<Vec<Option<i32>>>,
     recasts: FxHashMap<RecastKey, usize>,
     regions: FxHashSet<Rc<Region>>,

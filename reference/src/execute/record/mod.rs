@@ -23,7 +23,7 @@ pub use script::{Script, concerns, names_a_core};
 
 use self::ledger::Ledger;
 use self::places::Spot;
-use self::slice::Slice;
+pub use self::slice::Slice;
 use super::{End, Machine, Moment};
 use crate::Budget;
 use crate::order::{Op, OpKind, TOO_LONG, Trace, Who};

@@ -25,7 +25,7 @@ impl<'p> Recorder<'p> {
     }
 
     fn is_a_survey(&self) -> bool {
-        std::ptr::eq(self.slice, &self.script.survey)
+        !std::ptr::eq(self.slice, &self.script.whole)
     }
 
     /// Lists what a statement touches, as if it did so at once.

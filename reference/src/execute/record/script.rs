@@ -22,9 +22,12 @@ pub struct Script {
     /// A step that is taken over uses the global memory that it would have used by itself.
     pub keeps_to_its_step: bool,
     pub doubts: Vec<(Option<RuleId>, String)>,
-    /// For a whole trace, and for a survey of a GPU's grid.
+    /// For a whole trace, for a survey of a GPU's grid, and for telling its steps apart.
     pub whole: Slice,
     pub survey: Slice,
+    pub probing: Slice,
+    /// Steps that agree on these axes do the same, but for where in global memory they do it.
+    pub steering_axes: Vec<usize>,
 }
 
 /// Whether a pipeline hands its body a part of the array itself.
@@ -151,7 +154,8 @@ impl Script {
         };
         let watched: Vec<bool> = (0..count).map(is_watched).collect();
         let whole = Slice::whole(program, &watched, &sharing.followed);
-        let survey = Slice::survey(program, &watched, &sharing.followed, &whole);
+        let survey = Slice::survey(program, &watched, &sharing.followed);
+        let (probing, steering_axes) = Slice::probing(program, &watched, &sharing.followed, &whole);
         let keeps_to_its_step = steals && super::varying::keeps_to_its_step(program, &survey);
         Script {
             keeps_to_its_step,
@@ -166,6 +170,8 @@ impl Script {
             doubts,
             whole,
             survey,
+            probing,
+            steering_axes,
         }
     }
 }

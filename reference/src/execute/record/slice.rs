@@ -1,8 +1,10 @@
 //! The statements that a trace needs. Most of a kernel computes values that steer none of its synchronisation.
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::script::views;
+use super::varying::Varying;
 use crate::execute::sharing::written_by;
 use gridproof_model::deep;
 use gridproof_model::spec::graph::{Expr, LocalId, Op, TableId};
@@ -28,7 +30,7 @@ pub struct Slice {
     pub valued: Vec<bool>,
     /// All that it evaluates.
     pub exprs: FxHashSet<Expr>,
-    /// In a survey, the values that can make one step's trace differ from another's.
+    /// The values that can make one step's trace differ from another's.
     pub probes: FxHashMap<StatementId, Vec<Expr>>,
     variables: FxHashSet<LocalId>,
 }
@@ -112,6 +114,12 @@ pub fn computed(statement: &Statement) -> Vec<Value> {
     [own, statement.steering(), scalars(shapes)].concat()
 }
 
+/// Those of the watched refs that different clusters share, or else the others.
+fn on_one_side(program: &Program, watched: &[bool], is_common: bool) -> Vec<bool> {
+    let sides = program.refs.iter().map(|own| own.owner == Owner::Device || own.memory == Memory::Global);
+    sides.zip(watched).map(|(side, &is_watched)| is_watched && side == is_common).collect()
+}
+
 impl Slice {
     pub fn role(&self, statement: &Statement) -> Role {
         self.roles[statement.id.0]
@@ -148,23 +156,33 @@ impl Slice {
         Slice { watched: watched.to_vec(), ..Slice::default() }.grow(program, followed, is_recorded)
     }
 
-    /// Only the accesses to memory that different clusters share, and the probes.
-    pub fn survey(program: &Program, watched: &[bool], followed: &[bool], whole: &Slice) -> Self {
-        let is_common =
-            |of: usize| program.refs[of].owner == Owner::Device || program.refs[of].memory == Memory::Global;
-        let [common, private] = [true, false]
-            .map(|side| (0..watched.len()).map(|of| watched[of] && is_common(of) == side).collect::<Vec<_>>());
-        let varying = super::varying::Varying::with_the_step(program, whole);
-        let probes = program.statements().filter(|it| whole.role(it).is_wanted).filter_map(|statement| {
-            let own = if whole.role(statement).is_recorded { recorded(program, statement, &private) } else { vec![] };
-            let exprs: Vec<Expr> =
-                own.into_iter().chain(control(statement)).filter(|&expr| varying.has(expr)).collect();
-            (!exprs.is_empty()).then_some((statement.id, exprs))
-        });
-        let slice = Slice { watched: common.clone(), probes: probes.collect(), ..Slice::default() };
-        slice.grow(program, followed, |statement| {
+    /// Only the accesses to memory that different clusters share.
+    pub fn survey(program: &Program, watched: &[bool], followed: &[bool]) -> Self {
+        let common = on_one_side(program, watched, true);
+        Slice { watched: common.clone(), ..Slice::default() }.grow(program, followed, |statement| {
             matches!(statement.action, Action::Steal { .. }) || views(statement).iter().any(|view| common[view.of.0])
         })
+    }
+
+    /// Only the probes. Also returns the axes of the grid that they depend on.
+    pub fn probing(program: &Program, watched: &[bool], followed: &[bool], whole: &Slice) -> (Self, Vec<usize>) {
+        let private = on_one_side(program, watched, false);
+        let along = (0..program.launch.grid.len()).map(|axis| Varying::along(program, whole, 1 << axis));
+        let (along, mut axes): (Vec<Varying>, Vec<usize>) = (along.collect(), Vec::new());
+        let probes = program.statements().filter(|it| whole.role(it).is_wanted).filter_map(|statement| {
+            let mut exprs =
+                if whole.role(statement).is_recorded { recorded(program, statement, &private) } else { vec![] };
+            exprs.extend(control(statement));
+            exprs.retain(|&expr| {
+                let known = axes.len();
+                axes.extend(along.iter().positions(|varying| varying.has(expr)));
+                axes.len() > known
+            });
+            (!exprs.is_empty()).then_some((statement.id, exprs))
+        });
+        let slice = Slice { watched: vec![false; watched.len()], probes: probes.collect(), ..Slice::default() };
+        let steals = |statement: &Statement| matches!(statement.action, Action::Steal { .. });
+        (slice.grow(program, followed, steals), axes.into_iter().sorted().dedup().collect())
     }
 
     fn grow(mut self, program: &Program, followed: &[bool], is_recorded: impl Fn(&Statement) -> bool) -> Self {

@@ -10,50 +10,59 @@ use gridproof_model::spec::program::{Action, RefId, Statement, Value};
 
 pub struct Varying<'p> {
     program: &'p Program,
+    /// One bit for each axis of the grid on which the runs may differ.
+    axes: u32,
     variables: FxHashSet<LocalId>,
     refs: FxHashSet<RefId>,
 }
 
 impl<'p> Varying<'p> {
-    /// Those that depend on the step of the grid. Whatever is stored is taken to.
-    pub fn with_the_step(program: &'p Program, slice: &Slice) -> Self {
-        let mut varying = Varying { program, variables: FxHashSet::default(), refs: FxHashSet::default() };
+    /// Those that depend on these axes of the grid.
+    pub fn along(program: &'p Program, slice: &Slice, axes: u32) -> Self {
+        let mut varying = Varying { program, axes, variables: FxHashSet::default(), refs: FxHashSet::default() };
         for statement in program.statements() {
-            varying.refs.extend(written_by(statement));
             match &statement.action {
                 Action::Pipeline(pipeline) => varying.refs.extend(pipeline.operands.iter().map(|it| it.block)),
                 Action::Steal { step, .. } => varying.variables.extend(step.iter().map(|it| it.1)),
                 _ => {}
             }
         }
-        let moves = |expr: Expr| program.graph[expr].uses.axes != 0 || program.graph.locals([expr]).next().is_some();
-        varying.refs.extend(program.operands.iter().filter(|it| window(it).any(moves)).map(|it| it.block));
+        let moves = |expr: Expr| varying.has(expr) || program.graph.locals([expr]).next().is_some();
+        let moving: Vec<RefId> = program.operands.iter().filter(|it| window(it).any(moves)).map(|it| it.block).collect();
+        varying.refs.extend(moving);
         let statements: Vec<_> = program.statements().filter(|it| slice.role(it).computes).collect();
         loop {
-            let before = varying.variables.len();
+            let before = varying.variables.len() + varying.refs.len();
             for statement in &statements {
                 let changed = varying.changed_by(statement);
                 varying.variables.extend(changed);
+                if varying.reaches(statement) {
+                    varying.refs.extend(written_by(statement));
+                }
             }
-            if varying.variables.len() == before {
+            if varying.variables.len() + varying.refs.len() == before {
                 return varying;
             }
         }
+    }
+
+    fn reaches(&self, statement: &Statement) -> bool {
+        statement.views().iter().any(|view| self.refs.contains(&view.of))
+            || computed(statement).into_iter().any(|value| self.has_value(value))
     }
 
     fn changed_by(&self, statement: &Statement) -> Vec<LocalId> {
         match &statement.action {
             Action::Assign(pairs) => pairs.iter().filter(|it| self.has_value(it.1)).map(|it| it.0).collect(),
             Action::Steal { .. } => vec![],
-            _ if statement.views().iter().any(|view| self.refs.contains(&view.of)) => statement.targets(),
-            _ if computed(statement).into_iter().any(|value| self.has_value(value)) => statement.targets(),
+            _ if self.reaches(statement) => statement.targets(),
             _ => vec![],
         }
     }
 
     pub fn has(&self, expr: Expr) -> bool {
         let graph = &self.program.graph;
-        graph[expr].uses.axes != 0 || graph.locals([expr]).any(|id| self.variables.contains(&id))
+        graph[expr].uses.axes & self.axes != 0 || graph.locals([expr]).any(|id| self.variables.contains(&id))
     }
 
     fn has_value(&self, value: Value) -> bool {
@@ -96,7 +105,8 @@ pub fn keeps_to_its_step(program: &Program, survey: &Slice) -> bool {
         let is_an_axis = |id: LocalId| matches!(given(id), Some([Op::Var(Var::Axis(axis)), Op::Local(new, _)]) if step.contains(&(*axis, *new)));
         let goes_on = matches!(graph[*test].op, Op::Local(id, _) if matches!(given(id), Some([Op::Const(1), Op::Local(new, _)]) if new == taken));
         let is_other = |id: &LocalId| !is_an_axis(*id);
-        let mut varying = Varying::with_the_step(program, survey);
+        let mut varying = Varying::along(program, survey, u32::MAX);
+        varying.refs.extend(program.statements().flat_map(written_by));
         varying.variables = carries.iter().copied().chain(step.iter().map(|it| it.1)).chain([*taken]).collect();
         varying.variables.retain(is_other);
         // Here a branch that may differ makes all that it assigns differ too.

@@ -247,7 +247,7 @@ impl Court<'_> {
                 .then(|| format!("{}{line}", self.noun(at)));
             Event { in_flight, is_at_fault: at == story.at_fault, ..self.event(at) }
         });
-        Finding { rule, of, message, label, events: events.collect(), cores: 1 }
+        Finding { rule, of, message, label, events: events.collect(), cores: 1, rerun: None }
     }
 
     /// In the order of the schedule, which keeps every order that is forced.

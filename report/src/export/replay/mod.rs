@@ -9,6 +9,7 @@ mod contents;
 mod gpu;
 mod indices;
 mod lowering;
+mod order;
 mod python;
 
 use itertools::Itertools;
@@ -26,8 +27,14 @@ const FROM_A_RUN: &str =
     "# gridproof ran the kernel to get the numbers below. This script shows their use, and does not compute them.\n";
 
 /// Each name that a script may use, with its import.
-const IMPORTS: [(&str, &str); 10] = [
+const IMPORTS: [(&str, &str); 16] = [
+    ("contextlib.", "import contextlib"),
     ("inspect.", "import inspect"),
+    ("io.", "import io"),
+    ("os.", "import os"),
+    ("sys.", "import sys"),
+    ("threading.", "import threading"),
+    ("time.", "import time"),
     ("mock.", "from unittest import mock"),
     ("jax.", "import jax"),
     ("jnp.", "import jax.numpy as jnp"),
@@ -60,6 +67,9 @@ impl<'a> Finding<'a> {
 pub fn script(kernel: &Kernel, check: &Check) -> Option<String> {
     let (spec, found) = (&kernel.spec, check.verdict.counterexample()?);
     let body = match &found.executed {
+        Some(run) if check.rule.id.is_about_order() => {
+            order::script(check.rule.id, spec.target, run.cause.order()?.rerun.as_ref()?)?
+        }
         Some(run) => {
             let in_miniature = || {
                 let miniature = run.miniature(&spec.label(check.subject).name)?;

@@ -86,6 +86,10 @@ impl Walk<'_> {
             return term;
         }
         let (before, term) = (proof.reliances, work(self));
+        // Those who asked would only make it larger still. A summary is a position, and no condition.
+        if self.is_overworked() && !matches!(key, Key::Summary(..)) {
+            return FALSE;
+        }
         let proof = &mut self.shade().proof;
         if proof.reliances == before {
             proof.known.insert(key.clone(), term);

@@ -119,7 +119,9 @@ impl<'p> Walk<'p> {
             Past::Around { holder, level, after } => self.holds_around(holder, level, after, place, wanted),
             Past::Awaited { before, holder, wait } => {
                 let old = self.holds(before, place, wanted);
-                let new = if wanted == Wanted::Written && old != TRUE {
+                // A step that is taken over may never come to its wait.
+                let is_told = wanted == Wanted::Written || (wanted == Wanted::Covered && self.steals.is_empty());
+                let new = if is_told && old != TRUE {
                     self.handed_over(holder, wait, place)
                 } else {
                     FALSE
