@@ -44,11 +44,13 @@ def module(name):
     return importlib.import_module(name)
 
 
-def attention_batch(kernel, floats, *, sequences, tokens, pages, page, per_sequence, **options):
+def attention_batch(kernel, floats, *, sequences, tokens, page, per_sequence, **options):
     def fn(floats, kv_lens, page_ids, q_starts, split):
         return kernel(*floats, kv_lens, page_ids, q_starts, split, **options)
 
-    lengths, ids = Ints((sequences,), 0, page * per_sequence), Ints((sequences * per_sequence,), 0, pages - 1)
+    # These kernels write to their cache, so no two sequences may share a page.
+    pages = sequences * per_sequence
+    lengths, ids = Ints((sequences,), 0, page * per_sequence), Ints((pages,), 0, pages - 1, distinct=True)
     starts, split = Ints((sequences + 1,), 0, tokens, sorted=True), Ints((3,), 0, sequences, sorted=True)
     return fn, (floats, lengths, ids, starts, split)
 
@@ -60,15 +62,15 @@ QUERIES_ARE_CACHED = "all(0 < q_starts[s + 1] - q_starts[s] <= kv_lens[s] for s 
 
 def ragged_paged_attention():
     own = module("tpu_inference.kernels.ragged_paged_attention.v3.kernel")
-    new, cache = bf16(2048, 8, 128), bf16(*own.get_kv_cache_shape(4096, 128, 8, 128, jnp.bfloat16))
-    sizes = {"sequences": 256, "tokens": 2048, "pages": 4096, "page": 128, "per_sequence": 64}
+    new, cache = bf16(2048, 8, 128), bf16(*own.get_kv_cache_shape(256 * 64, 128, 8, 128, jnp.bfloat16))
+    sizes = {"sequences": 256, "tokens": 2048, "page": 128, "per_sequence": 64}
     return attention_batch(own.ragged_paged_attention, (bf16(2048, 32, 128), new, new, cache), **sizes)
 
 
 def latent_attention():
     kernel = module("tpu_inference.kernels.mla.v2.kernel").mla_ragged_paged_attention
-    floats = bf16(128, 512, 512), bf16(512, 128, 64), bf16(512, 512), bf16(512, 64), bf16(1024, 128, 2, 640)
-    sizes = {"sequences": 64, "tokens": 512, "pages": 1024, "page": 256, "per_sequence": 32}
+    floats = bf16(128, 512, 512), bf16(512, 128, 64), bf16(512, 512), bf16(512, 64), bf16(64 * 32, 128, 2, 640)
+    sizes = {"sequences": 64, "tokens": 512, "page": 256, "per_sequence": 32}
     return attention_batch(kernel, floats, **sizes, num_kv_pages_per_block=2, num_queries_per_block=(1, 8, 8))
 
 
@@ -78,6 +80,10 @@ RUNS_FIT = [
     f"all({fact} for r in range(count[0]))"
     for fact in ("0 < runs[2, r] <= 128", "runs[1, r] + runs[2, r] <= 2048", f"runs[0, r] + runs[2, r] <= {SLOTS}")
 ]
+RUNS_ARE_APART = (
+    "all(runs[0, r] + runs[2, r] <= runs[0, s] or runs[0, s] + runs[2, s] <= runs[0, r]"
+    " for s in range(count[0]) for r in range(s))"
+)
 
 
 def cache_update():
@@ -176,7 +182,7 @@ V6E, V7X, NONE_IS_EMPTY = "TPU v6e", "TPU 7x", "all(q_starts[s] < q_starts[s + 1
 KERNELS = {
     "ti_rpa_v3": Kernel(ragged_paged_attention, V6E, [*DECODES_COME_FIRST, QUERIES_ARE_CACHED]),
     "ti_mla_v2": Kernel(latent_attention, V7X, [*DECODES_COME_FIRST, QUERIES_ARE_CACHED]),
-    "ti_kv_cache_update": Kernel(cache_update, V6E, RUNS_FIT),
+    "ti_kv_cache_update": Kernel(cache_update, V6E, [*RUNS_FIT, RUNS_ARE_APART]),
     "ti_all_gather_matmul": Kernel(all_gather_matmul, V6E),
     "ti_gdn_v3": Kernel(gated_delta_net, V7X, [*DECODES_COME_FIRST, NONE_IS_EMPTY]),
     "tokamax_splash_bwd_dq3": Kernel(backward(splash), V6E),

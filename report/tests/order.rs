@@ -132,7 +132,7 @@ fn a_scatter_needs_distinct_rows() {
     copy(ring[0], out[ids[j]], signal=done[0])
 for j in range(lens[0] // 2):
     wait(done[0], like=ring[0])";
-    twins("assume = ['#']", body, "distinct(ids)", &[("sorted(ids)", BufferRace)]);
+    twins("assume = ['#']", body, "is_distinct(ids)", &[("is_sorted(ids)", BufferRace)]);
 }
 
 #[test]

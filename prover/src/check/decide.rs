@@ -62,12 +62,15 @@ fn hint(spec: &Spec, rule: &Rule, subject: Subject, options: &Options) -> Reply 
     let answer = guarded(|| {
         let mut symbolic = Symbolic::new(spec);
         let obligation = (rule.obligation)(&mut symbolic, subject);
-        smt::decide(&mut symbolic, &obligation, strategy, |symbolic, premise| shortcuts::prove(symbolic, premise).is_some())
+        smt::decide(&mut symbolic, &obligation, strategy, |symbolic, premise| {
+            shortcuts::prove(symbolic, premise).is_some()
+        })
     });
     match answer {
         Ok(Answer::Proved(_)) => Reply::Proved,
         Ok(Answer::Candidate(mut found)) => {
-            let admitted = options.walk(SHORT_WALK, |budget| reference::admits(&World::new(spec, &found.instance), budget));
+            let admitted =
+                options.walk(SHORT_WALK, |budget| reference::admits(&World::new(spec, &found.instance), budget));
             match (admitted, found.points.pop()) {
                 (Ok(Ok(())), Some(point)) => Reply::Fails(found.instance, point),
                 (_, Some(point)) => Reply::Doubtful(found.instance, point),

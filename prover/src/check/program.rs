@@ -89,7 +89,12 @@ pub fn check_program(program: Program, settings: &[Setting], options: &Options) 
 }
 
 /// One kernel for each of the specs that `program` flattened to.
-pub fn check_flattened(program: &Program, settings: &[Setting], flattened: &[Flattened], options: &Options) -> Result<Vec<Kernel>> {
+pub fn check_flattened(
+    program: &Program,
+    settings: &[Setting],
+    flattened: &[Flattened],
+    options: &Options,
+) -> Result<Vec<Kernel>> {
     let options = &options.for_one_kernel();
     let lacks_facts = options.meter.fell_short();
     let admitted = flattened.iter().map(|Flattened { spec, .. }| {

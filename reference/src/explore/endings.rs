@@ -143,7 +143,8 @@ impl Machine<'_, '_> {
             }
         }
         for (at, counter) in script.trace.counters.iter().enumerate() {
-            let is_over = !is_stuck || self.is_gone(&state, at);
+            let is_gone = self.is_gone(&state, at);
+            let (is_over, firmness) = (!is_stuck || is_gone, if is_gone { Breach::Sure } else { firmness });
             let drains = matches!(counter.kind, CounterKind::Semaphore { drains: true, .. });
             if drains && is_over && self.value(&state, at) != 0 {
                 self.found.note(RuleId::Unawaited, firmness, "a semaphore is not zero at its end");

@@ -160,7 +160,13 @@ impl<'p> Examiner<'p> {
     }
 
     /// Runs only a slice of some steps, and also returns those. What it cannot follow is doubted.
-    fn skim(&self, slice: &Slice, plan: Plan, judgement: &mut Judgement, budget: &mut Budget) -> (Recording, Vec<Step>) {
+    fn skim(
+        &self,
+        slice: &Slice,
+        plan: Plan,
+        judgement: &mut Judgement,
+        budget: &mut Budget,
+    ) -> (Recording, Vec<Step>) {
         let kept = budget.left / 3;
         budget.left -= kept;
         let recording = Recording::of(self.program, &self.script, slice, plan, budget);
@@ -177,17 +183,30 @@ impl<'p> Examiner<'p> {
     }
 
     /// One step of each kind.
-    fn kinds(&self, plan: Plan, grid: &[i128], judgement: &mut Judgement, budget: &mut Budget) -> Result<Vec<Step>, Unfinished> {
+    fn kinds(
+        &self,
+        plan: Plan,
+        grid: &[i128],
+        judgement: &mut Judgement,
+        budget: &mut Budget,
+    ) -> Result<Vec<Step>, Unfinished> {
         let sizes = (0..grid.len()).map(|axis| if self.script.steering_axes.contains(&axis) { grid[axis] } else { 1 });
         let sizes = sizes.collect_vec();
         budget.spend(u64::try_from(product(&sizes).saturating_mul(16)).unwrap_or(u64::MAX))?;
         let steps = crate::execute::positions(&sizes).collect_vec();
-        let (recording, steps) = self.skim(&self.script.probing, Plan { steps: Some(&steps), ..plan }, judgement, budget);
+        let (recording, steps) =
+            self.skim(&self.script.probing, Plan { steps: Some(&steps), ..plan }, judgement, budget);
         let marks = |team: usize| recording.marks.get(team).map_or(&[][..], Vec::as_slice);
         Ok(steps.into_iter().enumerate().unique_by(|it| marks(it.0)).map(|it| it.1).collect())
     }
 
-    fn survey(&self, plan: Plan, grid: &[i128], judgement: &mut Judgement, budget: &mut Budget) -> Result<(), Unfinished> {
+    fn survey(
+        &self,
+        plan: Plan,
+        grid: &[i128],
+        judgement: &mut Judgement,
+        budget: &mut Budget,
+    ) -> Result<(), Unfinished> {
         let kinds = self.kinds(plan, grid, judgement, budget)?.into_iter().map(|step| vec![step]);
         let mut meetings = Vec::new();
         if self.script.survey.roles.iter().any(|role| role.is_wanted) {

@@ -98,6 +98,12 @@ impl<'t> Court<'t> {
             Clash::Unfenced(_) => RuleId::MissingFence,
             Clash::Disputed(rule, _) => rule,
         };
+        // One of these may stand for an earlier access that is in order, and that lacks its fence.
+        if rule == RuleId::BufferRace && self.trace.allocations[pair[1].access.allocation].space != Space::Other {
+            verdicts
+                .judgement
+                .doubt(RuleId::MissingFence, "two accesses may race, which hides whether a fence is missing");
+        }
         let why = match clash {
             Clash::Disputed(_, why) => why,
             _ if !surely_meets || pair.iter().any(|it| !it.access.is_exact) => {

@@ -31,13 +31,22 @@ pub struct Post {
 /// `writes` is set for one that touches the memory at fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Act {
-    Touch { writes: bool },
+    Touch {
+        writes: bool,
+    },
     /// A GPU's store is never `done`: it joins a group.
-    Copy { writes: Option<bool>, done: Option<Post>, sent: Option<Post> },
+    Copy {
+        writes: Option<bool>,
+        done: Option<Post>,
+        sent: Option<Post>,
+    },
     Supply(Post),
     Wait(Post),
     Commit,
-    WaitForStores { leaving: usize, read_only: bool },
+    WaitForStores {
+        leaving: usize,
+        read_only: bool,
+    },
     Fence,
 }
 
@@ -53,7 +62,9 @@ impl Court<'_> {
         let who = |lane: &usize| schedule.lanes[*lane].who;
         let is_plain = match is_tpu {
             true => lanes.len() <= MOST_DEVICES && lanes.iter().map(|lane| &who(lane).device).all_unique(),
-            false => lanes.iter().all(|lane| who(lane).is_beside(who(&lanes[0])) && matches!(who(lane).forks[..], [] | [(_, false)])),
+            false => lanes
+                .iter()
+                .all(|lane| who(lane).is_beside(who(&lanes[0])) && matches!(who(lane).forks[..], [] | [(_, false)])),
         };
         let contested = if is_a_clash { self.contested(at)? } else { vec![] };
         let mut counters = IndexSet::new();
@@ -81,7 +92,8 @@ impl Court<'_> {
         let &[first, second] = at else { return None };
         let ([own, other], all) = ([first, second].map(|at| self.schedule.op(at)), &self.trace.allocations);
         let (a, b) = own.accesses().iter().cartesian_product(other.accesses()).find(|(a, b)| {
-            let is_shared = all[a.allocation].memory == all[b.allocation].memory && a.region.meets(&b.region) != Some(false);
+            let is_shared =
+                all[a.allocation].memory == all[b.allocation].memory && a.region.meets(&b.region) != Some(false);
             is_shared && (a.writes || b.writes)
         })?;
         let is_shown = self.program.launch.target == Target::Tpu || all[a.allocation].space == Space::Proxied;
@@ -96,8 +108,12 @@ impl Court<'_> {
         let mut post = |&Supply { counter, amount }: &Supply| {
             let own = &self.trace.counters[counter];
             let allocation = &self.trace.allocations[own.allocation];
-            let is_known = matches!((own.kind, is_tpu), (CounterKind::Semaphore { .. }, true) | (CounterKind::Barrier { named: false, .. }, false));
-            let thread = lanes.iter().position(|&lane| self.schedule.lanes[lane].who.device == allocation.home.device)?;
+            let is_known = matches!(
+                (own.kind, is_tpu),
+                (CounterKind::Semaphore { .. }, true) | (CounterKind::Barrier { named: false, .. }, false)
+            );
+            let thread =
+                lanes.iter().position(|&lane| self.schedule.lanes[lane].who.device == allocation.home.device)?;
             let counter = counters.insert_full((allocation.of.0, own.index.clone(), own.kind)).0;
             is_known.then_some(Post { thread, counter, amount })
         };
@@ -114,7 +130,9 @@ impl Court<'_> {
             &OpKind::Wait { counter, amount, decrement: true } => Some(Act::Wait(post(&Supply { counter, amount })?)),
             &OpKind::WaitPhase { counter, .. } => Some(Act::Wait(post(&Supply { counter, amount: 1 })?)),
             OpKind::Commit(Group::Stores) => Some(Act::Commit),
-            &OpKind::WaitGroup { group: Group::Stores, leaving, read_only } => Some(Act::WaitForStores { leaving, read_only }),
+            &OpKind::WaitGroup { group: Group::Stores, leaving, read_only } => {
+                Some(Act::WaitForStores { leaving, read_only })
+            }
             OpKind::Fence(Fence::Smem) => Some(Act::Fence),
             OpKind::Wait { .. } | OpKind::Stray { .. } | OpKind::Unknown(_) => return None,
             _ => None,

@@ -18,7 +18,13 @@ use crate::spec::{Label, Note, NoteKind, Program, RuleId, Setting, Subject, Waiv
 const WHOLE: &str = "synchronisation";
 
 /// Adds the checks to the first of `kernels`. Those that stay unknown are set apart, unless their rule is required.
-pub fn decide(program: &Program, settings: &[Setting], flattened: &[Flattened], kernels: &mut [Kernel], options: &Options) {
+pub fn decide(
+    program: &Program,
+    settings: &[Setting],
+    flattened: &[Flattened],
+    kernels: &mut [Kernel],
+    options: &Options,
+) {
     let is_wanted = |rule: &RuleId| options.only.is_empty() || options.only.iter().any(|own| own.id == *rule);
     let rules: Vec<RuleId> =
         RuleId::ORDER.into_iter().filter(is_wanted).filter(|&rule| Examiner::concerns(program, rule)).collect();

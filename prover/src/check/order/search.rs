@@ -96,7 +96,8 @@ impl<'a> Search<'a> {
 
     /// Gives the prover its turn. Returns where one of its claims seemed to fail.
     fn ask(&mut self, by_flow: &dyn Fn() -> Order) -> Option<(Spec, Instance)> {
-        let (open, Order { proved, doubt, suspect }) = Some(self.open()).filter(|it| !it.is_empty()).map(|it| (it, by_flow()))?;
+        let (open, Order { proved, doubt, suspect }) =
+            Some(self.open()).filter(|it| !it.is_empty()).map(|it| (it, by_flow()))?;
         self.prove(proved.into_iter().filter(|rule| open.contains(rule)), Method::Flow);
         self.doubt = doubt;
         suspect
@@ -163,7 +164,8 @@ impl<'a> Search<'a> {
     /// `faulty` may lack some tables.
     fn refute(&mut self, faulty: &[Instance], suspect: Option<&(Spec, Instance)>, budget: &mut Budget) {
         let launch = &self.program.launch;
-        let mut instances = Instances::new(launch, suspect.into_iter().map(|(spec, instance)| (spec, instance)), budget, self.options);
+        let mut instances =
+            Instances::new(launch, suspect.into_iter().map(|(spec, instance)| (spec, instance)), budget, self.options);
         let Some(first) = instances.next(budget) else { return };
         let mut waiting: Vec<Instance> =
             faulty.iter().filter_map(|it| execution::completed(launch, it, &first, budget)).collect();

@@ -92,11 +92,17 @@ impl Scale {
     }
 
     /// What an event gives or takes. It joins `latest` if it can, and says whether it did.
-    pub fn batch(&self, inquiry: &mut Inquiry, (when, event): (Term, &Event), latest: Option<Batch>) -> Option<(Batch, bool)> {
+    pub fn batch(
+        &self,
+        inquiry: &mut Inquiry,
+        (when, event): (Term, &Event),
+        latest: Option<Batch>,
+    ) -> Option<(Batch, bool)> {
         let ((tally, takes), terms) = (self.tally(event)?, inquiry.terms());
         let factors = terms.resolve_all(tally.factors.iter().copied());
         let units = terms.int((tally.constant / self.unit) as i32);
-        let (amount, hits) = (factors.into_iter().fold(units, |all, factor| terms.mul(all, factor)), terms.resolve(tally.hits));
+        let (amount, hits) =
+            (factors.into_iter().fold(units, |all, factor| terms.mul(all, factor)), terms.resolve(tally.hits));
         let latest = latest.filter(|it| (it.when, it.hits, it.takes) == (when, hits, takes));
         let amount = latest.map_or(amount, |latest| terms.add(latest.amount, amount));
         Some((Batch { when, hits, takes, amount }, latest.is_some()))

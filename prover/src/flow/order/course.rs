@@ -81,10 +81,11 @@ impl<'t> Course<'t> {
         let Some(&last) = shared.last() else { return pick(&moving) };
         let mut sizes = shared.iter().map(|&at| record.terms.value(record.axes[at].1));
         let shares = sizes.fold_options(1i128, |count, size| count.saturating_mul(size.into()));
-        let (is_alone, has_own_cores) = match program.cores.filter(|_| program.core_axes.is_empty() && !program.sparse_core) {
-            Some(cores) => (cores == 1, shares.is_some_and(|shares| shares <= cores)),
-            None => (false, shared.iter().all(|at| program.core_axes.contains(at))),
-        };
+        let (is_alone, has_own_cores) =
+            match program.cores.filter(|_| program.core_axes.is_empty() && !program.sparse_core) {
+                Some(cores) => (cores == 1, shares.is_some_and(|shares| shares <= cores)),
+                None => (false, shared.iter().all(|at| program.core_axes.contains(at))),
+            };
         self.shared = if is_alone { vec![] } else { pick(&shared) };
         let (axes, begins_at) = match (is_alone, has_own_cores) {
             (true, _) => (pick(&moving), pick(&shared)),

@@ -166,5 +166,10 @@ impl<'a, 'p> Inquiry<'a, 'p> {
 }
 
 fn plain(range: Interval) -> Kind {
-    Kind::Unknown(Unknown { reason: "any".into(), low: Some(range.low as i32), high: Some(range.high as i32), known: None })
+    Kind::Unknown(Unknown {
+        reason: "any".into(),
+        low: Some(range.low as i32),
+        high: Some(range.high as i32),
+        known: None,
+    })
 }

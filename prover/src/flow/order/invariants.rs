@@ -39,7 +39,6 @@ pub fn find(counts: &mut Counts, inquiry: &mut Inquiry) -> Result<Option<Vec<(Va
         [is_allowed, mentions].into_iter().for_each(|fact| counts.facts.add(var, 0, fact));
         // The invariant held in the last iteration too.
         inquiry.course.laps[at].next.iter().for_each(|&(var, _)| counts.facts.add(var, at + 1, is_allowed));
-        if dbg() { for t in own.terms(0) { eprintln!(" feature {at}: {:.200}", show(inquiry.terms(), t)); } } //DBG
         features.push(own);
     }
     let learner = Learner::new(features.iter().map(|own| [own.plain, own.values.len()]).collect());
@@ -48,21 +47,19 @@ pub fn find(counts: &mut Counts, inquiry: &mut Inquiry) -> Result<Option<Vec<(Va
     let (mut stretches, mut accepted, mut lessons) = (counts.stretches.iter().cycle(), 0, 0..MOST_LESSONS);
     while let Some(stretch) = stretches.next().filter(|_| accepted < counts.stretches.len()) {
         let (claim, heads) = search.claim(stretch, inquiry);
-        let t0 = std::time::Instant::now(); //DBG
-        let answer = inquiry.ask(claim)?; //DBG
-        if dbg() { eprintln!("ask lap {} ended {} size {} -> {:?} {:?} work {}", stretch.lap, stretch.ended, inquiry.terms().parts([claim]).len(), answer.as_ref().map_err(|s| s.is_some()), t0.elapsed(), inquiry.terms().work.get()); } //DBG
-        let Err(sample) = answer else {
+        let Err(sample) = inquiry.ask(claim)? else {
             accepted += 1;
             continue;
         };
         let improved = sample.zip(lessons.next()).and_then(|(mut sample, _)| {
             search.learn(stretch, &heads, &mut sample, inquiry)?;
-            if dbg() { eprintln!("  learnt"); } //DBG
-            if inquiry.is_latest_admitted() { rehearse(counts, &mut sample, inquiry, &mut |lap, owed, sample, inquiry| {
-                let reading = search.reading((lap, 0), sample, inquiry)?;
-                search.learner.add(Lesson::new(vec![], None, owed, Then::Equals(reading)));
-                Some(())
-            }); }
+            if inquiry.is_latest_admitted() {
+                rehearse(counts, &mut sample, inquiry, &mut |lap, owed, sample, inquiry| {
+                    let reading = search.reading((lap, 0), sample, inquiry)?;
+                    search.learner.add(Lesson::new(vec![], None, owed, Then::Equals(reading)));
+                    Some(())
+                });
+            }
             search.guess(inquiry)
         });
         if improved.is_none() {
@@ -80,7 +77,8 @@ fn mention(inquiry: &mut Inquiry, roots: Vec<Term>) -> Term {
         Node::Read(table, _) => Err(table),
         _ => Ok(part),
     });
-    let leaves = leaves.filter(|&part| matches!(terms[part], Node::Var(_) | Node::Param(_) | Node::Read(..))).collect_vec();
+    let leaves =
+        leaves.filter(|&part| matches!(terms[part], Node::Var(_) | Node::Param(_) | Node::Read(..))).collect_vec();
     let same = leaves.into_iter().map(|leaf| terms.intern(Node::Binary(Binary::Eq, leaf, leaf))).collect_vec();
     terms.all(same)
 }
@@ -115,7 +113,12 @@ impl Search<'_> {
         (terms.substitute(claim, &self.invariants()), heads)
     }
 
-    fn reading(&mut self, (lap, moment): (usize, usize), sample: &mut Sample, inquiry: &mut Inquiry) -> Option<Reading> {
+    fn reading(
+        &mut self,
+        (lap, moment): (usize, usize),
+        sample: &mut Sample,
+        inquiry: &mut Inquiry,
+    ) -> Option<Reading> {
         let (own, terms) = (&self.features[lap], &*inquiry.terms());
         let outcomes = own.tests.iter().map(|test| sample.holds(terms, test[moment])).collect::<Option<_>>()?;
         let values = own.values.iter().map(|value| sample.value(terms, value[moment])).collect::<Option<_>>()?;
@@ -155,7 +158,6 @@ impl Search<'_> {
     fn guess(&mut self, inquiry: &mut Inquiry) -> Option<()> {
         let trees = self.learner.trees()?.into_iter().zip(&self.features);
         let guesses = trees.map(|(tree, own)| [0, 1].map(|moment| spelt(&tree, own, moment, inquiry))).collect_vec();
-        if dbg() { for (at, g) in guesses.iter().enumerate() { eprintln!("   guess {at}: {:.700}", show(inquiry.terms(), g[0])); } } //DBG
         (guesses != self.guesses).then(|| self.guesses = guesses)
     }
 }
@@ -177,20 +179,5 @@ fn spelt(tree: &Tree, features: &Features, moment: usize, inquiry: &mut Inquiry)
             let [otherwise, then] = [&arms[0], &arms[1]].map(|arm| spelt(arm, features, moment, inquiry));
             inquiry.terms().choose(features.tests[*at][moment], then, otherwise)
         }
-    }
-}
-//DBGSTART
-pub fn dbg() -> bool { std::env::var("DBG").is_ok() }
-pub fn show(terms: &crate::flow::terms::Terms, t: Term) -> String { show_(terms, t, 9) }
-fn show_(terms: &crate::flow::terms::Terms, t: Term, d: u32) -> String {
-    if d == 0 { return "..".into(); }
-    let s = |t| show_(terms, t, d - 1);
-    match &terms[t] {
-        Node::Int(v) => v.to_string(), Node::Bool(b) => b.to_string(),
-        Node::Var(v) => format!("{}{}", terms[*v].hint, format!("{v:?}").trim_matches(|c: char| !c.is_ascii_digit())),
-        Node::Read(t, i) => format!("T{}[{}]", t.0, i.iter().map(|&x| s(x)).join(",")),
-        Node::Binary(op, a, b) => format!("({} {} {})", s(*a), crate::flow::terms::spelling(*op).0, s(*b)),
-        Node::Select { test, then, otherwise, .. } => format!("{{{} ? {} : {}}}", s(*test), s(*then), s(*otherwise)),
-        n => n.operands().into_iter().map(s).join("~"),
     }
 }

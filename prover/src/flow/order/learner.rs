@@ -75,7 +75,9 @@ impl Lesson {
             (_, after) if before < 0 || after < 0 => 0,
             (Then::NotNegative, _) => 1,
             (Then::Zero, after) => Values::from(after == 0),
-            (Then::Equals(to), after) => to.values.iter().positions(|&it| after == i64::from(it)).map(|at| 1u64 << at).sum(),
+            (Then::Equals(to), after) => {
+                to.values.iter().positions(|&it| after == i64::from(it)).map(|at| 1u64 << at).sum()
+            }
         };
         let (mut allows, from) =
             (from.map_or(&[0][..], |from| &from.values).iter().map(allowed).collect_vec(), from.map(|from| from.case));
@@ -107,7 +109,8 @@ impl Learner {
         let trees = (0..2).find_map(|attempt| {
             let all = self.counts.iter().map(|counts| (1 << counts[attempt]) - 1).collect_vec();
             let mut belief = self.belief(&all, &inside)?;
-            let cases_of = |lap| (0..inside.len()).filter(|&case| inside[case] && self.cases[case].0 == lap).collect_vec();
+            let cases_of =
+                |lap| (0..inside.len()).filter(|&case| inside[case] && self.cases[case].0 == lap).collect_vec();
             (0..all.len()).map(|lap| self.grow(&cases_of(lap), all[lap], &mut belief)).collect()
         });
         self.guarded(trees?, &hulls)
@@ -184,10 +187,15 @@ impl Learner {
                     continue;
                 }
                 let [before, after] = [lesson.from, lesson.to].map(|case| case.map_or(1, |case| belief.values[case]));
-                let pairs = lesson.allows.iter().enumerate().filter(|&(at, allowed)| before >> at & 1 == 1 && allowed & after != 0);
+                let pairs = lesson
+                    .allows
+                    .iter()
+                    .enumerate()
+                    .filter(|&(at, allowed)| before >> at & 1 == 1 && allowed & after != 0);
                 let kept = pairs.fold([0, 0], |[from, to], (at, allowed)| [from | 1 << at, to | (allowed & after)]);
                 (kept[0] != 0).then_some(())?;
-                for (case, kept) in [lesson.from, lesson.to].into_iter().zip(kept).filter_map(|it| Some((it.0?, it.1))) {
+                for (case, kept) in [lesson.from, lesson.to].into_iter().zip(kept).filter_map(|it| Some((it.0?, it.1)))
+                {
                     has_changed |= belief.values[case] != kept || !belief.happens[case];
                     (belief.values[case], belief.happens[case]) = (kept, true);
                 }

@@ -59,7 +59,8 @@ pub fn prove(program: &Program, settings: &[Setting], prover: &dyn Prover) -> Re
     let course = Course::new(program, &trail, &mut context.record);
     let mut inquiry = Inquiry::new(context, questions, &course, &trail);
     let (proved, doubt) = settle(program, &trail, &mut inquiry)?;
-    let doubt = doubt.map(|doubt| format!("gridproof could not prove {doubt}")).or(trail.gap_in_accesses.and_then(beyond));
+    let doubt =
+        doubt.map(|doubt| format!("gridproof could not prove {doubt}")).or(trail.gap_in_accesses.and_then(beyond));
     Ok(Order { proved, suspect: inquiry.suspect().filter(|_| doubt.is_some()), doubt })
 }
 

@@ -90,7 +90,8 @@ impl Watch<'_> {
         };
         let terms = inquiry.terms();
         for used in conflicts.into_iter().filter(|used| used.of == self.of) {
-            let (rival, hits) = (terms.or(flying[1], if used.writes { flying[0] } else { FALSE }), terms.resolve(used.hits));
+            let (rival, hits) =
+                (terms.or(flying[1], if used.writes { flying[0] } else { FALSE }), terms.resolve(used.hits));
             if rival != FALSE {
                 let clash = terms.all([when, hits, rival]);
                 self.goals.push(((lap, self.ended), terms.not(clash)));
@@ -161,7 +162,8 @@ pub fn between_cores(program: &Program, inquiry: &mut Inquiry) -> Result<Option<
         !course.shared.is_empty() && !is_a_block && matches!(program[used.of].owner, Owner::Device | Owner::Cluster)
     };
     let events = course.events_in(inquiry.record(), course.root());
-    let all = events.into_iter().flat_map(|(when, event)| uses(event).iter().filter(is_common).map(move |used| (when, used)));
+    let all =
+        events.into_iter().flat_map(|(when, event)| uses(event).iter().filter(is_common).map(move |used| (when, used)));
     let all = all.collect_vec();
     for of in all.iter().filter(|(_, used)| used.writes).map(|(_, used)| used.of).unique() {
         let (mut touches, mut writes) = (FALSE, FALSE);

@@ -51,7 +51,8 @@ impl Summaries {
         for step in &course.laps[at].steps {
             match *step {
                 Step::Event(when, event) => {
-                    if let Some((batch, has_joined)) = self.scale.batch(inquiry, (when, event), batches.last().copied()) {
+                    if let Some((batch, has_joined)) = self.scale.batch(inquiry, (when, event), batches.last().copied())
+                    {
                         batches.truncate(batches.len() - usize::from(has_joined));
                         batches.push(batch);
                     }

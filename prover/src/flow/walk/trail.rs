@@ -82,7 +82,9 @@ fn gap_of(program: &Program, statement: &Statement) -> Option<&'static str> {
         Action::Write(write) if write.asynchronous => "an asynchronous store",
         Action::For(each) if each.independent => "iterations that overlap",
         Action::Fork { count, .. } if program.graph.constant(*count) != Some(1) => "several threads",
-        Action::Pipeline(pipeline) if pipeline.parallel.contains(&true) && Statement::all(&pipeline.body).any(counts) => {
+        Action::Pipeline(pipeline)
+            if pipeline.parallel.contains(&true) && Statement::all(&pipeline.body).any(counts) =>
+        {
             "waits in a pipeline that cores share out"
         }
         Action::Opaque { .. } => "an operation that is not modelled",
@@ -230,10 +232,10 @@ impl<'p> Walk<'p> {
             }
         }
         let shapes = program.launch.tables.iter().map(|table| self.terms(&table.shape)).collect();
-        let bounds = self.carrying.iter().map(|own| Bounds {
-            is_first: own.is_first,
-            ending: own.ending.expect("every loop has ended"),
-        });
+        let bounds = self
+            .carrying
+            .iter()
+            .map(|own| Bounds { is_first: own.is_first, ending: own.ending.expect("every loop has ended") });
         self.record.narrow.extend(self.narrow.values().cloned());
         Trail { loops: bounds.collect(), shapes, ..*self.trail.take().expect("it was read for its order") }
     }

@@ -28,7 +28,8 @@ impl<'p> Varying<'p> {
             }
         }
         let moves = |expr: Expr| varying.has(expr) || program.graph.locals([expr]).next().is_some();
-        let moving: Vec<RefId> = program.operands.iter().filter(|it| window(it).any(moves)).map(|it| it.block).collect();
+        let moving: Vec<RefId> =
+            program.operands.iter().filter(|it| window(it).any(moves)).map(|it| it.block).collect();
         varying.refs.extend(moving);
         let statements: Vec<_> = program.statements().filter(|it| slice.role(it).computes).collect();
         loop {

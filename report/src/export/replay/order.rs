@@ -56,7 +56,8 @@ fn touch(writes: bool, zeros: &str) -> String {
 }
 
 fn on_a_tpu(rule: RuleId, rerun: &Rerun) -> Option<String> {
-    let is_of_bytes = |post: &Post| matches!(rerun.counters[post.counter], CounterKind::Semaphore { of_bytes: true, .. });
+    let is_of_bytes =
+        |post: &Post| matches!(rerun.counters[post.counter], CounterKind::Semaphore { of_bytes: true, .. });
     let amounts = rerun.threads.iter().flatten().flat_map(|(act, _)| match *act {
         Act::Copy { done, .. } => done,
         Act::Wait(post) => Some(post).filter(is_of_bytes),
@@ -64,7 +65,8 @@ fn on_a_tpu(rule: RuleId, rerun: &Rerun) -> Option<String> {
     });
     let amounts = amounts.map(|post| post.amount).collect_vec();
     let unit = amounts.iter().fold(0, |unit: i128, amount| unit.gcd(amount)).max(1);
-    let (most, total) = (amounts.iter().max().map_or(1, |most| (most / unit).max(1)), amounts.iter().sum::<i128>() / unit + 1);
+    let (most, total) =
+        (amounts.iter().max().map_or(1, |most| (most / unit).max(1)), amounts.iter().sum::<i128>() / unit + 1);
     let mut used = 0;
     let lines = body(rerun, |me, act| {
         Some(match act {
@@ -75,9 +77,15 @@ fn on_a_tpu(rule: RuleId, rerun: &Rerun) -> Option<String> {
                 used += size;
                 let part = |name: &str| format!("{name}.at[pl.ds(0, {size})]");
                 let source = part(if writes == Some(false) { "contested" } else { "source" });
-                let target = if writes == Some(true) { part("contested") } else { format!("spare.at[pl.ds({}, {size})]", used - size) };
+                let target = if writes == Some(true) {
+                    part("contested")
+                } else {
+                    format!("spare.at[pl.ds({}, {size})]", used - size)
+                };
                 match sent {
-                    None if done.thread == me => format!("pltpu.make_async_copy({source}, {target}, dma.at[{}]).start()", done.counter),
+                    None if done.thread == me => {
+                        format!("pltpu.make_async_copy({source}, {target}, dma.at[{}]).start()", done.counter)
+                    }
                     None => return None,
                     Some(sent) => format!(
                         "pltpu.make_async_remote_copy({source}, {target}, dma.at[{}], dma.at[{}], device_id=({},)).start()",
@@ -91,7 +99,10 @@ fn on_a_tpu(rule: RuleId, rerun: &Rerun) -> Option<String> {
             }
             Act::Wait(post) => format!("pl.semaphore_wait(regular.at[{}], {})", post.counter, post.amount),
             Act::Supply(post) if !is_of_bytes(&post) => {
-                format!("pl.semaphore_signal(regular.at[{}], {}, device_id=({},))", post.counter, post.amount, post.thread)
+                format!(
+                    "pl.semaphore_signal(regular.at[{}], {}, device_id=({},))",
+                    post.counter, post.amount, post.thread
+                )
             }
             _ => return None,
         })
@@ -139,13 +150,17 @@ fn on_a_gpu(rule: RuleId, rerun: &Rerun) -> Option<String> {
             Act::Wait(post) => format!("plgpu.barrier_wait(barriers[{}])", post.counter),
             Act::Commit => "plgpu.commit_smem_to_gmem_group()".into(),
             Act::WaitForStores { leaving, read_only } => {
-                format!("plgpu.wait_smem_to_gmem({leaving}, wait_read_only={})", if read_only { "True" } else { "False" })
+                format!(
+                    "plgpu.wait_smem_to_gmem({leaving}, wait_read_only={})",
+                    if read_only { "True" } else { "False" }
+                )
             }
             Act::Fence => "plgpu.commit_smem()".into(),
         })
     })?;
     let stores = rerun.threads.iter().flatten().any(|(act, _)| matches!(act, Act::Copy { done: None, .. }));
-    let arrivals = rerun.counters.iter().map(|kind| if let CounterKind::Barrier { arrivals, .. } = kind { *arrivals } else { 1 });
+    let arrivals =
+        rerun.counters.iter().map(|kind| if let CounterKind::Barrier { arrivals, .. } = kind { *arrivals } else { 1 });
     let (arrivals, threads, rows) = (arrivals.format(", "), rerun.threads.len(), used + 1);
     // The interpreter runs a load at once, so it cannot see one that is left in flight.
     (rule != RuleId::Unawaited || stores).then(|| {

@@ -121,11 +121,7 @@ impl<'p> Walk<'p> {
                 let old = self.holds(before, place, wanted);
                 // A step that is taken over may never come to its wait.
                 let is_told = wanted == Wanted::Written || (wanted == Wanted::Covered && self.steals.is_empty());
-                let new = if is_told && old != TRUE {
-                    self.handed_over(holder, wait, place)
-                } else {
-                    FALSE
-                };
+                let new = if is_told && old != TRUE { self.handed_over(holder, wait, place) } else { FALSE };
                 self.either(new, old)
             }
             Past::Stored { before, level, .. } if wanted == Wanted::Covered && !self.surely_runs(level) => {
