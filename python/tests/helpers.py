@@ -51,10 +51,9 @@ def having(verdict, report):
 
 
 def check_indices(fn, *args, allow=(), **options):
-    """For a sketch that is about where a kernel points, and does not bother to fill its outputs."""
-    return gridproof.check(
-        fn, *args, allow=[*([allow] if isinstance(allow, str) else allow), *CONTENT_RULES], **options
-    )
+    """For a sketch that is about where a kernel points, and does not bother to fill its outputs or await its copies."""
+    allow = [*([allow] if isinstance(allow, str) else allow), *CONTENT_RULES, *ORDER_RULES]
+    return gridproof.check(fn, *args, allow=allow, **options)
 
 
 def outcome(fn, *args, **options):

@@ -89,9 +89,9 @@ def scoped_copy(fault):
             copy = pltpu.async_copy(x, tile, done)
             if not fault:
                 copy.wait()
+            out[...] = jnp.zeros(TILE)
 
         pl.run_scoped(load, vmem(), DMA)
-        out[...] = jnp.zeros(TILE)
 
     return pl.pallas_call(kernel, f32(*TILE), in_specs=[HBM]), (f32(*TILE),)
 

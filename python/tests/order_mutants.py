@@ -20,8 +20,8 @@ from helpers import CONTENT_RULES, ORDER_RULES
 
 _SHIPPED = shipped_kernels.KERNELS
 KERNELS = {
-    "paged_attention": _SHIPPED["tpu_paged_attention"]._replace(device="TPU v6e"),
-    "paged_attention_megacore": _SHIPPED["tpu_paged_attention_megacore"]._replace(device="TPU v5p"),
+    "paged_attention": _SHIPPED["tpu_paged_attention"]._replace(device="TPU v6e", assume=["lengths >= 1"]),
+    "paged_attention_megacore": _SHIPPED["tpu_paged_attention_megacore"],
     "ragged_paged_attention": _SHIPPED["tpu_ragged_paged_attention"],
     "gpu_attention": _SHIPPED["mgpu_attention_fwd"],
     "hopper_matmul": _SHIPPED["mgpu_hopper_matmul"],
@@ -71,7 +71,7 @@ def mutants(body) -> Iterator[tuple[str, int, str]]:
 
 
 def judged(keys, body):
-    """ "refuted", "harmless" or "undecided"."""
+    """Says `refuted`, `harmless` or `undecided`."""
     [kernel, *_] = json.loads(Report([Spec(keys | {"body": body})], require=ORDER_RULES).to_json())["kernels"]
     verdicts = {check["verdict"] for check in kernel["checks"] if check["rule"] in ORDER_RULES}
     return "refuted" if "refuted" in verdicts else "harmless" if verdicts == {"proved"} else "undecided"

@@ -14,14 +14,14 @@ from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
 from gridproof import Ints
-from helpers import TILE, copy_block, core_mesh, f32, gpu_kernel, having, pltriton, scratch_option, summary
+from helpers import ORDER_RULES, TILE, copy_block, core_mesh, f32, gpu_kernel, having, pltriton, scratch_option, summary
 
 ANYWHERE, SMEM = pl.BlockSpec(memory_space=pl.ANY), pl.BlockSpec(memory_space=pltpu.SMEM)
 ROWS = pl.BlockSpec(TILE, lambda i, *_: (i, 0))
 
 
 def outcome(fn, *args, **options):
-    return summary(gridproof.check(fn, *args, **{"require": "all", **options}))
+    return summary(gridproof.check(fn, *args, **{"require": "all", "allow": ORDER_RULES, **options}))
 
 
 def row_sums(starts=lambda i, k: k == 0, ends=lambda i, k: k == pl.num_programs(1) - 1, keep=None):

@@ -5,13 +5,19 @@ import inspect
 import json
 import re
 
+import jax.numpy as jnp
 import pytest
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
+from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import tpu_sc as plsc
 
 import gridproof
 import order_mutants
 import shipped_kernels
-from helpers import CONTENT_RULES, ORDER_RULES, checks
+from helpers import CONTENT_RULES, ORDER_RULES, TILE, checks, copy_block, f32, gpu_kernel
 from order_kernels import KERNELS
+from sync_pairs import DMA, HBM
 
 FAULTS = [(name, fault) for name, kernel in KERNELS.items() for fault in kernel.faults]
 
@@ -104,3 +110,94 @@ def test_every_wait_and_fence_of_a_small_kernel_is_needed():
     dropped = [body for change, _, body in order_mutants.mutants(keys["body"]) if change == "dropped"]
     assert order_mutants.judged(keys, keys["body"]) == "harmless"
     assert [order_mutants.judged(keys, body) for body in dropped] == ["refuted"] * 7
+
+
+def in_place(kernel, **options):
+    x = f32(9, *TILE)
+    return pl.pallas_call(kernel, x, in_specs=[HBM], out_specs=HBM, input_output_aliases={0: 0}, **options), x
+
+
+def rows(shift):
+    return pl.BlockSpec((1, *TILE), lambda i: (i + shift, 0, 0))
+
+
+def verdict(rule, fn, *args, device="TPU v6e"):
+    found = checks(gridproof.check(fn, *args, device=device, require=ORDER_RULES, allow=CONTENT_RULES))
+    return next((check["verdict"] for check in found if check["rule"] == rule), None)
+
+
+@pytest.mark.parametrize(("read", "written", "expected"), [(0, 0, "proved"), (1, 0, "proved"), (0, 1, "unknown")])
+def test_a_pipeline_must_not_fetch_what_an_earlier_step_writes(read, written, expected):
+    def kernel(_, out):
+        pltpu.emit_pipeline(copy_block, grid=(8,), in_specs=[rows(read)], out_specs=[rows(written)])(out, out)
+
+    assert verdict("buffer-race", *in_place(kernel)) == expected
+
+
+def test_two_outputs_of_a_pipeline_must_not_share_blocks():
+    def body(first, second):
+        first[...], second[...] = jnp.zeros(first.shape), jnp.ones(second.shape)
+
+    def kernel(_, out):
+        pltpu.emit_pipeline(body, grid=(9,), out_specs=[rows(0)] * 2)(out, out)
+
+    assert verdict("buffer-race", *in_place(kernel)) == "unknown"
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(0, None), (1, "unknown")])
+def test_an_alias_that_is_taken_in_other_blocks_is_not_proved(shift, expected):
+    x, options = f32(9, *TILE), {"in_specs": [rows(0)], "out_specs": rows(shift), "input_output_aliases": {0: 0}}
+    assert verdict("buffer-race", pl.pallas_call(copy_block, x, grid=(8,), **options), x) == expected
+
+
+@pytest.mark.parametrize(("start", "expected"), [(4, "proved"), (3, "unknown")])
+def test_a_copy_must_not_overlap_itself(start, expected):
+    def kernel(_, out, done):
+        pltpu.async_copy(out.at[0:4], out.at[start : start + 4], done).wait()
+
+    assert verdict("buffer-race", *in_place(kernel, scratch_shapes=[DMA])) == expected
+
+
+@pytest.mark.parametrize(("axes", "is_proved"), [(("core", "subcore"), True), ("subcore", False), ("core", False)])
+def test_a_pipeline_is_shared_out_only_along_the_axes_that_it_names(axes, is_proved):
+    def kernel(x, out):
+        options = {"core_axis_name": axes, "dimension_semantics": (pltpu.PARALLEL,)}
+        pltpu.emit_pipeline(copy_block, grid=(64,), in_specs=[rows(0)], out_specs=[rows(0)], **options)(x, out)
+
+    def fn(x):
+        return pl.kernel(kernel, x, mesh=plsc.VectorSubcoreMesh(core_axis_name="core", subcore_axis_name="subcore"))(x)
+
+    assert (verdict("buffer-race", fn, f32(64, *TILE)) == "proved") == is_proved
+
+
+@pytest.mark.parametrize(("is_fenced", "expected"), [(True, "proved"), (False, "unknown")])
+def test_a_scope_may_inherit_stores_that_lack_their_fence(is_fenced, expected):
+    def kernel(x, out):
+        def first(buffer):
+            buffer[...] = x[...]
+            out[0] = buffer[...]
+
+        def second(buffer, full):
+            plgpu.copy_gmem_to_smem(x, buffer, full)
+            plgpu.barrier_wait(full)
+            out[1] = buffer[...]
+
+        pl.run_scoped(first, plgpu.SMEM((128,), jnp.float32))
+        if is_fenced:
+            plgpu.commit_smem()
+        pl.run_scoped(second, plgpu.SMEM((128,), jnp.float32), plgpu.Barrier())
+
+    assert verdict("missing-fence", gpu_kernel(kernel, f32(2, 128)), f32(128), device="H100") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [("tpu_paged_attention", ["lengths >= 1"]), ("tpu_paged_attention_megacore", []), ("mgpu_attention_fwd", []), ("mgpu_hopper_matmul", [])],
+)
+def test_jaxs_hand_pipelined_kernels_are_proved(name, more):
+    kernel = shipped_kernels.KERNELS[name]
+    fn, args = kernel.build()
+    options = {"assume": [*kernel.assume, *more], "require": ORDER_RULES, "allow": CONTENT_RULES}
+    proof = gridproof.check(fn, *args, device=kernel.device, **options)
+    assert proof.verdict == "proved", proof
+    assert rules("proved", proof) >= {"deadlock", "unawaited", "buffer-race"}

@@ -18,7 +18,7 @@ import gridproof
 from gridproof import _extract, _native
 from gridproof._jax import compat, release
 from gridproof._jax.recognised import unrecognised
-from helpers import TILE, copy_block, f32, gpu_kernel, outcome
+from helpers import TILE, checks, copy_block, f32, gpu_kernel, outcome
 from shipped_kernels import KERNELS
 from test_recognised import equations
 
@@ -96,7 +96,7 @@ def test_a_shipped_kernel_is_recognised_and_proved(name, monkeypatch):
     programs, read = [], _extract.of_jaxpr
     monkeypatch.setattr(_extract, "of_jaxpr", lambda jaxpr, *rest: programs.append(jaxpr) or read(jaxpr, *rest))
     report = KERNELS[name].check()
-    assert report.verdict == "proved", str(report)
+    assert {check["rule"] for check in checks(report) if check["verdict"] not in ("proved", "waived")} <= {KERNELS[name].fault}
     assert {unrecognised(eqn) for jaxpr in programs for eqn in equations(jaxpr)} == {None}
 
 

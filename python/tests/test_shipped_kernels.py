@@ -1,4 +1,4 @@
-"""The kernels that JAX ships are correct, so everything must be proved."""
+"""The kernels that JAX ships must be proved, but for the few faults that they really have."""
 
 import inspect
 import re
@@ -14,7 +14,7 @@ import gridproof
 import launches
 import pin_counts
 from gridproof import _native
-from helpers import checks, having
+from helpers import checks, having, summary
 from shipped_kernels import KERNELS
 
 
@@ -24,8 +24,8 @@ def report_on(name, **options):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_it_is_proved(name):
-    report = report_on(name)
-    assert report.verdict == "proved", str(report)
+    report, fault = report_on(name), KERNELS[name].fault
+    assert summary(report) == (f"refuted: {fault}" if fault else "proved"), str(report)
     assert {"block-bounds", "ref-bounds"} & {check["rule"] for check in checks(report)}
     if (pinned := pin_counts.read().get(jax.__version__)) is not None:
         assert pin_counts.of(report) == pinned[name], "if the change is meant, run `make pin-counts`"

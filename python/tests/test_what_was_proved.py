@@ -1,6 +1,7 @@
 """A report says what it rests on, what it left out, and when the fault is gridproof's own."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -41,20 +42,19 @@ def test_concrete_values_are_named_even_if_they_were_folded_away(fn, table, conc
 
 def test_a_waiver_has_its_reason_and_is_no_proof():
     fn, table = lambda t: launch(write_row, t), Ints((1,), 0, 9)
-    assert "waived: ref-bounds, since the spec allows it" in str(check_indices(fn, table, allow="ref-bounds"))
+    assert re.search("waived: ref-bounds, .*since the spec allows it", str(check_indices(fn, table, allow="ref-bounds")))
     report = check_indices(fn, table, allow={check["rule"] for check in checks(check_indices(fn, table))})
     assert report and kernel_of(report)["all_waived"]
     assert str(report).startswith("write_row: nothing was checked") and "proved" not in str(report)
 
 
-def test_semaphores_are_said_not_to_be_examined():
+def test_only_what_no_rule_covers_is_said_not_to_be_examined():
     def waits_for_ever(t, out):
         pl.run_scoped(lambda sem: pl.semaphore_wait(sem, 1), pltpu.SemaphoreType.REGULAR)
 
-    for body, mentioned in ((waits_for_ever, True), (write_row, False)):
-        report = check_indices(lambda t, body=body: launch(body, t), Ints((1,), 0, 3))
-        assert report and ("semaphore" in str(report)) == mentioned
-        assert any("semaphore" in each for each in kernel_of(report)["unexamined"]) == mentioned
+    report = gridproof.check(lambda t: launch(waits_for_ever, t), Ints((1,), 0, 3))
+    assert "error[deadlock]" in str(report)
+    assert kernel_of(report)["unexamined"] == ["on-chip memory and alignment"]
 
 
 def copies_an_empty_array(x):

@@ -63,6 +63,8 @@ def _write(body: Transcriber, eqn: Any, given: PipelineArguments, views: list[Vi
     counters = [Local("step") for _ in grid]
     pipeline = Pipeline(line=source.of_equation(eqn), targets=counters, grid=grid, parallel=parallel, offsets=offsets)
     pipeline.inlined = eqn.params.get("inlined", False)
+    if given.shared:
+        _, pipeline.sharers = Slices(out.open_blocks()).behind((scalar(given.core),), [])
     if pipeline.inlined:
         out.transcript.described.update(view.ref for view in views)
     axes = [build.var(counter) for counter in counters]

@@ -8,7 +8,7 @@ from gridproof._body.evaluator import Value
 from gridproof._body.transcriber import Handler, Transcriber
 from gridproof._body.views import View, layout_of
 from gridproof._body.writer import held_by
-from gridproof._code.refs import Ref
+from gridproof._code.refs import Ref, jax_space
 from gridproof._code.statements import call, quoted
 from gridproof._jax import compat
 from gridproof._jax.names import argument_names
@@ -40,6 +40,8 @@ def scratch(body: Transcriber, jaxpr: Any, count: int, *, collective: bool = Fal
 def _holding(body: Transcriber, eqn: Any, name: str, variable: Any, initial: Sequence[Value]) -> Ref:
     """A new ref, with the value in `initial` if there is one."""
     body.out.bear([ref := allocate(body, name, variable)])
+    if body.target == "mosaic_gpu" and jax_space(ref.aval) in ("default", "None"):
+        ref.space = "registers"
     for value in initial:
         memory.store(body, eqn, View(ref, (), body.sizes), value)
     return ref

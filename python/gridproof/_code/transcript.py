@@ -60,6 +60,8 @@ class Pipeline(Statement):
     grid: Index = ()
     #: The axes that cores share out.
     parallel: list[bool] = field(default_factory=list)
+    #: All that the number of a core in that sharing depends on.
+    sharers: set[Variable] = field(default_factory=set)
     offsets: Index = ()
     #: It only describes the blocks of copies that other statements make.
     inlined: bool = False

@@ -100,6 +100,7 @@ class BodyWriter:
         }
         if any(pipeline.parallel):
             entry["dimension_semantics"] = ["parallel" if each else "arbitrary" for each in pipeline.parallel]
+            entry["repeated_on"] = [self._naming[axis] for axis in self._document.grid if axis not in pipeline.sharers]
         if any(offset is not build.ZERO for offset in pipeline.offsets):
             entry["offsets"] = sizes(pipeline.offsets)
         for operand in (each for each in pipeline.operands if not operands.is_empty(each)):

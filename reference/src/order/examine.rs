@@ -56,6 +56,11 @@ impl<'p> Examiner<'p> {
         self.script.watched[of.0] || !self.program[of].holds_data()
     }
 
+    /// Whether the program itself leaves a rule open, whatever its threads do.
+    pub fn doubts(&self, rule: RuleId) -> bool {
+        self.script.doubts.iter().any(|doubt| doubt.0.is_none_or(|own| own == rule))
+    }
+
     /// The tables that a trace may read.
     pub fn tables(&self) -> Vec<TableId> {
         self.script.whole.tables(self.program)

@@ -5,10 +5,10 @@
 
 use super::overlaps::Places;
 use super::schedule::At;
-use super::{Access, CounterKind, Court, Engine, OpKind, Space, Verdicts};
+use super::{Access, CounterKind, Court, Engine, Op, OpKind, Space, Verdicts};
 use crate::{Budget, Unfinished};
 use gridproof_model::spec::RuleId;
-use gridproof_model::spec::program::{Action, Fence, StatementId};
+use gridproof_model::spec::program::{Action, Fence, Statement, StatementId};
 
 /// Once a proof is out of reach, no more than this many accesses are kept for one place.
 const MOST_KEPT: usize = 64;
@@ -45,7 +45,8 @@ struct Pairs<'c, 't> {
     court: &'c Court<'t>,
     marks: Vec<Marks>,
     independent: Vec<StatementId>,
-    shared_pipelines: Vec<StatementId>,
+    /// Each with the launch's axes along which it is shared out.
+    shared_pipelines: Vec<(StatementId, Vec<usize>)>,
 }
 
 impl<'t> Court<'t> {
@@ -135,15 +136,30 @@ impl<'c, 't> Pairs<'c, 't> {
             }
             marks
         });
-        let those = |test: fn(&Action) -> bool| {
-            court.program.statements().filter(|it| test(&it.action)).map(|it| it.id).collect()
-        };
-        Pairs {
-            court,
-            marks: marks.collect(),
-            independent: those(|action| matches!(action, Action::For(each) if each.independent)),
-            shared_pipelines: those(|action| matches!(action, Action::Pipeline(it) if it.parallel.contains(&true))),
-        }
+        let (program, grid) = (court.program, &court.program.launch.grid);
+        let overlaps = |it: &&Statement| matches!(&it.action, Action::For(each) if each.independent);
+        let shared = program.statements().filter_map(|statement| match &statement.action {
+            Action::Pipeline(own) if own.parallel.contains(&true) => {
+                let axes = (0..grid.len()).filter(|&axis| grid[axis].parallel && !own.repeated_on.contains(&axis));
+                Some((statement.id, axes.collect()))
+            }
+            _ => None,
+        });
+        let independent = program.statements().filter(overlaps).map(|it| it.id).collect();
+        Pairs { court, marks: marks.collect(), independent, shared_pipelines: shared.collect() }
+    }
+
+    /// Whether they are two cores' shares of one run of a pipeline. Each lists the blocks of all the steps.
+    fn share_a_pipeline(&self, own: &Op, other: &Op) -> bool {
+        let axes = self.shared_pipelines.iter().find(|it| [own, other].iter().all(|op| op.statement == Some(it.0)));
+        let is_alike = |(a, b): (&Access, &Access)| (a.allocation, &a.region) == (b.allocation, &b.region);
+        axes.is_some_and(|(_, axes)| {
+            let mut steps = own.moment.step.iter().zip(&other.moment.step).enumerate();
+            own.moment.loops == other.moment.loops
+                && steps.all(|(axis, (a, b))| a == b || axes.contains(&axis))
+                && own.accesses().len() == other.accesses().len()
+                && own.accesses().iter().zip(other.accesses()).all(is_alike)
+        })
     }
 
     fn engine(&self, own: Use) -> Option<Engine> {
@@ -224,16 +240,17 @@ impl<'c, 't> Pairs<'c, 't> {
             || (earlier.access.atomic && later.access.atomic)
             || (both_write && is_elsewhere && excuses.parallel_races.contains(&of))
             || transfers.is_some_and(|(a, b)| {
-                let is_shared = own.statement == other.statement
-                    && own.statement.is_some_and(|id| self.shared_pipelines.contains(&id));
                 (a.joint.is_some() && a.joint == b.joint)
-                    || (is_shared && is_elsewhere && own_who.device == other_who.device)
+                    || (is_elsewhere && own_who.device == other_who.device && self.share_a_pipeline(own, other))
                     || (both_write && a.is_fenced && b.is_fenced && !is_elsewhere && excuses.revisits.contains(&of))
             })
     }
 
     fn clash(&self, earlier: Use, later: Use, is_same_place: bool) -> Option<Clash> {
-        if self.is_exempt(earlier, later) {
+        if earlier.at == later.at && self.engine(later) == Some(Engine::Copy) {
+            let why = "nothing says in which order a copy reads and writes, so it may be that";
+            return Some(Clash::Disputed(RuleId::BufferRace, why));
+        } else if self.is_exempt(earlier, later) {
             return None;
         } else if let Some(statement) = self.iterations(earlier.at, later.at) {
             return Some(Clash::Iterations(statement));

@@ -66,6 +66,7 @@ fn pipelines() -> Value {
         ("name", plain("string"), "What the body's `pipeline(...)` calls it."),
         ("grid", named("sizes"), "Its sizes."),
         ("dimension_semantics", list(semantics()), "Cores share out the parallel axes."),
+        ("repeated_on", one_or_more(plain("string")), "The launch's axes along which they are not shared out."),
         ("offsets", named("sizes"), "If the grid is only this core's share: where that starts."),
         ("inlined", plain("boolean"), "It only describes the blocks of copies that other statements make."),
         ("inputs", operands(vec![]), "Inputs, with their BlockSpecs."),

@@ -47,7 +47,7 @@ pub struct Dim {
     pub block_span: Span,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Block {
     /// No `block_shape` was given.
     Whole,

@@ -167,6 +167,8 @@ pub struct Pipeline {
     pub grid: Vec<Expr>,
     /// The axes that cores share out.
     pub parallel: Vec<bool>,
+    /// The launch's axes along which they are not shared out: each index there runs them all.
+    pub repeated_on: Vec<usize>,
     /// If `grid` is only this core's share, where that starts.
     pub offsets: Vec<Expr>,
     /// It only describes the blocks of copies that other statements make, and touches nothing itself.

@@ -44,7 +44,9 @@ pub fn decide(
     let relies_on = |rule: RuleId, of: RefId| rule == RuleId::BufferRace || !program[of].holds_data();
     let by_flow = || {
         let mut order = prove_order(program, settings, options).unwrap_or_default();
-        order.proved.retain(|&rule| !examiner.unbounded.iter().any(|&of| relies_on(rule, of)));
+        order
+            .proved
+            .retain(|&rule| !examiner.doubts(rule) && !examiner.unbounded.iter().any(|&of| relies_on(rule, of)));
         order
     };
     let mut search = Search::new(program, &examiner, rules.iter().map(first).collect(), options);

@@ -97,6 +97,13 @@ impl Watch<'_> {
                 self.goals.push(((lap, self.ended), terms.not(clash)));
             }
         }
+        // A copy must not disturb itself either.
+        let own = uses(event).iter().filter(|used| used.of == self.of && self.rule == RuleId::BufferRace);
+        for (a, b) in own.tuple_combinations().filter(|(a, b)| a.writes || b.writes) {
+            let hits = terms.resolve_all([when, a.hits, b.hits]);
+            let clash = terms.all(hits);
+            self.goals.push(((lap, self.ended), terms.not(clash)));
+        }
         let started = self.starts(when, event, inquiry);
         [0, 1].map(|kind| either(flying[kind], started[kind], inquiry))
     }

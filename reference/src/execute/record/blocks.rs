@@ -1,15 +1,17 @@
 //! The blocks that Pallas hands to a body, at the steps of the launch and of a pipeline.
 
+use itertools::Itertools;
+
 use super::lattice::Pick;
 use super::places::{Manner, Spot};
-use super::script::is_in_place;
+use super::script::{is_in_place, take_the_same_blocks};
 use super::{Going, Recorder};
 use crate::execute::arrays::positions;
 use crate::execute::operands::{Feed, Window};
 use crate::execute::values::{Datum, all_known};
 use crate::order::{Access, Engine, OpKind, Transfer};
 use gridproof_model::spec::program::{Action, Blocked, Pipeline, RefId, Statement};
-use gridproof_model::spec::{Block, Dim, Target};
+use gridproof_model::spec::{Block, Dim, RuleId, Target};
 
 /// One operand, during one pass over its grid.
 pub struct Supplier<'p> {
@@ -112,10 +114,13 @@ impl<'p> Recorder<'p> {
         let (grid, is_shared) = (all_known(&grid), pipeline.parallel.contains(&true));
         // Only then does it make no difference when, between its start and its end, a block is copied.
         let is_exact = grid.is_some() && !is_shared && !self.meddles(pipeline);
+        // For each access, its operand and the number of its step.
+        let (mut copies, mut turn) = (Vec::new(), 0);
         let mut run = |own: &mut Self, step: &[i128]| {
-            own.machine.statement = Some(statement.id);
-            for supplier in &mut suppliers {
+            (own.machine.statement, turn) = (Some(statement.id), turn + 1);
+            for (operand, supplier) in suppliers.iter_mut().enumerate() {
                 let access = own.supply(supplier, step, &written.written)?;
+                copies.extend(access.clone().map(|access| (operand, turn, access)));
                 if let (Some(access), OpKind::Start(transfer)) = (access, &mut own.ops()[start].kind) {
                     transfer.accesses.push(Access { is_exact: is_exact && access.is_exact, ..access });
                 }
@@ -139,14 +144,51 @@ impl<'p> Recorder<'p> {
             }
         };
         outcome?;
-        self.machine.counters.truncate(outer);
         self.machine.statement = Some(statement.id);
+        self.compare_operands(&suppliers, &copies, grid.is_some() && !is_shared)?;
+        self.machine.counters.truncate(outer);
         for supplier in suppliers.iter().filter(|it| it.is_copied && it.latest.is_some()) {
             if self.slice.watched[supplier.blocked.block.0] {
                 self.change_block(supplier.blocked, Some(true))?;
             }
         }
         self.emit(OpKind::Finish(start))
+    }
+
+    /// A pipeline fetches early and writes back late. So two of its operands may share memory only if a block is read no
+    /// later than the step that writes it. Unless `is_in_order`, it is not known which step comes first.
+    fn compare_operands(
+        &mut self,
+        suppliers: &[Supplier],
+        copies: &[(usize, usize, Access)],
+        is_in_order: bool,
+    ) -> Going {
+        let memory =
+            |supplier: &Supplier| Some(self.ledger.trace.allocations[supplier.array.as_ref()?.allocation].memory);
+        let pairs = (0..suppliers.len()).cartesian_product(0..suppliers.len()).filter(|&(a, b)| {
+            a != b && suppliers[b].blocked.operand.output && memory(&suppliers[a]) == memory(&suppliers[b])
+        });
+        for (own, output) in pairs.collect_vec() {
+            let [a, b] = [own, output].map(|at| &suppliers[at]);
+            let reads = !a.blocked.operand.output;
+            let is_in_step = a.array.as_ref().map(|it| &it.lattice) == b.array.as_ref().map(|it| &it.lattice)
+                && take_the_same_blocks(a.blocked, b.blocked);
+            if reads && is_in_step {
+                continue;
+            }
+            let [first, second] = [own, output].map(|at| copies.iter().filter(|it| it.0 == at).collect_vec());
+            self.machine.spend(first.len() * second.len() / 4)?;
+            let meets = first.iter().cartesian_product(&second).any(|(a, b)| {
+                !(reads && is_in_order && a.1 <= b.1 && a.2.is_exact) && a.2.region.meets(&b.2.region) != Some(false)
+            });
+            if meets {
+                let [a, b] = [a, b].map(|it| &it.blocked.operand.label.name);
+                let reason =
+                    format!("the pipeline{} may copy `{a}` while it writes `{b}` to the same memory", self.at_line());
+                self.ledger.doubt(Some(RuleId::BufferRace), || reason);
+            }
+        }
+        Ok(())
     }
 
     /// Whether a pipeline's body synchronises, or touches the arrays that it copies.

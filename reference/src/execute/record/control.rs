@@ -10,7 +10,7 @@ use crate::order::OpKind;
 use gridproof_model::deep;
 use gridproof_model::spec::Target;
 use gridproof_model::spec::graph::{Expr, LocalId};
-use gridproof_model::spec::program::{Action, For, RefId, RefKind, Statement};
+use gridproof_model::spec::program::{Action, For, Memory, RefId, RefKind, Statement};
 
 const STATEMENT_COST: usize = 4;
 
@@ -172,16 +172,19 @@ impl<'p> Recorder<'p> {
     ) -> Going {
         self.insist()?;
         let (parent, depth, dead) = ((self.thread, self.lane), self.machine.counters.len(), self.dead.len());
+        let (before, mut after) = (self.unfenced.clone(), Vec::new());
         let (team, mut children, mut all_end) = (self.ledger.trace.threads[self.thread].team, Vec::new(), true);
         for at in 0..count {
             self.who.forks.push((at, warps));
             (self.thread, self.lane) = self.ledger.add_thread(&self.who, Some(parent), team);
             children.push(self.thread);
             self.dead.truncate(dead);
+            self.unfenced.clone_from(&before);
             self.machine.set_counter(depth - 1, index, at);
             let (overlap, outcome) =
                 (self.before_overlap, self.machine.spend(32).map_err(Stop::from).and_then(|()| self.block(body)));
             all_end &= self.close(outcome);
+            after.append(&mut self.unfenced);
             self.machine.counters.truncate(depth);
             self.before_overlap = overlap;
             self.who.forks.pop();
@@ -192,6 +195,7 @@ impl<'p> Recorder<'p> {
         }
         ((self.thread, self.lane), self.machine.statement) = (parent, Some(statement.id));
         self.push(OpKind::Fork(children));
+        self.unfenced = after;
         if all_end { Ok(()) } else { Err(Stop::Noted) }
     }
 
@@ -223,11 +227,18 @@ impl<'p> Recorder<'p> {
         let is_a_barrier = |of: RefId| matches!(self.program[of].kind, RefKind::Barrier { named: false, .. });
         let is_a_target =
             self.script.targeted[of.0] && self.program[of].holds_data() && self.program.launch.target == Target::Tpu;
-        if !is_a_barrier(of) && !is_a_target {
+        let may_lack_a_fence =
+            self.program[of].holds_data() && self.program[of].memory == Memory::Smem && !self.unfenced.is_empty();
+        if !is_a_barrier(of) && !is_a_target && !may_lack_a_fence {
             return Ok(());
         }
         let allocation = self.allocation(of, None)?;
         let all = &self.ledger.trace.allocations;
+        if may_lack_a_fence {
+            // What was stored to the old memory may have been stored to any part of this.
+            let is_left = |dead: &usize| self.unfenced.contains(dead) && all[*dead].memory != all[allocation].memory;
+            return if self.dead.iter().any(is_left) { self.touch_all(allocation, true, false) } else { Ok(()) };
+        }
         let (own, program) = (&all[allocation], self.program);
         let mut others = self.dead.iter().map(|&dead| &all[dead]).filter(|dead| dead.memory != own.memory);
         if !is_a_target {

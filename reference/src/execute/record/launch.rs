@@ -75,6 +75,7 @@ impl Recording {
                 unsure: vec![],
                 before_overlap: 0,
                 dead: vec![],
+                unfenced: vec![],
                 thefts: Default::default(),
             };
             if let Err(stop) = recorder.launch() {
@@ -198,6 +199,7 @@ impl<'p> Recorder<'p> {
         self.births.fill((0, 0));
         self.allocations.fill(None);
         self.dead.clear();
+        self.unfenced.clear();
         (0..program.refs.len()).filter(|&of| self.slice.valued[of]).try_for_each(|of| self.machine.bear(RefId(of)))?;
         let suppliers = program.operands.iter().map(|blocked| self.supplier(blocked, &[], false));
         let mut suppliers: Vec<Supplier> = suppliers.filter_map(Result::transpose).collect::<Going<_>>()?;

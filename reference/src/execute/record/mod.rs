@@ -26,8 +26,8 @@ use self::places::Spot;
 pub use self::slice::Slice;
 use super::{End, Machine, Moment};
 use crate::Budget;
-use crate::order::{Op, OpKind, TOO_LONG, Trace, Who};
-use gridproof_model::spec::program::{RefId, StatementId};
+use crate::order::{Op, OpKind, Space, TOO_LONG, Trace, Who};
+use gridproof_model::spec::program::{Fence, RefId, StatementId};
 use gridproof_model::spec::{Instance, Program};
 
 const OP_COST: usize = 24;
@@ -124,6 +124,8 @@ struct Recorder<'p> {
     before_overlap: usize,
     /// The allocations that this thread has seen end.
     dead: Vec<usize>,
+    /// The SMEM that it has stored to since its last fence.
+    unfenced: Vec<usize>,
     /// For each lane, its one `steal`, and how often it has asked.
     thefts: FxHashMap<usize, (StatementId, usize)>,
 }
@@ -152,6 +154,14 @@ impl Recorder<'_> {
 
     fn emit(&mut self, kind: OpKind) -> Going {
         self.machine.spend(OP_COST)?;
+        match &kind {
+            OpKind::Fence(Fence::Smem) => self.unfenced.clear(),
+            OpKind::Access(own) if own.writes && !self.unfenced.contains(&own.allocation) => {
+                let is_smem = self.ledger.trace.allocations[own.allocation].space == Space::Proxied;
+                self.unfenced.extend(is_smem.then_some(own.allocation));
+            }
+            _ => {}
+        }
         self.push(kind);
         Ok(())
     }

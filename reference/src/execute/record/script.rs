@@ -39,6 +39,21 @@ pub fn is_in_place(program: &Program, blocked: &Blocked) -> bool {
         .is_some_and(|view| memory == Memory::Global || (blocked.keeps_contents && memory == program[view.of].memory))
 }
 
+pub fn take_the_same_blocks(a: &Blocked, b: &Blocked) -> bool {
+    let parts = |own: &Blocked| own.operand.dims.iter().map(|dim| (dim.index, dim.block)).collect::<Vec<_>>();
+    a.unchecked.is_none() && b.unchecked.is_none() && parts(a) == parts(b)
+}
+
+/// An input and an output of the launch that are one array, and that Pallas copies in different blocks.
+fn crossed_alias(program: &Program) -> Option<[&Blocked; 2]> {
+    let staged = |of: RefId| program.operand_of(of).filter(|blocked| program.is_staged(blocked));
+    let pairs = program
+        .operands
+        .iter()
+        .filter_map(|output| Some([staged(program[output.block].alias?)?, staged(output.block)?]));
+    pairs.into_iter().find(|[input, output]| !take_the_same_blocks(input, output))
+}
+
 /// With the view that a gather's indices are read from.
 pub fn views(statement: &Statement) -> Vec<&View> {
     let indices = if let Action::Copy(copy) = &statement.action { copy.indices.as_ref() } else { None };
@@ -92,7 +107,8 @@ pub fn concerns(program: &Program, rule: RuleId) -> bool {
         (RuleId::BufferRace, Action::Signal { .. }) => true,
         _ => is_asynchronous(statement),
     };
-    target != Target::Triton && program.statements().any(is_about)
+    let has_aliases = rule == RuleId::BufferRace && crossed_alias(program).is_some();
+    target != Target::Triton && (has_aliases || program.statements().any(is_about))
 }
 
 impl Script {
@@ -147,10 +163,16 @@ impl Script {
         {
             doubts.push((None, "the body does not say what each of its threads does".into()));
         }
+        let is_recycled = |of: usize| {
+            program.launch.target == Target::MosaicGpu && program.refs[of].memory == Memory::Smem && sharing.scoped[of]
+        };
+        let may_be_inherited = (0..count).any(|of| is_recycled(of) && flying[of]);
         let is_watched = |of: usize| {
             let (own, at) = (&program.refs[memory_of[of].0], memory_of[of].0);
             own.holds_data()
-                && ((written[at] && (flying[at] || shared[at])) || (flying[at] && own.memory != Memory::Global))
+                && ((may_be_inherited && written[at] && is_recycled(at))
+                    || (written[at] && (flying[at] || shared[at]))
+                    || (flying[at] && own.memory != Memory::Global))
         };
         let watched: Vec<bool> = (0..count).map(is_watched).collect();
         let whole = Slice::whole(program, &watched, &sharing.followed);
@@ -198,6 +220,11 @@ fn memories(program: &Program) -> (Vec<RefId>, Vec<(Option<RuleId>, String)>) {
             }
             _ => {}
         }
+    }
+    if let Some([input, output]) = crossed_alias(program).map(|pair| pair.map(|it| &it.operand.label.name)) {
+        let reason =
+            format!("`{input}` and `{output}` are one array, and a step may fetch a block that another writes back");
+        doubts.push((Some(RuleId::BufferRace), reason));
     }
     for statement in program.statements() {
         let Action::Pipeline(pipeline) = &statement.action else { continue };

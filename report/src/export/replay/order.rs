@@ -28,8 +28,8 @@ with contextlib.redirect_stdout(said):
         before = time.process_time()
         thread.join(0.5)
         idle = idle + 1 if time.process_time() - before < 0.01 else 0
-fault = said.getvalue() + ("The kernel hangs." if thread.is_alive() else "")
-print(fault or "JAX shows no fault under the one schedule that it tried.", file=sys.stderr, flush=True)
+fault = said.getvalue() + ("The kernel hangs." if thread.is_alive() and idle else "")
+print(fault or "JAX shows no fault within a minute, under the one schedule that it tried.", file=sys.stderr, flush=True)
 os._exit(bool(fault))
 "#;
 

@@ -13,7 +13,8 @@ use crate::spec::read::operand::{INPUT_KEYS, OUTPUT_KEYS};
 use crate::spec::syntax::Name;
 use crate::spec::{Block, Error, MemorySpace, Operand, Result, Target};
 
-const PIPELINE_KEYS: &[&str] = &["name", "grid", "dimension_semantics", "offsets", "inlined", "inputs", "outputs"];
+const PIPELINE_KEYS: &[&str] =
+    &["name", "grid", "dimension_semantics", "repeated_on", "offsets", "inlined", "inputs", "outputs"];
 const OWN_KEYS: &[&str] = &["ref", "unchecked"];
 const OF_THE_LAUNCH: &[&str] = &["contents", "matters"];
 const OF_A_PIPELINE: &[&str] = &["of", "keeps_contents", "indirect"];
@@ -167,6 +168,9 @@ impl<'a> ProgramReader<'a> {
             return Err(Error::at(name.span, message));
         }
         parallel.resize(grid.len(), false);
+        let repeated_on =
+            fields.one_or_more("repeated_on").iter().map(|name| super::axis_named(name, &self.reader.grid));
+        let repeated_on = repeated_on.collect::<Result<_>>()?;
         let counters: Vec<LocalId> = self.counters(counters, inner)?;
         let axes: Vec<Meaning> = counters.iter().map(|&id| Meaning::Local { id, rank: 0, boolean: false }).collect();
 
@@ -192,7 +196,16 @@ impl<'a> ProgramReader<'a> {
             self.bear(name, span, inner)?;
             operands.push(blocked);
         }
-        Ok(Pipeline { counters, grid, parallel, offsets, inlined: fields.flag("inlined")?, operands, body: vec![] })
+        Ok(Pipeline {
+            counters,
+            grid,
+            parallel,
+            repeated_on,
+            offsets,
+            inlined: fields.flag("inlined")?,
+            operands,
+            body: vec![],
+        })
     }
 
     fn sizes(&mut self, fields: &Fields, key: &str, scope: &Scope) -> Result<Vec<Expr>> {

@@ -168,12 +168,16 @@ fn per_device(fields: &Fields, launch: &Spec) -> Result<Vec<String>> {
     names.collect()
 }
 
+fn axis_named(name: &Value, grid: &[crate::spec::Axis]) -> Result<usize> {
+    let (text, names) = (name.text()?, || grid.iter().map(|axis| axis.name.as_deref().unwrap_or_default()));
+    let axis = names().position(|it| it == text && !it.is_empty());
+    axis.ok_or_else(|| Error::unknown(name.span, "grid axis", text, names()))
+}
+
 fn core_axes(fields: &Fields, launch: &Spec) -> Result<Vec<usize>> {
-    let (names, mut axes) = (|| launch.grid.iter().map(|axis| axis.name.as_deref().unwrap_or_default()), Vec::new());
+    let mut axes = Vec::new();
     for name in fields.one_or_more("core_axes") {
-        let text = name.text()?;
-        let axis = names().position(|it| it == text && !it.is_empty());
-        let axis = axis.ok_or_else(|| Error::unknown(name.span, "grid axis", text, names()))?;
+        let axis = axis_named(name, &launch.grid)?;
         if launch.target != Target::Tpu {
             return Err(Error::at(name.span, "`core_axes` is only for the target tpu"));
         } else if !launch.grid[axis].parallel {
