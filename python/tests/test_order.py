@@ -76,7 +76,7 @@ def test_sarif_has_the_events_as_related_locations():
 def test_the_timeline_has_a_lane_for_each_thread_and_copy():
     racing = report("relay", "early release")
     events = finding(racing, "buffer-race")["counterexample"]["events"]
-    [picture] = re.findall(r'<svg[^>]*breaks buffer-race.*?</svg>', racing.to_html(), re.S)
+    [picture] = re.findall(r"<svg[^>]*breaks buffer-race.*?</svg>", racing.to_html(), re.S)
     assert {event["thread"] for event in events} == {"thread 0", "thread 1"}
     assert (picture.count('class="lane"'), picture.count('class="flight"')) == (3, 1)
 
@@ -192,7 +192,12 @@ def test_a_scope_may_inherit_stores_that_lack_their_fence(is_fenced, expected):
 
 @pytest.mark.parametrize(
     ("name", "more"),
-    [("tpu_paged_attention", ["lengths >= 1"]), ("tpu_paged_attention_megacore", []), ("mgpu_attention_fwd", []), ("mgpu_hopper_matmul", [])],
+    [
+        ("tpu_paged_attention", ["lengths >= 1"]),
+        ("tpu_paged_attention_megacore", []),
+        ("mgpu_attention_fwd", []),
+        ("mgpu_hopper_matmul", []),
+    ],
 )
 def test_jaxs_hand_pipelined_kernels_are_proved(name, more):
     kernel = shipped_kernels.KERNELS[name]

@@ -96,7 +96,9 @@ def test_a_shipped_kernel_is_recognised_and_proved(name, monkeypatch):
     programs, read = [], _extract.of_jaxpr
     monkeypatch.setattr(_extract, "of_jaxpr", lambda jaxpr, *rest: programs.append(jaxpr) or read(jaxpr, *rest))
     report = KERNELS[name].check()
-    assert {check["rule"] for check in checks(report) if check["verdict"] not in ("proved", "waived")} <= {KERNELS[name].fault}
+    assert {check["rule"] for check in checks(report) if check["verdict"] not in ("proved", "waived")} <= {
+        KERNELS[name].fault
+    }
     assert {unrecognised(eqn) for jaxpr in programs for eqn in equations(jaxpr)} == {None}
 
 

@@ -5,9 +5,9 @@ import re
 import subprocess
 import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-import jax
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
@@ -42,7 +42,9 @@ def test_concrete_values_are_named_even_if_they_were_folded_away(fn, table, conc
 
 def test_a_waiver_has_its_reason_and_is_no_proof():
     fn, table = lambda t: launch(write_row, t), Ints((1,), 0, 9)
-    assert re.search("waived: ref-bounds, .*since the spec allows it", str(check_indices(fn, table, allow="ref-bounds")))
+    assert re.search(
+        "waived: ref-bounds, .*since the spec allows it", str(check_indices(fn, table, allow="ref-bounds"))
+    )
     report = check_indices(fn, table, allow={check["rule"] for check in checks(check_indices(fn, table))})
     assert report and kernel_of(report)["all_waived"]
     assert str(report).startswith("write_row: nothing was checked") and "proved" not in str(report)

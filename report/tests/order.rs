@@ -174,3 +174,37 @@ fn a_sum_that_would_wrap_is_not_taken_for_zero() {
     let order = check::prove_order(&program("", body), &[], &Options::default()).unwrap();
     assert_eq!(order.proved, []);
 }
+
+#[test]
+fn each_block_of_a_gpu_loops_as_often_as_its_own_entry_says() {
+    let checked = |guard: &str| {
+        let text = format!(
+            "format = 2
+target = 'mosaic_gpu'
+grid = [64]
+grid_names = ['block']
+tables = [{{ name = 'lens', shape = [64], min = 0, max = 12 }}]
+refs = [
+    {{ name = 'x', shape = [16, 128], space = 'global', contents = 'given' }},
+    {{ name = 'ring', shape = [2, 128] }},
+    {{ name = 'full', shape = [2], kind = 'barrier' }},
+]
+body = '''
+n = lens[block]
+if n > 0:
+    copy(x[0], ring[0], arrive=full[0])
+for i in range(n):
+    if {guard}:
+        copy(x[i + 1], ring[(i + 1) % 2], arrive=full[(i + 1) % 2])
+    wait_phase(full[i % 2])
+    read(ring[i % 2])
+    fence('smem')
+'''"
+        );
+        let input = read_any(Source::new("test.toml", &text).into(), &[]).unwrap();
+        let checks = check::check_input(input, &[], &Options::default()).unwrap().remove(0).checks;
+        checks.iter().find(|check| check.rule.id == Deadlock).map(|check| check.verdict.status())
+    };
+    assert_eq!(checked("i + 1 < n"), Some(Status::Proved));
+    assert_eq!(checked("(i + 1 < n) & ((block != 37) | (n != 11))"), Some(Status::Refuted));
+}

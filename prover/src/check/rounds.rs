@@ -65,7 +65,7 @@ pub fn decide_all(mut jobs: Vec<Job>, work: u64, options: &Options) -> Vec<Verdi
     let (mut left, mut least) = (work, FIRST_ALLOWANCE);
     let mut open: Vec<&mut Job> = jobs.iter_mut().collect();
     let mut lanes = open.len().div_ceil(EASY_CHECKS_PER_LANE);
-    while !open.is_empty() && !(options.cancel.requested() && least > FIRST_ALLOWANCE) {
+    while !open.is_empty() && (!options.cancel.requested() || least <= FIRST_ALLOWANCE) {
         let length = open.len().div_ceil(lanes.clamp(1, MOST_LANES));
         let each = left / open.len().div_ceil(length) as u64;
         let spent = open.par_chunks_mut(length).map(|lane| run_lane(lane, &Meter::new(each), least, options)).sum();

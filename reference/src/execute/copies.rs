@@ -61,7 +61,7 @@ impl<'p> Machine<'p> {
         });
         let each = self.program[view.of].dtype.into_iter().chain(recasts).last().map_or(32, |dtype| dtype.bits);
         let shape = all_known(place.shape()).filter(|shape| shape.iter().all(|&size| size >= 0))?;
-        product(&shape).checked_mul(each as i128)
+        product(&shape).checked_mul(each)
     }
 
     pub(super) fn take_off(&mut self, copy: &'p Copy, [from, to]: [Place<'p>; 2]) -> Going {

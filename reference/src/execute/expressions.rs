@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::arrays::Closure;
+use super::choices::Choices;
 use super::values::{Datum, Int, Known, Mark, Marks, all_known};
 use super::{Cause, Escape, Going, Level, Machine};
 use crate::{World, ops};
@@ -17,6 +18,8 @@ pub struct Inputs<'p> {
     params: Vec<Known>,
     tables: Vec<Option<Cow<'p, [i32]>>>,
     table_shapes: Vec<Rc<[Known]>>,
+    /// For the tables that are left out.
+    pub choices: Option<&'p Choices>,
 }
 
 impl<'p> Inputs<'p> {
@@ -25,7 +28,7 @@ impl<'p> Inputs<'p> {
         let params = launch.params.iter().map(|param| (param.min == param.max).then_some(param.min));
         let tables =
             launch.tables.iter().map(|it| it.values.as_deref().filter(|_| it.inexact.is_none()).map(Cow::from));
-        Inputs { params: params.collect(), tables: tables.collect(), table_shapes: vec![] }
+        Inputs { params: params.collect(), tables: tables.collect(), table_shapes: vec![], choices: None }
     }
 
     /// For one device. With `tables`, the others are left out.
@@ -69,7 +72,7 @@ impl<'p> Inputs<'p> {
             Some(_) => Some(world.values(TableId(n)).to_vec().into()),
             None => instance.tables.get(n).map(|values| values[..].into()),
         });
-        Inputs { params: params.collect(), tables: tables.collect(), table_shapes: vec![] }
+        Inputs { params: params.collect(), tables: tables.collect(), table_shapes: vec![], choices: None }
     }
 }
 
@@ -225,7 +228,10 @@ impl<'p> Machine<'p> {
         let shape = self.inputs.table_shapes.get(table.0)?.clone();
         let (at, shape) = (self.within(expr, at, &shape, frame)?, all_known(&shape)?);
         let flat = at.iter().zip(shape).try_fold(0i128, |flat, (&at, size)| flat.checked_mul(size)?.checked_add(at))?;
-        self.inputs.tables[table.0].as_ref()?.get(usize::try_from(flat).ok()?).map(|&value| value.into())
+        match &self.inputs.tables[table.0] {
+            Some(values) => values.get(usize::try_from(flat).ok()?).map(|&value| value.into()),
+            None => self.inputs.choices?.value(table, flat),
+        }
     }
 
     fn local(&mut self, expr: Expr, id: LocalId, at: &[Known], frame: Frame<'_, 'p>) -> Going<Int> {

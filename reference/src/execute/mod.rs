@@ -19,6 +19,7 @@
 
 mod accesses;
 mod arrays;
+pub mod choices;
 mod contents;
 mod control;
 mod copies;

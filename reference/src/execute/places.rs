@@ -163,10 +163,10 @@ impl Place<'_> {
     /// Whether it has all the memory in the box around its outline.
     pub fn fills_its_outline(&self, program: &Program) -> bool {
         let Some((depth, strides)) = self.regular_part() else { return false };
-        let (mut bits, mut sizes) = (program[self.of].dtype.map(|dtype| dtype.bits as i128), Vec::new());
+        let (mut bits, mut sizes) = (program[self.of].dtype.map(|dtype| dtype.bits), Vec::new());
         for (at, shape) in self.shapes.iter().enumerate().skip(depth) {
             match at.checked_sub(1).filter(|&before| before >= depth).map(|before| &self.changes[before]) {
-                Some((Change::Recast { dtype, .. }, _)) => bits = dtype.map(|dtype| dtype.bits as i128),
+                Some((Change::Recast { dtype, .. }, _)) => bits = dtype.map(|dtype| dtype.bits),
                 Some((_, picks)) if !picks.iter().all(|pick| matches!(pick, Pick::Whole)) => return false,
                 _ => {}
             }

@@ -8,6 +8,8 @@ use gridproof_model::spec::Program;
 use gridproof_model::spec::graph::LocalId;
 use gridproof_model::spec::program::Action;
 
+type Indices = Vec<i128>;
+
 #[derive(Default)]
 pub struct Thefts {
     /// The grid, if its first step takes over the others.
@@ -15,7 +17,7 @@ pub struct Thefts {
     /// The index in each fork around the running statement.
     pub thread: Vec<i128>,
     /// The step that each thread of each block in the cluster was last given. All of them hear the same answers.
-    last: FxHashMap<(Vec<i128>, Vec<i128>), Option<Vec<i128>>>,
+    last: FxHashMap<(Indices, Indices), Option<Indices>>,
 }
 
 /// Whether each answer is surely to a request of its own, and names a whole step.

@@ -34,14 +34,16 @@ impl Machine<'_, '_> {
         waits.iter().filter_map(seen_by).min().unwrap_or(0)
     }
 
-    pub fn look_at_arrival(&mut self, state: &State, counter: usize) {
+    /// With `is_a_commit`, it only tells of earlier work, which is judged by itself.
+    pub fn look_at_arrival(&mut self, state: &State, counter: usize, is_a_commit: bool) {
         let own = &self.script.trace.counters[counter];
         let (CounterKind::Barrier { named: false, .. }, Some(done)) = (own.kind, self.completions(state, counter))
         else {
             return;
         };
         if self.is_gone(state, counter) {
-            self.found.note(RuleId::Unawaited, Breach::Sure, "a barrier gets an arrival after its end");
+            let firmness = if is_a_commit { Breach::Unclear } else { Breach::Sure };
+            self.found.note(RuleId::Unawaited, firmness, "a barrier gets an arrival after its end");
         }
         let is_lapped = |&wait: &Place| self.phase_at(wait) < done && !self.has_passed(state, wait);
         if self.script.waits[counter].iter().any(is_lapped) {

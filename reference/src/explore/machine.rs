@@ -216,7 +216,7 @@ impl<'s, 't> Machine<'s, 't> {
                     state.0[self.tickets + ticket] = self.completions(state, supply.counter).unwrap_or(0) as i32 + 1;
                 }
                 self.look_at_entry(state, supply.counter);
-                self.add(state, supply.counter, supply.amount);
+                self.add(state, supply.counter, supply.amount, false);
             }
             Leave::Wait { counter, amount, decrement: true } => state.0[self.values + counter] -= amount as i32,
             Leave::WaitPhase { counter, .. } => {
@@ -260,7 +260,7 @@ impl<'s, 't> Machine<'s, 't> {
             for &Supply { counter, amount } in supplies {
                 let early = if self.completions(state, counter).is_none() { (amount - 1).max(0) } else { 0 };
                 let now = early * i128::from(reaches(FLOWING)) + (amount - early) * i128::from(reaches(last));
-                self.add(state, counter, now);
+                self.add(state, counter, now, transfer.engine != Engine::Copy && transfer.accesses.is_empty());
             }
         }
         if stage == WRITTEN {
@@ -269,10 +269,10 @@ impl<'s, 't> Machine<'s, 't> {
         }
     }
 
-    fn add(&mut self, state: &mut State, counter: usize, amount: i128) {
+    fn add(&mut self, state: &mut State, counter: usize, amount: i128, is_a_commit: bool) {
         state.0[self.values + counter] += amount as i32;
         if amount != 0 {
-            self.look_at_arrival(state, counter);
+            self.look_at_arrival(state, counter, is_a_commit);
         }
     }
 

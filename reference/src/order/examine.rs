@@ -5,6 +5,7 @@
 //! - A GPU's clusters meet only in global memory. So one step of each *kind* is run in full, where steps are of a kind if
 //!   all that steers them has the same values. A *survey* runs just the global accesses of every step, and any that it
 //!   finds in each other's way are run in full too.
+//! - A run that reads only a few entries of a large table is made once for each choice of those.
 //! - A cluster that takes over work is run once for each number of steps that it can take.
 
 use itertools::Itertools;
@@ -13,6 +14,7 @@ use rustc_hash::FxHashSet;
 use super::overlaps::Places;
 use super::{Excuses, Judgement, OpKind, Plan, TOO_LONG, Trace, judge_excusing};
 use crate::eval::product;
+use crate::execute::choices::Choices;
 use crate::execute::record::{self, Layout, Recording, Script, Slice};
 use crate::{Budget, Unfinished, World, admits};
 use gridproof_model::spec::graph::TableId;
@@ -21,6 +23,7 @@ use gridproof_model::spec::{Instance, Program, RuleId, Target};
 
 /// Faults are looked for with up to so many steps taken over.
 const MOST_STOLEN: usize = 5;
+const MOST_CHOICES: i128 = 1 << 13;
 const FEW_MEETINGS: usize = 8;
 
 type Step = Vec<i128>;
@@ -28,6 +31,7 @@ type Step = Vec<i128>;
 pub struct Examiner<'p> {
     program: &'p Program,
     script: Script,
+    has_peers: bool,
     pub excuses: Excuses,
     /// The refs whose accesses are not known to be in bounds.
     pub unbounded: Vec<RefId>,
@@ -39,6 +43,14 @@ pub struct Case<'a> {
     pub instance: Option<&'a Instance>,
     /// If set, only these of its tables are used.
     pub tables: Option<&'a [bool]>,
+    /// Each run is then made for every value of the other tables' entries that steer it.
+    pub tries_entries: bool,
+}
+
+impl<'a> Case<'a> {
+    pub fn of(instance: &'a Instance) -> Self {
+        Case { instance: Some(instance), ..Case::default() }
+    }
 }
 
 impl<'p> Examiner<'p> {
@@ -48,7 +60,13 @@ impl<'p> Examiner<'p> {
     }
 
     pub fn new(program: &'p Program) -> Self {
-        Examiner { program, script: Script::new(program), excuses: Excuses::default(), unbounded: vec![] }
+        Examiner {
+            has_peers: record::concerns(program, RuleId::DeviceBounds),
+            program,
+            script: Script::new(program),
+            excuses: Excuses::default(),
+            unbounded: vec![],
+        }
     }
 
     /// Whether a stray index into a ref could break an order rule unseen.
@@ -78,15 +96,56 @@ impl<'p> Examiner<'p> {
 
     /// Its findings are sure only if the case is a whole instance that is admitted.
     pub fn examine(&self, case: Case, budget: &mut Budget) -> Judgement {
-        let plan = Plan { instance: case.instance, tables: case.tables, unbounded: &self.unbounded, ..Plan::default() };
+        let choices = case.tries_entries.then(|| self.choices());
+        let plan = Plan {
+            choices: choices.as_ref(),
+            instance: case.instance,
+            tables: case.tables,
+            unbounded: &self.unbounded,
+            ..Plan::default()
+        };
+        let sizes = self.program.launch.grid.iter().chain(&self.program.launch.cluster).map(|axis| axis.size);
+        // Each run would have a grid of its own.
+        let is_dynamic = self.program.launch.tables_in(sizes).any(|id| case.tables.is_none_or(|given| !given[id.0]));
+        let plan = Plan { choices: plan.choices.filter(|_| !is_dynamic), ..plan };
         match self.program.launch.target {
             Target::Tpu => self.on_a_tpu(plan, budget),
             _ => self.on_a_gpu(plan, budget),
         }
     }
 
-    /// A trace that is cut short may still show a fault, so some work is kept for judging it.
+    /// Assumptions are left out, so there are more choices than instances.
+    fn choices(&self) -> Choices {
+        let (program, launch) = (self.program, &self.program.launch);
+        let ranges = launch.tables.iter().enumerate().map(|(n, table)| {
+            let differs = !program.devices.is_empty() && program.per_device.contains(&table.name);
+            (table.is_free() && !differs && self.script.steering_tables.contains(&TableId(n))).then_some(())?;
+            let range = launch.graph.constant(table.min?)?..=launch.graph.constant(table.max?)?;
+            (!range.is_empty()).then_some(range)
+        });
+        Choices::new(ranges.collect())
+    }
+
     fn run(&self, plan: Plan, budget: &mut Budget) -> (Judgement, Layout) {
+        let Some(choices) = plan.choices else { return self.run_once(plan, budget) };
+        let mut all = Judgement::default();
+        loop {
+            let (mut own, layout) = self.run_once(plan, budget);
+            own.suspect = if own.findings.is_empty() { vec![] } else { choices.chosen() };
+            own.soften("it depends on the assumptions whether this can happen");
+            all.add(own);
+            if choices.left() > MOST_CHOICES || self.is_lost(&all) {
+                all.doubt_all("the entries that steer it have too many values to run them all");
+                choices.forget();
+                return (all, layout);
+            } else if !choices.advance() {
+                return (all, layout);
+            }
+        }
+    }
+
+    /// A trace that is cut short may still show a fault, so some work is kept for judging it.
+    fn run_once(&self, plan: Plan, budget: &mut Budget) -> (Judgement, Layout) {
         let kept = budget.left / 3;
         budget.left -= kept;
         let Recording { trace, layout, .. } =
@@ -132,9 +191,7 @@ impl<'p> Examiner<'p> {
 
     /// Whether further runs could prove nothing, and are not needed to refute.
     fn is_lost(&self, judgement: &Judgement) -> bool {
-        RuleId::ORDER
-            .into_iter()
-            .all(|rule| !judgement.holds(rule) || rule == RuleId::DeviceBounds && !record::concerns(self.program, rule))
+        RuleId::ORDER.into_iter().all(|rule| !judgement.holds(rule) || rule == RuleId::DeviceBounds && !self.has_peers)
     }
 
     fn on_a_gpu(&self, plan: Plan, budget: &mut Budget) -> Judgement {
@@ -199,6 +256,9 @@ impl<'p> Examiner<'p> {
         let sizes = sizes.collect_vec();
         budget.spend(u64::try_from(product(&sizes).saturating_mul(16)).unwrap_or(u64::MAX))?;
         let steps = crate::execute::positions(&sizes).collect_vec();
+        if plan.choices.is_some() {
+            return Ok(steps);
+        }
         let (recording, steps) =
             self.skim(&self.script.probing, Plan { steps: Some(&steps), ..plan }, judgement, budget);
         let marks = |team: usize| recording.marks.get(team).map_or(&[][..], Vec::as_slice);
@@ -215,7 +275,7 @@ impl<'p> Examiner<'p> {
         let kinds = self.kinds(plan, grid, judgement, budget)?.into_iter().map(|step| vec![step]);
         let mut meetings = Vec::new();
         if self.script.survey.roles.iter().any(|role| role.is_wanted) {
-            let (recording, steps) = self.skim(&self.script.survey, plan, judgement, budget);
+            let (recording, steps) = self.skim(&self.script.survey, Plan { choices: None, ..plan }, judgement, budget);
             let named = |pair: [usize; 2]| pair.into_iter().dedup().map(|team| steps[team].clone()).collect_vec();
             meetings.extend(self.meetings(&recording.trace, budget)?.into_iter().map(named));
         }
@@ -231,7 +291,7 @@ impl<'p> Examiner<'p> {
             }
             judgement.add(self.run(Plan { steps: Some(&steps), ..plan }, budget).0);
             budget.spend(1)?;
-            if !judgement.findings.is_empty() && self.is_lost(judgement) {
+            if (plan.choices.is_some() || !judgement.findings.is_empty()) && self.is_lost(judgement) {
                 break;
             }
         }

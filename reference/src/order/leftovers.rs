@@ -30,7 +30,7 @@ impl Court<'_> {
         let cut = teams.map(|team| self.stops(team).any(is_cut)).collect_vec();
         let is_sure = |at: &At| {
             let lane = &self.schedule.lanes[at.lane];
-            at.position < lane.reached && !(cut[lane.team] && !lane.who.forks.is_empty())
+            at.position < lane.reached && (!cut[lane.team] || lane.who.forks.is_empty())
         };
         [&mut of_allocations, &mut of_memories]
             .into_iter()

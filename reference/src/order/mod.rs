@@ -34,6 +34,7 @@ pub use trace::*;
 
 use self::endings::Endings;
 use self::schedule::{At, Schedule};
+use crate::execute::choices::Entry;
 pub use crate::execute::record::{Plan, on_device, trace};
 use crate::{Budget, Unfinished};
 use gridproof_model::spec::program::RefId;
@@ -47,6 +48,8 @@ pub const TOO_LONG: &str = "a run of the kernel takes more than its budget";
 pub struct Judgement {
     pub findings: Vec<Finding>,
     pub doubts: Vec<(RuleId, String)>,
+    /// Entries with which a rule would be broken, if the assumptions allow them.
+    pub suspect: Vec<Entry>,
 }
 
 /// Overlaps that the caller has waived under an older rule.
@@ -98,6 +101,9 @@ impl Judgement {
     }
 
     fn add(&mut self, other: Judgement) {
+        if self.suspect.is_empty() {
+            self.suspect = other.suspect;
+        }
         other.doubts.iter().for_each(|(rule, reason)| self.doubt(*rule, reason));
         for finding in other.findings {
             if self.finding(finding.rule).is_none() {

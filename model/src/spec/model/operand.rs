@@ -47,7 +47,7 @@ pub struct Dim {
     pub block_span: Span,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Block {
     /// No `block_shape` was given.
     Whole,

@@ -27,7 +27,7 @@ const STEERING: &str = "indices and guards";
 enum Outcome {
     Open,
     Proved(Method),
-    Refuted(Instance, Violation),
+    Refuted(Instance, Box<Violation>),
     Waived(Waiver),
 }
 
@@ -67,7 +67,7 @@ pub fn decide(program: &Program, flattened: &Flattened, kernel: &mut Kernel, opt
             Outcome::Proved(method) => Verdict::Proved(method),
             Outcome::Waived(waiver) => Verdict::Waived(waiver),
             Outcome::Refuted(instance, violation) => {
-                Verdict::Refuted(Executed::of_contents(program, &kernel.spec, &label, instance, violation).into())
+                Verdict::Refuted(Executed::of_contents(program, &kernel.spec, &label, instance, *violation).into())
             }
             Outcome::Open => {
                 let doubt = goal.doubt.as_ref().or(flattened.doubt.as_ref()).expect("it is not proved");
@@ -180,7 +180,7 @@ impl Search<'_> {
         let found = violations.filter_map(|violation| {
             let at = self.goals.iter().position(|goal| (goal.rule, goal.of) == (violation.rule, violation.of))?;
             matches!(self.outcomes[at], Outcome::Open)
-                .then(|| self.outcomes[at] = Outcome::Refuted(instance.clone(), violation))?;
+                .then(|| self.outcomes[at] = Outcome::Refuted(instance.clone(), Box::new(violation)))?;
             Some(at)
         });
         found.collect()
@@ -193,7 +193,7 @@ impl Search<'_> {
             let Some(simpler) = execution::simpler(&self.program.launch, instance, &mut change, budget) else { return };
             let mut violations = self.run(Some(&simpler), only_stores, SHARE, budget).violations.into_iter();
             match violations.find(|it| (it.rule, it.of) == (known.rule, known.of)) {
-                Some(violation) => self.outcomes[at] = Outcome::Refuted(simpler, violation),
+                Some(violation) => self.outcomes[at] = Outcome::Refuted(simpler, Box::new(violation)),
                 None => change += 1,
             }
         }

@@ -1,11 +1,14 @@
 //! The runs that prove an order rule, and those that look for a fault.
 
+use std::sync::Arc;
+
 use super::space::Space;
 use crate::check::execution::{self, Instances};
 use crate::check::{Effort, Options, Reason, Verdict};
 use crate::flow::Order;
 use crate::prove::Method;
 use crate::reference::Budget;
+use crate::reference::execute::choices::Entry;
 use crate::reference::order::{Case, Examiner, Finding, Judgement, TOO_LONG};
 use crate::spec::{Instance, Program, RuleId, Spec};
 
@@ -19,6 +22,9 @@ const SHARE: u64 = 3;
 const FEW: usize = 64;
 const MOST_RUNS: usize = 200;
 const MOST_SIMPLER_RUNS: usize = 200;
+
+/// An instance that may lack some tables, and some entries of those.
+type Faulty = (Instance, Vec<Entry>);
 
 pub enum Outcome {
     /// With what a run of a whole instance could not settle.
@@ -81,12 +87,21 @@ impl<'a> Search<'a> {
         }
         let are_few = space.as_ref().is_some_and(|space| space.instances.len() <= FEW);
         let mut suspect = if are_few { None } else { self.ask(by_flow) };
-        let cases = space.iter().flat_map(|space| {
-            space.instances.iter().map(|instance| Case { instance: Some(instance), tables: Some(&space.tables) })
-        });
-        let faulty = if space.is_some() { self.prove_by(cases, budget) } else { vec![] };
+        let cases = |tries_entries| {
+            space.iter().flat_map(move |space| {
+                space.instances.iter().map(move |instance| Case {
+                    instance: Some(instance),
+                    tables: Some(&space.tables),
+                    tries_entries,
+                })
+            })
+        };
+        let mut faulty = if space.is_some() { self.prove_by(cases(false), budget) } else { vec![] };
         if are_few && faulty.is_empty() {
             suspect = self.ask(by_flow);
+        }
+        if faulty.is_empty() && space.as_ref().is_some_and(|space| !space.is_whole) {
+            faulty = self.prove_by(cases(true), &mut self.budget(WORK_TO_PROVE / 2));
         }
         if may_run && !self.open().is_empty() {
             let work = (self.budget(WORK_TO_PROVE).left - budget.left).max(self.budget(WORK_TO_REFUTE).left);
@@ -106,12 +121,12 @@ impl<'a> Search<'a> {
     fn prove(&mut self, rules: impl IntoIterator<Item = RuleId>, method: Method) {
         for rule in rules {
             let own = self.outcomes.iter_mut().filter(|it| it.0 == rule);
-            own.for_each(|it| it.1 = Outcome::Settled(Verdict::Proved(method.clone())));
+            own.for_each(|it| it.1 = Outcome::Settled(Verdict::Proved(method)));
         }
     }
 
     /// The cases stand for every instance. Returns the first that seems to break each rule.
-    fn prove_by<'c>(&mut self, cases: impl IntoIterator<Item = Case<'c>>, budget: &mut Budget) -> Vec<Instance> {
+    fn prove_by<'c>(&mut self, cases: impl IntoIterator<Item = Case<'c>>, budget: &mut Budget) -> Vec<Faulty> {
         let (mut holding, mut unseen, mut faulty) = (self.open(), self.open(), Vec::new());
         let mut patience = 0..MOST_RUNS;
         for case in cases {
@@ -120,10 +135,11 @@ impl<'a> Search<'a> {
             }
             let judgement = self.examiner.examine(case, budget);
             holding.retain(|&rule| judgement.holds(rule));
-            if unseen.extract_if(.., |rule| judgement.finding(*rule).is_some()).count() > 0 {
-                faulty.extend(case.instance.cloned());
+            let is_new = unseen.extract_if(.., |rule| judgement.finding(*rule).is_some()).count() > 0;
+            if is_new || (faulty.is_empty() && !judgement.suspect.is_empty()) {
+                faulty.extend(case.instance.map(|instance| (instance.clone(), judgement.suspect.clone())));
             }
-            if case.instance.is_some() {
+            if case.instance.is_some() && !case.tries_entries {
                 self.note_doubts(&judgement, |reason| reason == TOO_LONG);
             }
         }
@@ -149,7 +165,7 @@ impl<'a> Search<'a> {
     /// Adopts the faults of one instance, if it is admitted.
     fn run(&mut self, instance: &Instance, budget: &mut Budget) -> Option<Judgement> {
         self.examiner.admits(instance, budget).then_some(())?;
-        let judgement = self.examiner.examine(Case { instance: Some(instance), tables: None }, budget);
+        let judgement = self.examiner.examine(Case::of(instance), budget);
         for (rule, outcome) in self.outcomes.iter_mut().filter(|it| matches!(it.1, Outcome::Open(_))) {
             judgement
                 .finding(*rule)
@@ -161,14 +177,19 @@ impl<'a> Search<'a> {
         Some(judgement)
     }
 
-    /// `faulty` may lack some tables.
-    fn refute(&mut self, faulty: &[Instance], suspect: Option<&(Spec, Instance)>, budget: &mut Budget) {
+    fn refute(&mut self, faulty: &[Faulty], suspect: Option<&(Spec, Instance)>, budget: &mut Budget) {
         let launch = &self.program.launch;
         let mut instances =
             Instances::new(launch, suspect.into_iter().map(|(spec, instance)| (spec, instance)), budget, self.options);
         let Some(first) = instances.next(budget) else { return };
-        let mut waiting: Vec<Instance> =
-            faulty.iter().filter_map(|it| execution::completed(launch, it, &first, budget)).collect();
+        let whole = |(partial, entries): &Faulty| {
+            let mut instance = execution::completed(launch, partial, &first, budget)?;
+            for &(table, position, value) in entries {
+                *Arc::make_mut(&mut instance.tables[table.0]).get_mut(position)? = value;
+            }
+            Some(instance)
+        };
+        let mut waiting: Vec<Instance> = faulty.iter().filter_map(whole).collect();
         waiting.push(first);
         waiting.reverse();
         for _ in 0..MOST_RUNS {
@@ -190,7 +211,7 @@ impl<'a> Search<'a> {
         for _ in 0..MOST_SIMPLER_RUNS {
             let (rule, Outcome::Refuted(instance, _)) = &self.outcomes[at] else { return };
             let Some(simpler) = execution::simpler(&self.program.launch, instance, &mut change, budget) else { return };
-            let case = Case { instance: Some(&simpler), tables: None };
+            let case = Case::of(&simpler);
             let judgement = self.examiner.admits(&simpler, budget).then(|| self.examiner.examine(case, budget));
             match judgement.and_then(|it| it.finding(*rule).cloned()) {
                 Some(finding) => self.outcomes[at].1 = Outcome::Refuted(simpler, finding),

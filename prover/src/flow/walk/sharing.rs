@@ -78,7 +78,7 @@ fn has_bytes(program: &Program, view: &View) -> bool {
 
 fn is_small(program: &Program, id: RefId) -> bool {
     let (own, graph) = (&program[id], &program.graph);
-    let each = own.dtype.map_or(4, |dtype| (dtype.bits as i128 + 7) / 8);
+    let each = own.dtype.map_or(4, |dtype| (dtype.bits + 7) / 8);
     own.shape
         .iter()
         .try_fold(each, |bytes, &size| bytes.checked_mul(graph.constant(size)?))

@@ -219,7 +219,7 @@ impl<'p> Walk<'p> {
     fn bits_of(&self, view: &Seen) -> i128 {
         let recast = |turn: &Turn| if let How::Recast { dtype, .. } = turn.how { dtype } else { None };
         let dtype = view.turns.iter().rev().find_map(recast).or(self.program[view.of].dtype);
-        dtype.map_or(32, |dtype| dtype.bits as i128)
+        dtype.map_or(32, |dtype| dtype.bits)
     }
 
     /// Once the whole program has been read.

@@ -35,12 +35,15 @@ pub enum Outcome {
     OutOfBudget,
 }
 
+/// A solver, with the limit that it was last given.
+type Limited = (Rc<Solver>, u32);
+
 thread_local! {
     static SHARING: Cell<bool> = const { Cell::new(false) };
     /// Made when the first query needs it.
     static SHARED: RefCell<Option<Context>> = const { RefCell::new(None) };
-    /// By seed, which fixes the other settings too. With each is the limit that it was last given.
-    static SPARE: RefCell<Vec<(u32, (Rc<Solver>, u32))>> = const { RefCell::new(Vec::new()) };
+    /// By seed, which fixes the other settings too.
+    static SPARE: RefCell<Vec<(u32, Limited)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Runs `work`, which has `budget` units to spend, in a new context or in the one that is being shared.

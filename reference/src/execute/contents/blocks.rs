@@ -153,7 +153,7 @@ impl<'p> Machine<'p> {
     pub(in crate::execute) fn leave_block(&mut self, feed: &Feed<'p>) -> Going<Option<Visit>> {
         let (blocked, block) = (feed.blocked, feed.blocked.block);
         let Some(visit) = self.shadow.as_mut().and_then(|shadow| shadow.blocks.remove(&block)) else { return Ok(None) };
-        if !blocked.operand.output && !(blocked.keeps_contents && self.shade().memory.written[block.0]) {
+        if !(blocked.operand.output || (blocked.keeps_contents && self.shade().memory.written[block.0])) {
             return Ok(Some(visit));
         }
         let is_foreign = self.shade().memory.foreign[block.0];

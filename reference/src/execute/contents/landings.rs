@@ -12,11 +12,12 @@ use gridproof_model::spec::{Program, RuleId, Target};
 
 /// The indices on the parallel axes.
 type Core = Vec<i128>;
+type Landing = (Core, Region, Rc<(Moment, StatementId)>);
 
 pub struct Landings {
     /// The cores may have put their stores in order, or share out a pipeline's steps in a way that is not known.
     is_unclear: bool,
-    stores: FxHashMap<RefId, Vec<(Core, Region, Rc<(Moment, StatementId)>)>>,
+    stores: FxHashMap<RefId, Vec<Landing>>,
 }
 
 impl Landings {

@@ -172,7 +172,7 @@ impl<'p> Recorder<'p> {
             let [a, b] = [own, output].map(|at| &suppliers[at]);
             let reads = !a.blocked.operand.output;
             let is_in_step = a.array.as_ref().map(|it| &it.lattice) == b.array.as_ref().map(|it| &it.lattice)
-                && take_the_same_blocks(a.blocked, b.blocked);
+                && take_the_same_blocks(&self.program.graph, a.blocked, b.blocked);
             if reads && is_in_step {
                 continue;
             }

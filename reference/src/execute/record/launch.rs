@@ -44,7 +44,8 @@ impl Recording {
         (ledger.trace.doubts, ledger.trace.only_proves) = (script.doubts.clone(), script.may_spin);
         for device in positions(&mesh) {
             let instance = plan.instance.map(|instance| on_device(program, instance, &device));
-            let inputs = Inputs::on_device(program, instance.as_ref(), plan.tables, &device);
+            let mut inputs = Inputs::on_device(program, instance.as_ref(), plan.tables, &device);
+            inputs.choices = plan.choices;
             let mut team = Budget { left: budget.left, cancel: budget.cancel };
             let machine = team
                 .spend(inputs.size() as u64 / 4)

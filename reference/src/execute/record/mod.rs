@@ -24,6 +24,7 @@ pub use script::{Script, concerns, names_a_core};
 use self::ledger::Ledger;
 use self::places::Spot;
 pub use self::slice::Slice;
+use super::choices::Choices;
 use super::{End, Machine, Moment};
 use crate::Budget;
 use crate::order::{Op, OpKind, Space, TOO_LONG, Trace, Who};
@@ -39,6 +40,8 @@ pub struct Plan<'a> {
     pub instance: Option<&'a Instance>,
     /// If set, the other tables are unfollowed.
     pub tables: Option<&'a [bool]>,
+    /// Gives values to the entries of those that the run reads.
+    pub choices: Option<&'a Choices>,
     /// How many TPU cores share out the parallel axes, unless the program says. Each gets one stretch of them.
     pub cores: i128,
     /// Each stretch of steps with one parallel index gets a core of its own, and does not know what came before.
@@ -64,6 +67,7 @@ impl Default for Plan<'_> {
         Plan {
             instance: None,
             tables: None,
+            choices: None,
             cores: 1,
             apart: false,
             steps: None,

@@ -153,7 +153,7 @@ impl<'p> Recorder<'p> {
             Memory::Tmem => Space::Tmem,
             _ => Space::Other,
         };
-        let bits = if own.holds_data() { own.dtype.map_or(32, |dtype| dtype.bits as i128) } else { 1 };
+        let bits = if own.holds_data() { own.dtype.map_or(32, |dtype| dtype.bits) } else { 1 };
         let all = &mut self.ledger.trace.allocations;
         all.push(Allocation { of, home, memory, shape, bits, space });
         self.ledger.allocations.insert(key, all.len() - 1);
@@ -212,7 +212,7 @@ impl<'p> Recorder<'p> {
             Change::Recast { dtype, label } => {
                 let keeps_rows = label == "bitcast" && shape.last().copied().flatten() == before.0.last_size();
                 (
-                    dtype.map_or(before.0.bits, |dtype| dtype.bits as i128),
+                    dtype.map_or(before.0.bits, |dtype| dtype.bits),
                     if keeps_rows && view.layout.tiling.is_empty() { 1 } else { 2 },
                 )
             }
@@ -323,7 +323,7 @@ impl<'p> Recorder<'p> {
             .steps
             .iter()
             .filter_map(|step| if let Change::Recast { dtype, .. } = step.change { dtype } else { None });
-        let bits = own.dtype.into_iter().chain(recasts).last().map_or(32, |dtype| dtype.bits as i128);
+        let bits = own.dtype.into_iter().chain(recasts).last().map_or(32, |dtype| dtype.bits);
         let shape = all_known(&self.machine.sizes(view.steps.last().map_or(&own.shape, |step| &step.shape))?);
         let bits = shape.and_then(|shape| product(&shape).checked_mul(bits)).filter(|&bits| bits < 1 << 80);
         Ok((bits.ok_or_else(|| self.lost("the size of the copy"))? + 7) / 8)

@@ -1,9 +1,12 @@
 //! What can be told about a program's synchronisation without running it.
 
+use rustc_hash::FxHashSet;
+
 use super::slice::Slice;
 use crate::execute::sharing::{Sharing, written_by};
+use gridproof_model::spec::graph::{Graph, Op, TableId};
 use gridproof_model::spec::program::{Action, Blocked, Memory, Owner, RefId, RefKind, Statement, View, WriteMode};
-use gridproof_model::spec::{Program, RuleId, Target};
+use gridproof_model::spec::{Block, Program, RuleId, Target};
 
 pub struct Script {
     /// For each ref, the one that stands for its memory.
@@ -28,6 +31,7 @@ pub struct Script {
     pub probing: Slice,
     /// Steps that agree on these axes do the same, but for where in global memory they do it.
     pub steering_axes: Vec<usize>,
+    pub steering_tables: Vec<TableId>,
 }
 
 /// Whether a pipeline hands its body a part of the array itself.
@@ -39,9 +43,39 @@ pub fn is_in_place(program: &Program, blocked: &Blocked) -> bool {
         .is_some_and(|view| memory == Memory::Global || (blocked.keeps_contents && memory == program[view.of].memory))
 }
 
-pub fn take_the_same_blocks(a: &Blocked, b: &Blocked) -> bool {
-    let parts = |own: &Blocked| own.operand.dims.iter().map(|dim| (dim.index, dim.block)).collect::<Vec<_>>();
-    a.unchecked.is_none() && b.unchecked.is_none() && parts(a) == parts(b)
+/// Whether their BlockSpecs are written alike.
+pub fn take_the_same_blocks(graph: &Graph, a: &Blocked, b: &Blocked) -> bool {
+    let mut pending = Vec::new();
+    let same_kinds = a.operand.dims.iter().zip(&b.operand.dims).all(|(own, other)| {
+        pending.push((own.index, other.index));
+        pending.extend(match (own.block, other.block) {
+            (Block::Whole, Block::Whole) | (Block::Squeezed, Block::Squeezed) => None,
+            (Block::Blocked(a), Block::Blocked(b)) => Some((a, b)),
+            (Block::Bounded { length: a, .. }, Block::Bounded { length: b, .. }) => Some((a, b)),
+            _ => return false,
+        });
+        true
+    });
+    let mut seen = FxHashSet::default();
+    while let Some((a, b)) = pending.pop() {
+        let is_alike = match (&graph[a].op, &graph[b].op) {
+            (Op::Const(a), Op::Const(b)) => a == b,
+            (Op::Param(a), Op::Param(b)) => a == b,
+            (Op::Var(a), Op::Var(b)) => a == b,
+            (Op::Read(a, _), Op::Read(b, _)) => a == b,
+            (Op::Local(a, _), Op::Local(b, _)) => a == b,
+            (Op::Unary(a, _), Op::Unary(b, _)) => a == b,
+            (Op::Binary(a, ..), Op::Binary(b, ..)) => a == b,
+            (Op::Select { .. }, Op::Select { .. }) => true,
+            _ => false,
+        };
+        if !is_alike {
+            return false;
+        } else if seen.insert((a, b)) {
+            pending.extend(graph[a].op.operands().into_iter().zip(graph[b].op.operands()));
+        }
+    }
+    same_kinds && a.operand.dims.len() == b.operand.dims.len() && a.unchecked.is_none() && b.unchecked.is_none()
 }
 
 /// An input and an output of the launch that are one array, and that Pallas copies in different blocks.
@@ -51,7 +85,7 @@ fn crossed_alias(program: &Program) -> Option<[&Blocked; 2]> {
         .operands
         .iter()
         .filter_map(|output| Some([staged(program[output.block].alias?)?, staged(output.block)?]));
-    pairs.into_iter().find(|[input, output]| !take_the_same_blocks(input, output))
+    pairs.into_iter().find(|[input, output]| !take_the_same_blocks(&program.graph, input, output))
 }
 
 /// With the view that a gather's indices are read from.
@@ -180,6 +214,7 @@ impl Script {
         let (probing, steering_axes) = Slice::probing(program, &watched, &sharing.followed, &whole);
         let keeps_to_its_step = steals && super::varying::keeps_to_its_step(program, &survey);
         Script {
+            steering_tables: Slice::steering_tables(program, &watched, &sharing.followed),
             keeps_to_its_step,
             memory_of,
             watched,

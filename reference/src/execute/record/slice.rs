@@ -156,6 +156,11 @@ impl Slice {
         Slice { watched: watched.to_vec(), ..Slice::default() }.grow(program, followed, is_recorded)
     }
 
+    /// The tables that can change what a thread does, but for where in global memory it does it.
+    pub fn steering_tables(program: &Program, watched: &[bool], followed: &[bool]) -> Vec<TableId> {
+        Slice::whole(program, &on_one_side(program, watched, false), followed).tables(program)
+    }
+
     /// Only the accesses to memory that different clusters share.
     pub fn survey(program: &Program, watched: &[bool], followed: &[bool]) -> Self {
         let common = on_one_side(program, watched, true);

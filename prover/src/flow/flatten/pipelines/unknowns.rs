@@ -3,6 +3,8 @@
 //! A spec can give an unknown only one value for the whole pipeline. That covers an input, whose rules are each about
 //! one step, but not an output. So first the arms that no step takes are cut away, which often leaves no such unknown.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 
 use crate::deep;
@@ -80,8 +82,8 @@ impl<'p> Context<'p> {
         }
         let mut operands = self.record.terms[term].operands();
         if let Node::Select { test, lazy: true, .. } = self.record.terms[term] {
-            if !tested.contains_key(&test) {
-                tested.insert(test, self.always(test, pipeline, questions)?);
+            if let Entry::Vacant(untested) = tested.entry(test) {
+                untested.insert(self.always(test, pipeline, questions)?);
             }
             if let Some(arm) = tested[&test] {
                 let cut = deep(|| self.cut(operands[if arm { 1 } else { 2 }], pipeline, questions, tested, done))?;
