@@ -208,3 +208,18 @@ for i in range(n):
     assert_eq!(checked("i + 1 < n"), Some(Status::Proved));
     assert_eq!(checked("(i + 1 < n) & ((block != 37) | (n != 11))"), Some(Status::Refuted));
 }
+
+#[test]
+fn as_many_waits_as_a_counter_says_were_started() {
+    let body = "state[0] = 0
+for j in range(64):
+    if ids[j] > 500:
+        copy(x[ids[j]], rows[j, 0], signal=done[0])
+        started = state[0]
+        state[0] = started + #
+started = state[0]
+for j in range(started):
+    wait(done[0], like=ring[0])
+read(rows[:])";
+    twins("", body, "1", &[("2", Deadlock), ("0", Unawaited)]);
+}

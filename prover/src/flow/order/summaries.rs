@@ -69,18 +69,21 @@ impl Summaries {
         self.batches.push(batches);
     }
 
-    fn closed_form(&self, at: usize, net: Term, inquiry: &mut Inquiry, facts: &Facts) -> Result<Option<Summary>> {
+    fn closed_form(&self, at: usize, net: Term, inquiry: &mut Inquiry, facts: &mut Facts) -> Result<Option<Summary>> {
         let (course, lap) = (inquiry.course, &inquiry.course.laps[at]);
         let is_balanced = inquiry.terms().eq(net, ZERO);
         if inquiry.terms().are_equal_sums(net, ZERO) || inquiry.holds(facts, (at, at), is_balanced)? {
             return Ok(Some(Summary { so_far: ZERO, total: ZERO }));
         }
         let Some([count, trips]) = lap.counted else { return Ok(None) };
-        if course.is_fixed(inquiry.record(), net, at) {
+        let steady = course.is_fixed(inquiry.record(), net, at).then(|| {
             let [so_far, total] = [count, trips].map(|times| times_over(inquiry, net, times));
-            return Ok(Some(Summary { so_far, total }));
-        }
-        let [batch] = self.batches[at][..] else { return Ok(None) };
+            Summary { so_far, total }
+        });
+        // If a carry counts it, a later loop may wait for as much as that carry says.
+        let (&[batch], true) = (&self.batches[at][..], steady.is_none() || !lap.carries.is_empty()) else {
+            return Ok(steady);
+        };
         for (so_far, total) in guesses(at, batch, inquiry) {
             let Some(next) = course.in_the_next(inquiry.record(), so_far, at) else { continue };
             let terms = inquiry.terms();
@@ -90,10 +93,13 @@ impl Summaries {
             let both = [inquiry.implies(lap.is_first, begins), inquiry.terms().eq(after, expected)];
             let goal = inquiry.terms().all(both);
             if inquiry.holds(facts, (at, at), goal)? {
+                if lap.inner().all(|inner| self.found[inner].is_some_and(|it| it.total == ZERO)) {
+                    note_bounds(at, batch, so_far, inquiry, facts);
+                }
                 return Ok(Some(Summary { so_far, total }));
             }
         }
-        Ok(None)
+        Ok(steady)
     }
 
     /// One loop starts copies of any sizes, and a later one waits for the same. Their sum then needs no closed form.
@@ -133,6 +139,22 @@ impl Summaries {
         }
         Ok(())
     }
+}
+
+/// A loop whose one batch is all that it does has added no more than that for each iteration.
+fn note_bounds(at: usize, batch: Batch, so_far: Term, inquiry: &mut Inquiry, facts: &mut Facts) {
+    let lap = &inquiry.course.laps[at];
+    let (each, trips) = (inquiry.interval(batch.amount), lap.counted.map(|[_, trips]| inquiry.interval(trips).high));
+    let Some(most) =
+        trips.map(|trips| trips.max(0) * each.high).filter(|&most| each.low >= 0 && most < MOST_OWED.into())
+    else {
+        return;
+    };
+    let terms = inquiry.terms();
+    let (size, stop) = (if batch.takes { terms.sub(ZERO, so_far) } else { so_far }, terms.int(most as i32 + 1));
+    let is_bounded = terms.below(size, stop);
+    let fact = inquiry.implies(lap.reach, is_bounded);
+    lap.next.iter().for_each(|&(var, _)| facts.add(var, 0, fact));
 }
 
 /// `net * times`, with the choices of `net` kept outside, so that a constant stays a constant factor.
