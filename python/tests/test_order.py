@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 
+import jax
 import jax.numpy as jnp
 import pytest
 from jax.experimental import pallas as pl
@@ -206,3 +207,15 @@ def test_jaxs_hand_pipelined_kernels_are_proved(name, more):
     proof = gridproof.check(fn, *args, device=kernel.device, **options)
     assert proof.verdict == "proved", proof
     assert rules("proved", proof) >= {"deadlock", "unawaited", "buffer-race"}
+
+
+def test_a_backward_kernel_has_its_own_lines():
+    def hangs(_, out):
+        pl.run_scoped(lambda never: pl.semaphore_wait(never, 1), pltpu.SemaphoreType.REGULAR)
+        out[...] = jnp.zeros(TILE)
+
+    same = jax.custom_vjp(lambda x: x)
+    same.defvjp(lambda x: (x, None), lambda _, grad: (pl.pallas_call(hangs, grad)(grad),))
+    options = {"require": ORDER_RULES, "allow": CONTENT_RULES}
+    found = finding(gridproof.check(jax.grad(lambda x: same(x).sum()), f32(*TILE), **options), "deadlock")
+    assert found["counterexample"]["events"][-1]["location"]["line"] == hangs.__code__.co_firstlineno + 1

@@ -21,31 +21,13 @@ import numpy as np
 
 from gridproof._devices import Device
 from gridproof._jax import compat
+from gridproof._jax.shared import Shared
 
 #: Part of the key of JAX's caches, so that a trace for one device is never reused for another, or for none.
 _cache_key = compat.config.make_user_context(None)
 _thread = threading.local()
 #: The devices of threads that have none of their own. The last one counts.
 _defaults: list[Device] = []
-
-
-class _Shared:
-    """A change to the process that lasts from the first thread's entry to the last thread's exit."""
-
-    def __init__(self, change: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
-        self._change, self._lock, self._users, self._undo = change, threading.Lock(), 0, contextlib.ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._undo.enter_context(self._change())
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._undo.close()
 
 
 @contextlib.contextmanager
@@ -145,4 +127,4 @@ def _cuda_runtime() -> Iterator[None]:
         replace(recent, None)
 
 
-_QUERIES, _CUDA = _Shared(_replaced_queries), _Shared(_cuda_runtime)
+_QUERIES, _CUDA = Shared(_replaced_queries), Shared(_cuda_runtime)

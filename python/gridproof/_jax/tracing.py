@@ -9,12 +9,12 @@ import jax
 
 from gridproof._devices import Device
 from gridproof._ints import Ints
-from gridproof._jax import compat, pretend, release
+from gridproof._jax import backward, compat, pretend, release
 
 
 def trace(fn: Callable[..., Any], args: Sequence[Any], device: Device | None) -> Any:
     abstract = jax.tree.map(_abstract, args)
-    with compat.unobserved(), pretend.to_be(device):
+    with compat.unobserved(), pretend.to_be(device), backward.OWN_LINES:
         return compat.with_symbolic_blocks(lambda: _trace(fn, abstract))
 
 

@@ -50,8 +50,9 @@ class Watcher:
             yield
 
     def _hook(self, stack: contextlib.ExitStack) -> None:
-        from gridproof._jax import compat, pretend
+        from gridproof._jax import backward, compat, pretend
 
+        stack.enter_context(backward.OWN_LINES)
         stack.enter_context(pretend.everywhere(self._device))
         stack.enter_context(compat.observe(self._see))
 
