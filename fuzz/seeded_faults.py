@@ -61,7 +61,8 @@ def main() -> int:
         if sound.count(fault["replace"]) != 1:
             sys.exit(f"{fault['name']}: {fault['file']} must hold the text to replace exactly once")
         file.write_text(sound.replace(fault["replace"], fault["with"]))
-        found, seconds = fuzz(args.seconds, [*jobs, "--programs"] if fault.get("programs") else jobs)
+        flags = [*["--programs"] * fault.get("programs", False), *(f"--only={rule}" for rule in fault.get("only", []))]
+        found, seconds = fuzz(args.seconds, [*jobs, *flags])
         file.write_text(sound)
         if fault.get("harmless"):
             outcome = f"WRONG VERDICT: {found}" if found else "no wrong verdict"
