@@ -1,6 +1,7 @@
 """Rewrites a table in docs/real-kernels.md: that of JAX's own kernels, or that of the production libraries."""
 
 import argparse
+import json
 import logging
 import re
 import statistics
@@ -16,10 +17,23 @@ import field_kernels
 import gridproof
 import shipped_kernels
 from gridproof._jax import tracing
-from helpers import checks
+from helpers import CONTENT_RULES, ORDER_RULES, checks
 
 PAGE = Path(__file__).parents[2] / "docs" / "real-kernels.md"
 VERDICTS = ("proved", "refuted", "unknown", "waived")
+
+
+def standing(report, rules):
+    """The worst that became of the checks of these rules."""
+    kernels = json.loads(report.to_json())["kernels"]
+    seen = {check["verdict"] for check in checks(report) if check["rule"] in rules}
+    seen |= {"undecided" for kernel in kernels for check in kernel["undecided"] if check["rule"] in rules}
+    return next((verdict for verdict in ("refuted", "undecided", "proved") if verdict in seen), "-")
+
+
+def decided(cells):
+    counts = Counter(cells)
+    return f"**{counts['proved'] + counts['refuted']}** of {counts.total() - counts['-']}"
 
 
 def measure(kernel):
@@ -36,18 +50,20 @@ def measure(kernel):
         report = gridproof.check(fn, *args, device=kernel.device, assume=kernel.assume, matters=kernel.matters)
     seconds = traced_at[0] - started, time.process_time() - traced_at[0]
     counts = Counter(check["verdict"] for check in checks(report))
-    return [jax.__version__, *(str(counts[verdict]) for verdict in VERDICTS), *(f"{each:.2f}" for each in seconds)]
+    families = (standing(report, rules) for rules in (CONTENT_RULES, ORDER_RULES))
+    return [jax.__version__, *(str(counts[it]) for it in VERDICTS), *families, *(f"{each:.2f}" for each in seconds)]
 
 
 def table(title, rows):
     totals = [sum(int(row[1 + column]) for row in rows.values()) for column in range(len(VERDICTS))]
     share = f"**{totals[0]}** ({totals[0] / sum(totals[:3]):.1%})"
     ratio = statistics.geometric_mean(max(float(row[-1]), 0.005) / max(float(row[-2]), 0.005) for row in rows.values())
+    families = (decided(row[column] for row in rows.values()) for column in (-4, -3))
     lines = [
-        [title, "JAX", *map(str.capitalize, VERDICTS), "Trace, s", "Check, s"],
-        ["---", "---", *["---:"] * 6],
+        [title, "JAX", *map(str.capitalize, VERDICTS), "Contents", "Order", "Trace, s", "Check, s"],
+        ["---", "---", *["---:"] * 4, "---", "---", "---:", "---:"],
         *([f"`{name}`", *row] for name, row in rows.items()),
-        [f"**All {len(rows)}**", "", share, *map(str, totals[1:]), "", f"**{ratio:.2f}x** the trace"],
+        [f"**All {len(rows)}**", "", share, *map(str, totals[1:]), *families, "", f"**{ratio:.2f}x** the trace"],
     ]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines) + "\n"
 
