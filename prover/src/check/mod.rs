@@ -28,7 +28,7 @@ use crate::prove::{Method, smt};
 use crate::reference::Fault;
 use crate::rules::{self, Applies, Rule};
 pub use crate::spec::read as load;
-use crate::spec::{self, Note, NoteKind, RuleId, Spec, Subject, Waiver};
+use crate::spec::{self, Label, Note, NoteKind, RuleId, Spec, Subject, Waiver};
 use crate::{Cancel, Meter};
 
 /// The checks leave this share of the work to what comes after them.
@@ -101,6 +101,16 @@ impl Effort {
 }
 
 impl Options {
+    fn includes(&self, rule: RuleId) -> bool {
+        self.only.is_empty() || self.only.iter().any(|own| own.id == rule)
+    }
+
+    /// Who has waived `rule` for what has this label.
+    fn waiver(&self, label: &Label, rule: RuleId) -> Option<Waiver> {
+        let by_caller = self.allow.iter().any(|own| own.id == rule);
+        label.allows(rule).then_some(Waiver::BySpec).or(by_caller.then_some(Waiver::ByCaller))
+    }
+
     pub(crate) fn solver(&self) -> smt::Strategy<'_> {
         let tidy = self.effort == Effort::Full;
         let query_divisor = if self.effort == Effort::Minimal { 10 } else { 1 };
@@ -216,7 +226,7 @@ pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
             planned.push(Planned { rule: rules::get(spec.notes[n].rule), subject, waived: None });
             continue;
         }
-        for &rule in rules::ALL.iter().filter(|rule| options.only.is_empty() || among(&options.only, rule)) {
+        for &rule in rules::ALL.iter().filter(|rule| options.includes(rule.id)) {
             let applies = match subject {
                 Subject::Note(n) if spec.notes[n].rule == rule.id => Applies::Yes,
                 Subject::Note(_) => Applies::No,

@@ -50,7 +50,9 @@ pub fn flatten(program: &Program, settings: &[Setting], options: &Options, goals
     with_a_prover(program, options, |prover| {
         // They have work of their own, so that they cannot starve the other checks.
         let own = Quickly(prover.0.on(&Meter::new(options.budget.of(WORK_FOR_GOALS))), 0.into());
-        flow::flatten(program, settings, prover, goals.then_some(&own))
+        let rule = RuleId::Uninitialized;
+        let follows_garbage = options.includes(rule) && options.waiver(&program.launch.label, rule).is_none();
+        flow::flatten(program, settings, prover, goals.then_some(flow::Goals { prover: &own, follows_garbage }))
     })
 }
 

@@ -67,21 +67,29 @@ pub trait Prover {
     fn is_impossible(&self, spec: &Spec) -> bool;
 }
 
-/// The kernel comes first. `settings` are those that the program was read with. Its goals go to `for_goals`, if any.
+/// How to prove the checks that need a program's order.
+#[derive(Clone, Copy)]
+pub struct Goals<'a> {
+    pub prover: &'a dyn Prover,
+    /// If not, `uninitialized` is left open. It costs the most, and the caller may have no use for it.
+    pub follows_garbage: bool,
+}
+
+/// The kernel comes first. `settings` are those that the program was read with.
 pub fn flatten(
     program: &Program,
     settings: &[Setting],
     prover: &dyn Prover,
-    for_goals: Option<&dyn Prover>,
+    goals: Option<Goals>,
 ) -> Result<Vec<Flattened>> {
-    let mut walk = walk::read(program, settings, prover, for_goals.map_or(Purpose::Sites, |_| Purpose::Contents))?;
+    let mut walk = walk::read(program, settings, prover, goals.map_or(Purpose::Sites, |_| Purpose::Contents))?;
     let mut record = walk.take_record();
     unrolled::roll_up(&mut record);
     let mut context = Context::new(program, settings, record);
     context.assume_launched(prover)?;
     let mut questions = Questions::new(prover, &program.launch);
     let is_narrow = search::everything(&mut context, &mut questions)?;
-    let goals = for_goals.map(|prover| walk.prove_contents(&mut context, prover)).transpose()?;
+    let goals = goals.map(|goals| walk.prove_contents(&mut context, goals)).transpose()?;
     let mut specs = context.specs(is_narrow, &mut questions)?;
     specs[0].goals = goals.unwrap_or_default();
     Ok(specs)

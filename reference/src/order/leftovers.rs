@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::delay::Delay;
 use super::schedule::At;
 use super::{Access, CounterKind, Court, Engine, OpKind, Verdicts};
 use gridproof_model::spec::RuleId;
@@ -108,7 +109,10 @@ impl Court<'_> {
             match self.schedule.op(by).transfer() {
                 // A commit stands for the work before it.
                 Some(commit) if commit.accesses.is_empty() && self.has_nothing_behind(by, ends) => {}
-                Some(_) => return self.report(verdicts, RULE, &[by, end], || self.pending(counter, by, end)),
+                Some(_) => {
+                    let delay = Some(Delay { at: by, writes: true, by: ends });
+                    return self.report_late(verdicts, RULE, &[by, end], delay, || self.pending(counter, by, end));
+                }
                 None => {
                     let reason = format!(
                         "another block may arrive on {} after its own block has ended",
@@ -142,7 +146,8 @@ impl Court<'_> {
         match self.schedule.op(at).transfer().map(|transfer| transfer.engine) {
             Some(Engine::TmemLoad | Engine::TmemStore) => {}
             Some(Engine::Copy) if access.is_exact => {
-                self.report(verdicts, RULE, &[at, end], || self.outlives(at, access, end));
+                let delay = Some(Delay { at, writes: access.writes, by: ends });
+                self.report_late(verdicts, RULE, &[at, end], delay, || self.outlives(at, access, end));
                 self.doubt_what_follows(&[at], verdicts);
             }
             _ if verdicts.doubts(RULE) => {}

@@ -8,12 +8,14 @@
 //!    thread in turn gives exact vector clocks ([`clocks`]). No wait is ever matched with a signal.
 //! 3. A transfer has ended at a wait that needs all that can have been supplied by then ([`endings`]).
 //! 4. Two steps that are in no such order can be next at the same time, so they race if they conflict ([`races`]).
+//!    Where one is a transfer, a run without its end confirms that ([`delay`]).
 //!
 //! The premise fails where two threads compete for one semaphore, or a barrier runs ahead of a thread that waits on
 //! it. [`counters`] looks for both.
 
 mod clocks;
 mod counters;
+mod delay;
 mod endings;
 mod examine;
 mod finding;
@@ -32,6 +34,7 @@ pub use region::Region;
 pub use rerun::{Act, Post, Rerun};
 pub use trace::*;
 
+use self::delay::Delay;
 use self::endings::Endings;
 use self::schedule::{At, Schedule};
 use crate::execute::choices::Entry;
@@ -42,6 +45,9 @@ use gridproof_model::spec::{Program, RuleId};
 
 /// The reason for all that is left open when the work runs out.
 pub const TOO_LONG: &str = "a run of the kernel takes more than its budget";
+
+/// Each costs a run.
+const MOST_FAILED_DELAYS: usize = 16;
 
 /// A rule with neither a finding nor a doubt holds. Each rule has at most one of each.
 #[derive(Clone, Debug, Default)]
@@ -163,6 +169,7 @@ struct Verdicts {
     found: Vec<(usize, Finding)>,
     /// Waits from which on a real run may go otherwise than the schedule does.
     forks_in_the_road: Vec<At>,
+    failed_delays: usize,
 }
 
 impl Verdicts {
@@ -178,6 +185,18 @@ impl Verdicts {
 impl Court<'_> {
     /// A finding that rests on the steps `at`, of which the last is at fault. It is a doubt if they are not sure.
     fn report(&self, verdicts: &mut Verdicts, rule: RuleId, at: &[At], finding: impl FnOnce() -> Finding) {
+        self.report_late(verdicts, rule, at, None, finding);
+    }
+
+    /// The same, for a finding that may also rest on a transfer being late.
+    fn report_late(
+        &self,
+        verdicts: &mut Verdicts,
+        rule: RuleId,
+        at: &[At],
+        delay: Option<Delay>,
+        finding: impl FnOnce() -> Finding,
+    ) {
         if verdicts.has(rule) {
             return;
         }
@@ -186,6 +205,9 @@ impl Court<'_> {
             "it depends on an earlier fault, or on which thread goes first, whether this can happen"
         } else if at.iter().any(|&at| !self.schedule.step(at).op.is_sure) {
             "it depends on a guard that is not followed whether this can happen"
+        } else if delay.is_some_and(|delay| verdicts.failed_delays >= MOST_FAILED_DELAYS || !self.is_possible(delay)) {
+            verdicts.failed_delays += 1;
+            "no one wait rules this out, though several together may"
         } else {
             let rank = at.last().map_or(0, |&at| self.schedule.step(at).rank);
             let rerun = self.rerun(at, matches!(rule, RuleId::BufferRace | RuleId::MissingFence));

@@ -3,6 +3,7 @@
 //! Accesses are taken in the order of the schedule, and each is compared with the earlier ones that it overlaps. One
 //! that is over before a later one at the same place is forgotten, if all that conflicts with it conflicts with that too.
 
+use super::delay::Delay;
 use super::overlaps::Places;
 use super::schedule::At;
 use super::{Access, CounterKind, Court, Engine, Op, OpKind, Space, Verdicts};
@@ -110,7 +111,12 @@ impl<'t> Court<'t> {
             _ if !surely_meets || pair.iter().any(|it| !it.access.is_exact) => {
                 "it is not followed exactly which elements are touched, so it may be that"
             }
-            _ => return self.report(verdicts, rule, &pair.map(|it| it.at), || self.clash(rule, pair, clash)),
+            _ => {
+                let (at, finding) = (pair.map(|it| it.at), || self.clash(rule, pair, clash));
+                let delay = Delay { at: at[0], writes: pair[0].access.writes, by: &at[1..] };
+                let delay = (clash == Clash::Race && self.schedule.op(at[0]).transfer().is_some()).then_some(delay);
+                return self.report_late(verdicts, rule, &at, delay, finding);
+            }
         };
         if !verdicts.doubts(rule) {
             verdicts.judgement.doubt(rule, &format!("{why} {}", self.clash(rule, pair, clash).message));

@@ -82,6 +82,12 @@ impl Tally {
         }
     }
 
+    /// The same counters, at the start of a run.
+    pub fn emptied(&self) -> Tally {
+        let (count, joints) = (self.totals.len(), self.joints.clone());
+        Tally { totals: vec![0; count], waiting: vec![vec![]; count], ready: VecDeque::new(), joints, ..*self }
+    }
+
     /// Undoes all that was ever given like this.
     pub fn take_back(&mut self, counter: usize) {
         self.totals[counter] = 0;

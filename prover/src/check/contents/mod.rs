@@ -33,9 +33,8 @@ enum Outcome {
 
 /// Adds a check to `kernel` for each goal. Those that stay unknown are set apart, unless their rule is required.
 pub fn decide(program: &Program, flattened: &Flattened, kernel: &mut Kernel, options: &Options) {
-    let is_wanted = |goal: &&Goal| options.only.is_empty() || options.only.iter().any(|rule| rule.id == goal.rule);
+    let is_wanted = |goal: &&Goal| options.includes(goal.rule) && !goal.rule.is_about_order();
     let mut goals: Vec<&Goal> = flattened.goals.iter().filter(is_wanted).collect();
-    goals.retain(|goal| !goal.rule.is_about_order());
     // `coverage` has a check of its own already, which matters only if it is not proved.
     let of_blocks = |kernel: &Kernel, rule: RuleId, of: Option<RefId>| {
         let operand = flattened.operands.iter().position(|&block| Some(block) == of).map(Subject::Operand);
@@ -97,9 +96,8 @@ fn waiver(program: &Program, goal: &Goal, options: &Options) -> Option<Waiver> {
     let blocked = goal.of.and_then(|of| program.operand_of(of));
     let is_a_gap = goal.rule == RuleId::Unwritten && blocked.is_none_or(|it| !it.operand.is_pipelined_output());
     [Some(goal.rule), is_a_gap.then_some(RuleId::Coverage)].into_iter().flatten().find_map(|rule| {
-        let by_spec = program.launch.label.allows(rule) || blocked.is_some_and(|it| it.operand.label.allows(rule));
-        let by_caller = options.allow.iter().any(|own| own.id == rule);
-        by_spec.then_some(Waiver::BySpec).or(by_caller.then_some(Waiver::ByCaller))
+        let by_operand = blocked.is_some_and(|it| it.operand.label.allows(rule));
+        by_operand.then_some(Waiver::BySpec).or(options.waiver(&program.launch.label, rule))
     })
 }
 

@@ -12,7 +12,7 @@ use crate::flow::Flattened;
 use crate::reference::order::{Examiner, Excuses};
 use crate::rules;
 use crate::spec::program::{Memory, RefId};
-use crate::spec::{Label, Note, NoteKind, Program, RuleId, Setting, Subject, Waiver};
+use crate::spec::{Label, Note, NoteKind, Program, RuleId, Setting, Subject};
 
 /// The subject of a check that is about no one ref.
 const WHOLE: &str = "synchronisation";
@@ -25,9 +25,8 @@ pub fn decide(
     kernels: &mut [Kernel],
     options: &Options,
 ) {
-    let is_wanted = |rule: &RuleId| options.only.is_empty() || options.only.iter().any(|own| own.id == *rule);
-    let rules: Vec<RuleId> =
-        RuleId::ORDER.into_iter().filter(is_wanted).filter(|&rule| Examiner::concerns(program, rule)).collect();
+    let is_wanted = |&rule: &RuleId| options.includes(rule) && Examiner::concerns(program, rule);
+    let rules: Vec<RuleId> = RuleId::ORDER.into_iter().filter(is_wanted).collect();
     if rules.is_empty() {
         return;
     }
@@ -36,7 +35,7 @@ pub fn decide(
     examiner.unbounded = unbounded(flattened, kernels).filter(|&of| examiner.relies_on_bounds_of(of)).collect();
     // A note is a check of its own, and says that the program does not tell all.
     let note = |rule: RuleId| program.launch.notes.iter().find(|note| note.rule == rule);
-    let first = |&rule: &RuleId| match waiver(program, rule, options) {
+    let first = |&rule: &RuleId| match options.waiver(&program.launch.label, rule) {
         Some(waiver) => (rule, Outcome::Settled(Verdict::Waived(waiver))),
         None => (rule, Outcome::Open(None)),
     };
@@ -81,16 +80,11 @@ pub fn decide(
     }
 }
 
-fn waiver(program: &Program, rule: RuleId, options: &Options) -> Option<Waiver> {
-    let by_caller = options.allow.iter().any(|own| own.id == rule);
-    program.launch.label.allows(rule).then_some(Waiver::BySpec).or(by_caller.then_some(Waiver::ByCaller))
-}
-
 /// Whoever has waived an overlap under an older rule does not get it back as `buffer-race`.
 fn excuses(program: &Program, options: &Options) -> Excuses {
     let waived = |rule: RuleId| {
         let is_waived = |&of: &RefId| program.operand_of(of).is_some_and(|blocked| blocked.operand.label.allows(rule));
-        let for_all = waiver(program, rule, options).is_some();
+        let for_all = options.waiver(&program.launch.label, rule).is_some();
         (0..program.refs.len())
             .map(RefId)
             .filter(|of| (for_all && program[*of].memory == Memory::Global) || is_waived(of))

@@ -14,7 +14,7 @@ use crate::flow::record::Claim;
 use crate::flow::terms::{FALSE, Interval, TRUE, Term};
 use crate::flow::walk::Walk;
 use crate::flow::walk::carries::line_of;
-use crate::flow::{Prover, Reply, questions};
+use crate::flow::{Goals, Prover, Reply, questions};
 use crate::spec::program::{Contents, Owner, RefId};
 use crate::spec::{Instance, Keys, Result, RuleId, Spec, Target};
 
@@ -67,18 +67,20 @@ struct Asker<'a, 'p> {
 
 impl<'p> Walk<'p> {
     /// `context` has the record, which this borrows.
-    pub fn prove_contents(&mut self, context: &mut Context<'p>, prover: &dyn Prover) -> Result<Vec<Goal>> {
+    pub fn prove_contents(&mut self, context: &mut Context<'p>, goals: Goals) -> Result<Vec<Goal>> {
         std::mem::swap(&mut self.record, &mut context.record);
-        let mut asker = Asker { context, prover, answers: FxHashMap::default(), suspect: None };
-        let goals =
-            [Topic::Places, Topic::Steering, Topic::Values].into_iter().map(|topic| self.settle(&mut asker, topic));
+        let mut asker = Asker { context, prover: goals.prover, answers: FxHashMap::default(), suspect: None };
+        let work = |topic| if topic == Topic::Places || goals.follows_garbage { WORK } else { 0 };
+        let goals = [Topic::Places, Topic::Steering, Topic::Values]
+            .into_iter()
+            .map(|topic| self.settle(&mut asker, topic, work(topic)));
         let goals = goals.flatten_ok().collect();
         std::mem::swap(&mut self.record, &mut asker.context.record);
         goals
     }
 
-    fn settle(&mut self, asker: &mut Asker<'_, 'p>, topic: Topic) -> Result<Vec<Goal>> {
-        self.most_work = self.record.terms.work.get() + WORK;
+    fn settle(&mut self, asker: &mut Asker<'_, 'p>, topic: Topic, work: u64) -> Result<Vec<Goal>> {
+        self.most_work = self.record.terms.work.get() + work;
         if self.record.wait.is_some()
             && (self.program.launch.target != Target::Tpu || self.program.launch.grid.iter().any(|it| it.parallel))
         {
