@@ -46,6 +46,10 @@ def checks(report):
     return [check for kernel in json.loads(report.to_json())["kernels"] for check in kernel["checks"]]
 
 
+def undecided(report):
+    return {check["rule"] for kernel in json.loads(report.to_json())["kernels"] for check in kernel["undecided"]}
+
+
 def having(verdict, report):
     return [check for check in checks(report) if check["verdict"] == verdict]
 

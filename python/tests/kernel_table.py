@@ -1,7 +1,6 @@
 """Rewrites a table in docs/real-kernels.md: that of JAX's own kernels, or that of the production libraries."""
 
 import argparse
-import json
 import logging
 import re
 import statistics
@@ -17,7 +16,7 @@ import field_kernels
 import gridproof
 import shipped_kernels
 from gridproof._jax import tracing
-from helpers import CONTENT_RULES, ORDER_RULES, checks
+from helpers import CONTENT_RULES, ORDER_RULES, checks, undecided
 
 PAGE = Path(__file__).parents[2] / "docs" / "real-kernels.md"
 VERDICTS = ("proved", "refuted", "unknown", "waived")
@@ -25,9 +24,8 @@ VERDICTS = ("proved", "refuted", "unknown", "waived")
 
 def standing(report, rules):
     """The worst that became of the checks of these rules."""
-    kernels = json.loads(report.to_json())["kernels"]
     seen = {check["verdict"] for check in checks(report) if check["rule"] in rules}
-    seen |= {"undecided" for kernel in kernels for check in kernel["undecided"] if check["rule"] in rules}
+    seen |= {"undecided" for rule in rules if rule in undecided(report)}
     return next((verdict for verdict in ("refuted", "undecided", "proved") if verdict in seen), "-")
 
 
