@@ -113,6 +113,12 @@ def ask_jax(plan, counts):
     return answer
 
 
+def _may_go_unseen(plan, finding):
+    # A later copy can satisfy a wait only if its device is ahead, and the interpreter's threads may keep in step.
+    is_overtaken = plan.devices > 1 and plan.semaphores < plan.slots and "can be satisfied by" in finding["message"]
+    return is_overtaken or (plan.on_a_gpu and finding["rule"] in UNSEEN_ON_A_GPU)
+
+
 def compare(seed, number, families=FAMILIES):
     """The verdict, once JAX is seen to agree with it, or "unseen" for a finding in one of its gaps."""
     plan = pipelines.draw(seed, number, families)
@@ -125,8 +131,7 @@ def compare(seed, number, families=FAMILIES):
         tables = (table for finding in findings for table in finding["counterexample"]["tables"].values())
         if ask_jax(plan, sorted({table[0] for table in tables}) or [pipelines.MOST]):
             return "refuted"
-        unseen = plan.on_a_gpu and UNSEEN_ON_A_GPU.issuperset(finding["rule"] for finding in findings)
-        assert unseen, f"{about} is refuted, and JAX is silent:\n{report}"
+        assert all(_may_go_unseen(plan, finding) for finding in findings), f"{about} is refuted, and JAX is silent:\n{report}"
         return "unseen"
     if any(check["verdict"] == "unknown" for check in own):
         return "undecided"
