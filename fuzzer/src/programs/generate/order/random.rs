@@ -108,7 +108,8 @@ fn repeat(sketch: &mut Sketch) -> &'static [&'static str] {
     &["0", "1", "2", "n % 2"]
 }
 
-/// Adds a chain of statements, each with its thread, in their order and at any places. They may share a guard.
+/// Adds a chain of statements, each with its thread, in their order and at any places. They may share a guard,
+/// and each may be repeated in a loop of its own.
 fn weave(
     sketch: &mut Sketch,
     lines: &mut Vec<(usize, String)>,
@@ -118,9 +119,15 @@ fn weave(
     let guards: &[&str] = if is_even { &["`n > 0|n > 1`", "`n != 1|n < 1`"] } else { &["n > 0", "me == 0"] };
     let guard = sketch.dice.one_in(4).then(|| sketch.dice.pick(guards));
     let (mut at, is_apart) = (0, sketch.dice.one_in(2));
+    let is_repeated = sketch.dice.one_in(if guard.is_some() { 2 } else { 8 });
     for (thread, line) in chain {
+        let line = if is_repeated { within("for again in range(n)", &line) } else { line };
         at = if is_apart { lines.len() } else { at + sketch.dice.below(lines.len() - at + 1) };
-        lines.insert(at, (thread, guard.map_or(line.clone(), |guard| format!("if {guard}:\n    {line}"))));
+        lines.insert(at, (thread, guard.map_or(line.clone(), |guard| within(&format!("if {guard}"), &line))));
         at += 1;
     }
+}
+
+fn within(head: &str, lines: &str) -> String {
+    format!("{head}:\n    {}", lines.replace('\n', "\n    "))
 }
