@@ -87,6 +87,8 @@ fn contents_agree(claims: &[Claim], program: &Program, instance: &Instance) -> R
         let seen = words(program, instance, violation);
         match own {
             Some(claim) if claim.verdict.status() != Status::Proved => {}
+            // The executor runs on past a wait that hangs, and the prover knows that nothing does.
+            Some(_) if order::may_hang(program, instance) => {}
             Some(claim) => return disagree("false-proof", format!("{claim} is proved, but {seen}")),
             None => return disagree("dropped", format!("no check of {} stands for this: {seen}", violation.rule)),
         }

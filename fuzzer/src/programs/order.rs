@@ -71,6 +71,12 @@ pub fn rules_out(program: &Program, instance: &Instance, rule: RuleId) -> bool {
     !execute::can_take_over(program) && judged(program, instance).all(lacks_it)
 }
 
+/// Whether some wait may never return.
+pub fn may_hang(program: &Program, instance: &Instance) -> bool {
+    let rule = RuleId::Deadlock;
+    order::Examiner::concerns(program, rule) && judged(program, instance).any(|(_, judgement)| !judgement.holds(rule))
+}
+
 /// A quick look, for the generator.
 pub fn seems_to_break(program: &Program, rule: RuleId) -> bool {
     let instances = runs::instances(program);

@@ -117,7 +117,10 @@ impl<'p> Machine<'p> {
     }
 
     fn promise(&mut self, expr: Expr, divisor: i128) -> Going {
-        match self.decisive(expr)? {
+        // A promise steers nothing by itself, so garbage may pass through it.
+        let promised = self.integer(expr)?;
+        self.rely_on(promised.marks, None);
+        match promised.known {
             Some(value) if value % divisor != 0 => {
                 self.report(RuleId::MultipleOf, None, Cause::Promise { expr, by: self.statement, value, divisor });
             }

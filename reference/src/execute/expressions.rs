@@ -168,6 +168,9 @@ impl<'p> Machine<'p> {
             Op::Var(Var::Loop(_)) => Int::UNFOLLOWED,
             Op::Read(table, ref indices) => {
                 let (at, marks) = self.indices(indices, frame)?;
+                if frame.judged {
+                    self.rely_on(Marks { broken_promise: None, ..marks }, frame.map.map(|(block, _)| block));
+                }
                 plain(self.entry(expr, table, &at, frame)).after(marks)
             }
             Op::Local(id, ref indices) => {

@@ -3,6 +3,8 @@
 //! A block whose guard or trip count is unfollowed is recorded once, as *unsure*. That stands for any number of runs
 //! of it, provided that it finds each counter that it uses at zero and leaves it so: it then orders nothing outside.
 
+use std::collections::BTreeSet;
+
 use super::{Going, Recorder, Stop};
 use crate::execute::Counter;
 use crate::execute::values::{Datum, Int, Known};
@@ -172,7 +174,7 @@ impl<'p> Recorder<'p> {
     ) -> Going {
         self.insist()?;
         let (parent, depth, dead) = ((self.thread, self.lane), self.machine.counters.len(), self.dead.len());
-        let (before, mut after) = (self.unfenced.clone(), Vec::new());
+        let (before, mut after) = (self.unfenced.clone(), BTreeSet::new());
         let (team, mut children, mut all_end) = (self.ledger.trace.threads[self.thread].team, Vec::new(), true);
         for at in 0..count {
             self.who.forks.push((at, warps));

@@ -76,7 +76,7 @@ impl Recording {
                 unsure: vec![],
                 before_overlap: 0,
                 dead: vec![],
-                unfenced: vec![],
+                unfenced: Default::default(),
                 thefts: Default::default(),
             };
             if let Err(stop) = recorder.launch() {

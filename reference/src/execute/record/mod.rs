@@ -15,6 +15,7 @@ mod script;
 mod slice;
 mod varying;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 pub use launch::{Layout, Recording, on_device};
@@ -129,7 +130,7 @@ struct Recorder<'p> {
     /// The allocations that this thread has seen end.
     dead: Vec<usize>,
     /// The SMEM that it has stored to since its last fence.
-    unfenced: Vec<usize>,
+    unfenced: BTreeSet<usize>,
     /// For each lane, its one `steal`, and how often it has asked.
     thefts: FxHashMap<usize, (StatementId, usize)>,
 }
@@ -160,7 +161,7 @@ impl Recorder<'_> {
         self.machine.spend(OP_COST)?;
         match &kind {
             OpKind::Fence(Fence::Smem) => self.unfenced.clear(),
-            OpKind::Access(own) if own.writes && !self.unfenced.contains(&own.allocation) => {
+            OpKind::Access(own) if own.writes => {
                 let is_smem = self.ledger.trace.allocations[own.allocation].space == Space::Proxied;
                 self.unfenced.extend(is_smem.then_some(own.allocation));
             }
