@@ -89,6 +89,9 @@ fn contents_agree(claims: &[Claim], program: &Program, instance: &Instance) -> R
             Some(claim) if claim.verdict.status() != Status::Proved => {}
             // The executor runs on past a wait that hangs, and the prover knows that nothing does.
             Some(_) if order::may_hang(program, instance) => {}
+            // The two give different values to what is undefined.
+            Some(_) if runs::run(program, instance, None).violations.iter().any(|it| it.rule == RuleId::Arithmetic) => {
+            }
             Some(claim) => return disagree("false-proof", format!("{claim} is proved, but {seen}")),
             None => return disagree("dropped", format!("no check of {} stands for this: {seen}", violation.rule)),
         }

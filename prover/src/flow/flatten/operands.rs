@@ -8,6 +8,7 @@ use super::Context;
 use super::document::{Document, keys_of, source};
 use crate::flow::record::{Item, Mapped};
 use crate::flow::terms::{Node, Var, ZERO};
+use crate::spec::graph::{Expr, Graph, Op};
 use crate::spec::program::RefId;
 use crate::spec::{Keys, RuleId, Target};
 
@@ -50,7 +51,8 @@ impl Context<'_> {
                     if self.program.launch.target == Target::Tpu { RuleId::Revisit } else { RuleId::ParallelRace };
                 let rules =
                     [RuleId::BlockBounds, RuleId::Coverage, order].into_iter().take(if operand.output { 3 } else { 1 });
-                for rule in rules.filter(|rule| !allow.contains(rule)) {
+                let arithmetic = may_be_undefined(&self.program.graph, operand.map()).then_some(RuleId::Arithmetic);
+                for rule in rules.chain(arithmetic).filter(|rule| !allow.contains(rule)) {
                     self.unchecked(&label.name, rule, reason.clone(), label.origin.as_ref());
                 }
                 return;
@@ -88,4 +90,13 @@ impl Context<'_> {
         document.add(if operand.output { "outputs" } else { "inputs" }, &label.name, keys).block =
             Some(mapped.blocked.block);
     }
+}
+
+/// Whether they divide or shift by anything but a harmless constant.
+fn may_be_undefined(graph: &Graph, roots: impl IntoIterator<Item = Expr>) -> bool {
+    graph.cone(roots).into_iter().any(|expr| match graph[expr].op {
+        Op::Binary(op, _, by) if op.divides() => graph.constant(by).is_none_or(|by| by == 0),
+        Op::Binary(op, _, by) if op.shifts() => graph.constant(by).is_none_or(|by| !(0..32).contains(&by)),
+        _ => false,
+    })
 }
