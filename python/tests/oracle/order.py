@@ -131,7 +131,8 @@ def compare(seed, number, families=FAMILIES):
         tables = (table for finding in findings for table in finding["counterexample"]["tables"].values())
         if ask_jax(plan, sorted({table[0] for table in tables}) or [pipelines.MOST]):
             return "refuted"
-        assert all(_may_go_unseen(plan, finding) for finding in findings), f"{about} is refuted, and JAX is silent:\n{report}"
+        unseen = all(_may_go_unseen(plan, finding) for finding in findings)
+        assert unseen, f"{about} is refuted, and JAX is silent:\n{report}"
         return "unseen"
     if any(check["verdict"] == "unknown" for check in own):
         return "undecided"
