@@ -71,6 +71,12 @@ impl Binary {
     pub fn shifts(self) -> bool {
         matches!(self, Binary::Shl | Binary::Shr | Binary::LogicalShr)
     }
+
+    /// Whether it may divide by zero or shift an int32 too far. `right` is that operand, if it is a constant.
+    pub fn may_be_undefined(self, right: Option<i128>) -> bool {
+        (self.divides() && right.is_none_or(|n| n == 0))
+            || (self.shifts() && right.is_none_or(|n| !(0..32).contains(&n)))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -216,7 +216,6 @@ pub struct Planned {
 
 /// The checks that a spec calls for, in the order of the report.
 pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
-    let among = |rules: &[&Rule], rule: &Rule| rules.iter().any(|other| other.id == rule.id);
     let mut planned = Vec::new();
     for subject in spec.subjects() {
         if let Subject::Note(n) = subject
@@ -236,8 +235,8 @@ pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
                 Applies::No => continue,
                 Applies::IfStrict if !options.strict && options.only.is_empty() => continue,
                 Applies::Waived(reason) => Some(reason),
-                _ if spec.label.allows(rule.id) || spec.label(subject).allows(rule.id) => Some(Waiver::BySpec),
-                _ => among(&options.allow, rule).then_some(Waiver::ByCaller),
+                _ if spec.label(subject).allows(rule.id) => Some(Waiver::BySpec),
+                _ => options.waiver(&spec.label, rule.id),
             };
             planned.push(Planned { rule, subject, waived });
         }

@@ -97,6 +97,11 @@ impl Program {
         statement.line.map(|line| &self.lines[line])
     }
 
+    /// Whether it is known when the kernel is launched. If not, it may never be, and a fault in it is no finding.
+    pub fn launch_is_followed(&self) -> bool {
+        self.launch.remarks.may_not_run.is_none() && self.conditions.iter().all(|it| it.test.is_some())
+    }
+
     /// How many devices there are on each axis of `devices`.
     pub fn mesh(&self) -> Vec<i128> {
         self.devices.iter().map(|id| self.launch.params[id.0].max + 1).collect()

@@ -128,7 +128,7 @@ impl Search<'_> {
     fn explore(&mut self, suspects: &[(&crate::spec::Spec, &Instance)]) {
         let (program, options) = (self.program, self.options);
         let (launch, only) = (&program.launch, program.launch.only_instance());
-        let may_run = launch.remarks.may_not_run.is_none() && program.conditions.iter().all(|it| it.test.is_some());
+        let may_run = program.launch_is_followed();
         for only_stores in [true, false] {
             let budget = &mut Budget { left: self.budget().left, cancel: &options.cancel };
             if self.is_open(only_stores) && only.is_none() {

@@ -75,8 +75,7 @@ pub fn refute_on(program: &Program, instance: &Instance, kernels: &mut [Checked]
 fn refute_among(program: &Program, only: Option<&Instance>, kernels: &mut [Checked], options: &Options) {
     let open = blame::checks(kernels).filter(|&(at, check)| is_open(&kernels[at.0], check));
     let open: Vec<Position> = open.map(|(at, _)| at).collect();
-    let may_run = program.launch.remarks.may_not_run.is_none() && program.conditions.iter().all(|it| it.test.is_some());
-    if open.is_empty() || !may_run {
+    if open.is_empty() || !program.launch_is_followed() {
         return;
     }
     let verdicts = guarded(|| {

@@ -67,11 +67,9 @@ impl<'a> Search<'a> {
         if self.open().is_empty() {
             return;
         }
-        let (launch, budget) = (&self.program.launch, &mut self.budget(WORK_TO_PROVE));
+        let budget = &mut self.budget(WORK_TO_PROVE);
         let space = Space::of(self.program, &self.examiner.tables(), budget);
-        // If the kernel may never be launched, a fault in it is no finding.
-        let may_run =
-            launch.remarks.may_not_run.is_none() && self.program.conditions.iter().all(|it| it.test.is_some());
+        let may_run = self.program.launch_is_followed();
         let only = space.as_ref().filter(|space| space.is_whole && space.instances.len() == 1 && may_run);
         if let Some(space) = only {
             let Some(judgement) = self.run(&space.instances[0], budget) else { return };

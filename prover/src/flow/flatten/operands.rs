@@ -95,8 +95,7 @@ impl Context<'_> {
 /// Whether they divide or shift by anything but a harmless constant.
 fn may_be_undefined(graph: &Graph, roots: impl IntoIterator<Item = Expr>) -> bool {
     graph.cone(roots).into_iter().any(|expr| match graph[expr].op {
-        Op::Binary(op, _, by) if op.divides() => graph.constant(by).is_none_or(|by| by == 0),
-        Op::Binary(op, _, by) if op.shifts() => graph.constant(by).is_none_or(|by| !(0..32).contains(&by)),
+        Op::Binary(op, _, by) => op.may_be_undefined(graph.constant(by)),
         _ => false,
     })
 }

@@ -231,7 +231,7 @@ pub fn fold_unary(op: Unary, n: i32) -> i32 {
 /// `None` where the operation is a fault, which must stay in sight.
 pub fn fold(op: Binary, a: i32, b: i32) -> Option<i32> {
     use Binary::*;
-    if (op.divides() && b == 0) || (op.shifts() && !(0..32).contains(&b)) {
+    if op.may_be_undefined(Some(b.into())) {
         return None;
     }
     let (x, y, unsigned) = (i64::from(a), i64::from(b), |n: i32| i64::from(n as u32));

@@ -142,8 +142,7 @@ impl Terms {
     }
 
     pub fn can_be_undefined(&self, op: Binary, right: Term) -> bool {
-        let value = self.value(right);
-        (op.divides() && value.is_none_or(|n| n == 0)) || (op.shifts() && value.is_none_or(|n| !(0..32).contains(&n)))
+        op.may_be_undefined(self.value(right).map(i128::from))
     }
 
     pub fn traits(&self, term: Term) -> Traits {
