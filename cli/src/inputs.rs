@@ -110,6 +110,22 @@ impl TypedValueParser for RuleParser {
     }
 }
 
+/// The same for a word that may also name a family.
+#[derive(Clone)]
+pub struct RulesParser;
+
+impl TypedValueParser for RulesParser {
+    type Value = Vec<&'static Rule>;
+
+    fn parse_ref(&self, command: &Command, arg: Option<&Arg>, word: &OsStr) -> Result<Self::Value, clap::Error> {
+        (|word: &str| rules::select(word, &[])).parse_ref(command, arg, word)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(RuleId::words().map(PossibleValue::new)))
+    }
+}
+
 pub fn rule(id: &str) -> Result<&'static Rule, String> {
     rules::find(id).ok_or_else(|| match spec::closest(id, RuleId::names()) {
         Some(near) => format!("unknown rule; did you mean `{near}`?"),

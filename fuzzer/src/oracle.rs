@@ -81,6 +81,9 @@ fn examine_spec(case: &Case, spec: Spec) -> Examined {
             continue;
         } else if case.focus.is_none_or(|rule| rule.id == trial.planned.rule.id) {
             status = status.max(Some(trial.in_full()?));
+            if let Some(rule) = rules::margin(&spec, trial.planned.rule.id, trial.planned.subject) {
+                Trial { planned: Planned { rule, ..trial.planned }, ..trial }.in_full()?;
+            }
         } else if let cheap @ (Verdict::Proved(_) | Verdict::Refuted(_)) = trial.ask(Engine::Shortcuts)? {
             trial.judge(&[(Engine::Shortcuts, cheap)], ENUMERATION / 8)?;
         }

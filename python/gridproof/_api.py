@@ -23,6 +23,7 @@ def extract(
     allow: Sequence[str] = (),
     assume: Assume = (),
     matters: Assume = (),
+    default_vmem_limit: int | None = None,
 ) -> list[Spec]:
     """Traces `fn(*args)` on the CPU, and returns a spec for each distinct kernel that it launches.
 
@@ -36,7 +37,7 @@ def extract(
 
     refuse_unknown_rules(rules := words(allow))
     extraction = Extraction(
-        None if device is None else _devices.find(device), rules, Assumptions(assume), matters=Matters(matters)
+        None if device is None else _devices.find(device), rules, Assumptions(assume), matters=Matters(matters), default_vmem_limit=default_vmem_limit
     )
     return [generated(keys) for keys in _extract.of_function(fn, args, extraction)]
 
@@ -53,6 +54,8 @@ def check(
     require: str | Sequence[str] = (),
     budget: float = 1,
     matters: Assume = (),
+    only: Sequence[str] = (),
+    default_vmem_limit: int | None = None,
 ) -> Report:
     """Proves or refutes every kernel that `fn(*args)` launches. No kernel is run, and no accelerator is needed.
 
@@ -74,8 +77,8 @@ def check(
     Raises:
         ValueError: `fn` launches no kernel, or an option or an assumption makes no sense.
     """
-    specs = extract(fn, *args, device=device, allow=allow, assume=assume, matters=matters)
-    return Report(specs, strict=strict, counterexamples=counterexamples, require=require, budget=budget)
+    specs = extract(fn, *args, device=device, allow=allow, assume=assume, matters=matters, default_vmem_limit=default_vmem_limit)
+    return Report(specs, strict=strict, counterexamples=counterexamples, require=require, budget=budget, only=only)
 
 
 def assert_safe(

@@ -1,48 +1,37 @@
 """The accelerators that `device=` can name."""
 
-import re
 from dataclasses import dataclass
 
-#: By the name that people use: the `device_kind`, the number of SMs and the compute capability.
-_GPUS = {
-    "A100": ("NVIDIA A100-SXM4-80GB", 108, "8.0"),
-    "H100": ("NVIDIA H100 80GB HBM3", 132, "9.0"),
-    "H200": ("NVIDIA H200", 132, "9.0"),
-    "GH200": ("NVIDIA GH200 480GB", 132, "9.0"),
-    "B200": ("NVIDIA B200", 148, "10.0"),
-    "GB200": ("NVIDIA GB200", 152, "10.0"),
-}
-#: The `device_kind`, and the cores that one device has.
-_TPUS = {
-    "v2": ("TPU v2", 1),
-    "v3": ("TPU v3", 1),
-    "v4": ("TPU v4", 2),
-    "v5e": ("TPU v5 lite", 1),
-    "v5p": ("TPU v5", 2),
-    "v6e": ("TPU v6 lite", 1),
-    "7x": ("TPU7x", 1),
-}
+from gridproof import _native
 
 
 @dataclass(frozen=True)
 class Device:
+    """It has what kernels ask of a `jax.Device`."""
+
     device_kind: str
     platform: str
+    #: As specs have it.
+    name: str = "any"
     num_cores: int = 1
     core_count: int = 1
     compute_capability: str | None = None
+    shared_memory_per_block_optin: int | None = None
     id: int = 0
     process_index: int = 0
+    slice_index: int = 0
+    core_on_chip: int = 0
 
+    @property
+    def coords(self) -> list[int]:
+        return [self.id, 0, 0]
 
-def _plain(name: str) -> str:
-    return re.sub(r"nvidia|tpu|[\s_-]", "", name.lower()).removeprefix("v")
+    def memory_stats(self) -> None:
+        """JAX's own answer for a device that keeps none."""
 
 
 def find(name: str) -> Device:
-    known = {short: Device(kind, "gpu", sms, sms, capability) for short, (kind, sms, capability) in _GPUS.items()}
-    known |= {f"TPU {short}": Device(kind, "tpu", cores, cores) for short, (kind, cores) in _TPUS.items()}
-    for short, device in known.items():
-        if isinstance(name, str) and _plain(name) in (_plain(short), _plain(device.device_kind)):
-            return device
-    raise ValueError(f"unknown device {name!r}; expected one of: {', '.join(known)}")
+    if not isinstance(name, str) or (found := _native.find_device(name)) is None:
+        raise ValueError(f"unknown device {name!r}; expected one of: {', '.join(_native.DEVICES)}")
+    own, kind, cores, gpu = found
+    return Device(kind, "gpu" if gpu else "tpu", own, cores, cores, *gpu or ())

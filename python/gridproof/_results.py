@@ -38,12 +38,13 @@ class Report:
         counterexamples: int | None = None,
         require: str | Sequence[str] = (),
         budget: float = 1,
+        only: str | Sequence[str] = (),
     ) -> None:
         if counterexamples is not None and not 1 <= counterexamples <= _native.MOST_COUNTEREXAMPLES:
             raise ValueError(f"counterexamples must be from 1 to {_native.MOST_COUNTEREXAMPLES}, not {counterexamples}")
         files = [_keys.to_file(spec._keys, generated=spec._generated) for spec in specs]
         self._checked = _native.check(
-            files, strict=strict, counterexamples=counterexamples, require=words(require), budget=budget
+            files, strict=strict, counterexamples=counterexamples, require=words(require), only=words(only), budget=budget
         )
 
     @property

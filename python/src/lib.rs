@@ -1,5 +1,6 @@
 //! `gridproof._native`: the little that the Python package needs from Rust.
 
+mod devices;
 mod interruptible;
 mod refusal;
 mod releases;
@@ -37,6 +38,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("MOST_COUNTEREXAMPLES", gridproof::advice::MOST_COUNTEREXAMPLES)?;
     module.add("SpecError", module.py().get_type::<report::SpecError>())?;
+    devices::register(module)?;
     releases::register(module)?;
     module.add_class::<report::Report>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;

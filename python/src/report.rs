@@ -100,18 +100,20 @@ impl Report {
 }
 
 #[pyfunction]
-#[pyo3(signature = (specs, *, strict = false, counterexamples = None, require = vec![], budget = 1.0))]
+#[pyo3(signature = (specs, *, strict = false, counterexamples = None, require = vec![], only = vec![], budget = 1.0))]
 pub fn check(
     py: Python,
     specs: Vec<SpecFile>,
     strict: bool,
     counterexamples: Option<NonZeroUsize>,
     require: Vec<String>,
+    only: Vec<String>,
     budget: f64,
 ) -> PyResult<Report> {
     let require = Require::parse(require.iter().map(String::as_str)).map_err(SpecError::new_err)?;
     let budget = Multiple::new(budget).map_err(PyValueError::new_err)?;
-    let options = Options { strict, require, budget, ..Options::default() };
+    let only = only.iter().map(|word| gridproof::rules::select(word, &[])).collect::<Result<Vec<_>, _>>();
+    let options = Options { strict, require, budget, ..Options::default() }.selecting(only.map_err(SpecError::new_err)?);
     let specs = specs.iter().map(|file| Ok((file.source(py)?, file.generated))).collect::<PyResult<Vec<_>>>()?;
     let check_one = |(source, generated): &(Arc<Source>, bool)| {
         let checked =

@@ -4,7 +4,8 @@ use gridproof_model::spec::RuleId;
 
 use crate::Judge;
 use crate::blocks::BlockRule;
-use crate::judges::{barrier, block_shape, collective, evaluation, launch, nothing_more, slice, tma, tpu, triton};
+use crate::judges::{alignment, barrier, block_shape, collective, evaluation, launch, memory, nothing_more};
+use crate::judges::{slice, tma, tpu, triton};
 
 impl Judge {
     pub fn of(rule: RuleId) -> Judge {
@@ -59,6 +60,20 @@ impl Judge {
             RuleId::TritonPow2 => Judge::SliceShape(triton::pow2),
             RuleId::TritonGrid => Judge::Once(triton::grid),
             RuleId::TritonFeatures => Judge::Once(triton::features),
+            RuleId::Vmem => Judge::Once(memory::vmem),
+            RuleId::VmemMargin => Judge::Once(memory::vmem_margin),
+            RuleId::TpuSmem => Judge::Once(memory::smem),
+            RuleId::SmemMargin => Judge::Once(memory::smem_margin),
+            RuleId::TpuAlignment => Judge::Points(alignment::refused),
+            RuleId::AlignmentMargin => Judge::Points(alignment::margin),
+            RuleId::VisibleMargin => Judge::Once(alignment::margin),
+            RuleId::TpuAccess => Judge::Once(tpu::access),
+            RuleId::TpuDma => Judge::Once(tpu::dma),
+            RuleId::TpuFeatures => Judge::Once(tpu::features),
+            RuleId::NoStore => Judge::Points(tpu::no_store),
+            RuleId::ClusterSize => Judge::Once(launch::cluster_size),
+            RuleId::TmaOffset => Judge::Points(tma::offset),
+            RuleId::TmaContiguous => Judge::SliceShape(tma::contiguous),
             RuleId::Uninitialized
             | RuleId::Unwritten
             | RuleId::Deadlock

@@ -39,6 +39,10 @@ pub struct Fault {
     pub block: Option<Vec<i128>>,
     /// The flat index of the barrier that is used.
     pub base: Option<i128>,
+    /// If the compiler cannot see that an offset is aligned: the divisor that it needs, and the most that it may.
+    pub unseen: Option<[i128; 2]>,
+    /// If memory runs out: what is in it, the largest first.
+    pub tenants: Vec<judges::memory::Tenant>,
 }
 
 impl Fault {

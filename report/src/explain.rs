@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use gridproof::rules::{self, Rule};
 use gridproof::spec::RuleId;
+use gridproof::spec::family::FAMILIES;
 
 const WIDTH: usize = 100;
 
@@ -15,7 +16,8 @@ pub fn list() -> String {
     let width = RuleId::names().map(str::len).max().unwrap_or(0);
     let lines: String =
         rules::ALL.iter().map(|rule| format!("{:width$}  {}\n", rule.id, first_sentence(rule.finds))).collect();
-    lines + "\nRun `gridproof explain RULE` for more.\n"
+    let families: String = FAMILIES.iter().map(|it| format!("{:width$}  {}\n", it.name, it.about)).collect();
+    lines + "\nThese families can be named in place of a rule:\n" + &families + "\nRun `gridproof explain RULE` for more.\n"
 }
 
 pub fn rule(rule: &Rule) -> String {
@@ -40,8 +42,16 @@ pub fn manual() -> String {
         .collect();
     let preface =
         "`gridproof explain RULE` prints the same text. This page is generated from the rules by `make docs`.";
+    let families = FAMILIES.iter().map(|family| {
+        let ids = family.rules().iter().map(|id| format!("`{id}`")).join(", ");
+        format!("| `{}` | {} | {} |\n", family.name, family.about, if family.name == "fit" { "" } else { &ids })
+    });
+    let families = format!(
+        "Wherever a rule can be waived, selected or required, so can a family:\n\n| Family | About | Rules |\n|---|---|---|\n{}",
+        families.format("")
+    );
     format!(
-        "# Rules\n\n{preface}\n\n| Rule | Finds |\n|---|---|\n{index}\n{}",
+        "# Rules\n\n{preface}\n\n{families}\n| Rule | Finds |\n|---|---|\n{index}\n{}",
         rules::ALL.iter().map(|each| rule(each)).join("\n")
     )
 }

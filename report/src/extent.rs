@@ -63,6 +63,10 @@ pub fn unexamined(spec: &Spec) -> Vec<&'static str> {
         Activity::Scratch => "whether scratch is written before it is read",
         Activity::Stores => "whether every output element is stored and no padding or garbage reaches one",
     });
-    let fit = (spec.target == Target::Tpu && !spec.pipeline).then_some("on-chip memory and alignment");
+    let fit = (spec.target == Target::Tpu && !spec.pipeline).then(|| match &spec.fit {
+        None => "on-chip memory and alignment",
+        Some(fit) if fit.device.is_none() => "the compiler's own temporaries in VMEM and SMEM; TPUs before v4 or after 7x",
+        Some(_) => "the compiler's own temporaries in VMEM and SMEM",
+    });
     open.chain(fit).collect()
 }

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use super::{events, extent};
 use gridproof::check::{self, Verdict};
 use gridproof::reference::World;
+use gridproof::reference::judges::memory::Tenant;
 use gridproof::reference::order;
 use gridproof::spec::{Error, Origin, Source, Spec, Subject};
 
@@ -130,6 +131,24 @@ struct Counterexample<'a> {
     read_from: Option<Read<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     events: Option<Vec<Event<'a>>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    buffers: Vec<Buffer<'a>>,
+}
+
+#[derive(Serialize)]
+struct Buffer<'a> {
+    name: &'a str,
+    shape: &'a [i128],
+    dtype: &'static str,
+    copies: i128,
+    bytes: i128,
+    padding: i128,
+}
+
+impl<'a> From<&'a Tenant> for Buffer<'a> {
+    fn from(Tenant { name, shape, dtype, copies, bytes, padding, .. }: &'a Tenant) -> Self {
+        Buffer { name, shape, dtype: dtype.name, copies: *copies, bytes: *bytes, padding: *padding }
+    }
 }
 
 #[derive(Serialize)]
@@ -326,5 +345,6 @@ fn counterexample<'a>(spec: &'a Spec, subject: Subject, found: &'a check::Counte
             .and_then(|run| run.came_from.as_ref())
             .map(|(name, origin)| Read { name, location: origin.as_ref().map(Location::from) }),
         events: events::finding(found).map(|finding| finding.events.iter().map(Event::from).collect()),
+        buffers: fault.tenants.iter().map(Buffer::from).collect(),
     }
 }

@@ -1,6 +1,7 @@
 //! Verdicts, as people and programs read them.
 
 mod advice;
+pub mod devices;
 mod events;
 pub mod explain;
 pub mod export;

@@ -8,8 +8,11 @@ use super::phrases::{SHOWN_WIDTH, entries, painted, shorten};
 use super::snippet::{self, Excerpt, Style, printable};
 use super::{advice, events, map, summary};
 use gridproof::check::{Check, Counterexample, Kernel, Status, Verdict};
-use gridproof::reference::World;
+use gridproof::reference::judges::memory::{Tenant, amount};
+use gridproof::reference::{World, tuple};
 use gridproof::spec::{Error, Instance, Source, Span, Spec, Subject};
+
+const LISTED_BUFFERS: usize = 4;
 
 /// Why a file could not be checked. `source` is absent if it could not even be read.
 pub fn input_error(path: &str, source: Option<&Source>, error: &Error, style: Style) -> String {
@@ -99,15 +102,25 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
 
 pub(super) fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Vec<String> {
     let mut notes = Vec::new();
-    if spec.label(subject).origin.is_some() && found.executed.is_none() {
+    if spec.label(subject).origin.is_some() && found.executed.is_none() && found.fault.tenants.is_empty() {
         notes.push(format!(
             "the expression is `{}`",
             shorten(spec.source.slice(found.fault.span).trim_matches('"'), SHOWN_WIDTH)
         ));
     }
+    let (largest, others) = found.fault.tenants.split_at(found.fault.tenants.len().min(LISTED_BUFFERS));
+    notes.extend(largest.iter().map(tenant));
+    let rest = amount(others.iter().map(|it| it.bytes).sum());
+    notes.extend((!others.is_empty()).then(|| format!("{rest} in {} smaller buffers", others.len())));
     notes.extend(inputs(spec, found));
     notes.extend((!found.earliest).then(|| "an earlier step may fail too".to_owned()));
     notes
+}
+
+fn tenant(it: &Tenant) -> String {
+    let copies = if it.copies > 1 { format!("{} copies of ", it.copies) } else { String::new() };
+    let padding = if it.padding > 0 { format!(", of which {} is padding", amount(it.padding)) } else { String::new() };
+    format!("{} in `{}`: {copies}{} {}{padding}", amount(it.bytes), it.name, it.dtype.name, tuple(&it.shape))
 }
 
 /// "with N = 4", and the same for each unknown table.
@@ -124,7 +137,7 @@ pub fn instance(spec: &Spec, instance: &Instance) -> Vec<String> {
     let unknown = spec.tables.iter().zip(&instance.tables).zip(shapes).filter(|((table, _), _)| table.is_free());
     let tables = unknown.map(|((table, values), shape)| {
         let flattened = if shape.len() > 1 {
-            format!(" (shape {}, flattened)", gridproof::reference::tuple(shape))
+            format!(" (shape {}, flattened)", tuple(shape))
         } else {
             String::new()
         };

@@ -3,7 +3,7 @@
 #[path = "../../prover/tests/common/mod.rs"]
 mod common;
 
-use gridproof_report::{explain, schema};
+use gridproof_report::{devices, explain, schema};
 
 fn keep_fresh(path: &str, wanted: &str) {
     let path = common::repository().join(path);
@@ -21,4 +21,9 @@ fn the_rules_page_is_fresh() {
 #[test]
 fn the_schema_is_fresh() {
     keep_fresh("docs/spec.schema.json", &schema::text());
+}
+
+#[test]
+fn the_devices_page_is_fresh() {
+    keep_fresh("docs/devices.md", &devices::manual());
 }

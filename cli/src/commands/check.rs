@@ -15,6 +15,9 @@ use crate::inputs::{self, Refused};
 use crate::outputs::{self, Outputs};
 use crate::{Exit, terminal};
 
+/// What one word names. Under its own name, clap would take it for several words.
+type Rules = Vec<&'static Rule>;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Spec files, or folders to search for .toml and .json files
@@ -30,14 +33,14 @@ pub struct Args {
     /// Replace a parameter with a value, or with an inclusive range MIN..MAX
     #[arg(long = "set", value_name = "NAME=VALUE")]
     settings: Vec<Setting>,
-    /// Waive a rule
-    #[arg(long, value_name = "RULE", value_parser = inputs::RuleParser, hide_possible_values = true)]
+    /// Waive a rule, or a family of rules
+    #[arg(long, value_name = "RULE", value_parser = inputs::RulesParser, hide_possible_values = true)]
     #[arg(value_delimiter = ',')]
-    allow: Vec<&'static Rule>,
-    /// Check only this rule
-    #[arg(long, value_name = "RULE", value_parser = inputs::RuleParser, hide_possible_values = true)]
+    allow: Vec<Rules>,
+    /// Check only this rule or family
+    #[arg(long, value_name = "RULE", value_parser = inputs::RulesParser, hide_possible_values = true)]
     #[arg(value_delimiter = ',')]
-    only: Vec<&'static Rule>,
+    only: Vec<Rules>,
     /// Count an undecided check of this rule, or of `all` rules, as unknown
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     require: Vec<String>,
@@ -87,18 +90,17 @@ pub fn run(args: Args) -> Result<Exit, String> {
         Engine::Smt => check::Engine::Smt(None),
         Engine::Reference => check::Engine::Reference,
     };
-    let (allow, only, cancel) = (args.allow.clone(), args.only.clone(), terminal::cancel_on_interrupt());
+    let (allow, cancel) = (args.allow.concat(), terminal::cancel_on_interrupt());
     let require = check::Require::parse(args.require.iter().map(String::as_str))?;
     let options = Options {
         engine,
         strict: args.strict,
         allow,
-        only,
         require,
         budget: args.budget,
         cancel,
         ..Options::default()
-    };
+    }.selecting(args.only.clone());
 
     let files = inputs::expand(&args.paths);
     let outputs = Outputs::open(&args.outputs).map_err(|error| error.to_string())?;

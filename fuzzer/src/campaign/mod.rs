@@ -23,7 +23,7 @@ use crate::{Case, generate, programs, seeded_bytes};
 
 /// Cases that a worker takes at a time, and runs with one solver.
 const CHUNK: u64 = 128;
-/// In a campaign about all rules, about one case in this many is a program.
+/// In a campaign about all rules, about one case in this many is a program, and one is about fit.
 const PROGRAM_EVERY: u8 = 8;
 /// Case numbers stay below this, far from overflow.
 pub const MOST_RUNS: u64 = 1 << 60;
@@ -94,6 +94,9 @@ impl Plan {
         if self.programs || drawn() {
             return programs::nth(self.seed, number);
         }
-        generate::nth(self.seed, number, &self.only.iter().filter_map(|id| rules::find(id)).collect::<Vec<_>>())
+        let is_about_fit = self.only.is_empty() && seeded_bytes(!self.seed, number, 1)[0] % PROGRAM_EVERY == 1;
+        let chosen = rules::ALL.iter().copied().filter(|rule| is_about_fit && rule.id.needs_a_device());
+        let only: Vec<_> = self.only.iter().filter_map(|id| rules::find(id)).chain(chosen).collect();
+        generate::nth(self.seed, number, &only)
     }
 }

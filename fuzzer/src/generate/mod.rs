@@ -9,6 +9,7 @@ mod computed;
 mod copies;
 mod digits;
 mod expression;
+mod fit;
 mod inexact;
 mod mutate;
 mod sites;
@@ -76,7 +77,9 @@ fn has_instance(case: &Case) -> bool {
 fn exact_case(dice: &mut Dice, only: &[&'static Rule]) -> Case {
     let favoured = FAVOURED.iter().flat_map(|&(id, turns)| std::iter::repeat_n(rules::get(id), turns));
     let turns: Vec<&'static Rule> = if only.is_empty() {
-        favoured.chain(rules::ALL.iter().copied().filter(|rule| !rule.id.needs_a_program())).collect()
+        // Later rules have turns of their own in a campaign, so that stored bytes keep their meaning.
+        let is_first = |rule: &&Rule| !rule.id.needs_a_program() && !rule.id.needs_a_device();
+        favoured.chain(rules::ALL.iter().copied().filter(is_first)).collect()
     } else {
         only.to_vec()
     };

@@ -207,9 +207,13 @@ impl Sketch<'_, '_> {
         }
         let cluster = vec![1; self.dice.int(2..=5) as usize];
         self.set("cluster", cluster);
-        for (key, limit) in [("num_threads", 16), ("smem_bytes", 232_448), ("tmem_columns", 512)] {
+        for (key, limit) in [("num_threads", 8), ("smem_bytes", 232_448), ("tmem_columns", 512)] {
             let amount = self.size(limit - 2..=limit + 2).json();
             self.set(key, amount);
+        }
+        if self.dice.one_in(4) {
+            let device = self.dice.pick(&["A100", "H100", "B200"]);
+            self.set("device", device);
         }
         self.push("accesses", json!({"shape": [128]}));
     }

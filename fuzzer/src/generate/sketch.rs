@@ -111,6 +111,7 @@ impl<'d, 'b> Sketch<'d, 'b> {
             | RuleId::TmaBytes
             | RuleId::CopySpace => self.copy(),
             rule if rule.is_about_partitions() => self.copy(),
+            rule if rule.needs_a_device() => self.fit(),
             _ => self.block_shape(),
         }
         None

@@ -21,6 +21,11 @@ const WIDTHS: &[(i128, &[&str])] = &[
 impl Dtype {
     pub const FLOAT32: Dtype = Dtype { name: "float32", bits: 32 };
 
+    /// A TPU keeps a bool in a whole word.
+    pub fn bits_on_a_tpu(self) -> i128 {
+        if self.name == "bool" { 32 } else { self.bits }
+    }
+
     pub fn all() -> impl Iterator<Item = Dtype> {
         WIDTHS.iter().flat_map(|&(bits, names)| names.iter().map(move |&name| Dtype { name, bits }))
     }

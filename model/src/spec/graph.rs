@@ -187,6 +187,17 @@ impl Graph {
         Expr(self.nodes.len() as u32 - 1)
     }
 
+    /// For trying out a change to a spec without writing it.
+    pub fn number(&mut self, value: i128, arithmetic: Arithmetic) -> Expr {
+        self.push(Op::Const(value), arithmetic, Span::default(), false)
+    }
+
+    /// The same, for `multiple_of(value, divisor)`.
+    pub fn promise(&mut self, value: Expr, divisor: i128) -> Expr {
+        let divisor = self.number(divisor, Arithmetic::Int32);
+        self.push(Op::Binary(Binary::MultipleOf, value, divisor), Arithmetic::Int32, self[value].span, false)
+    }
+
     pub(super) fn mark_traced(&mut self, expr: Expr) {
         self.nodes[expr.index()].uses.traced = true;
     }

@@ -16,3 +16,5 @@ pub const COMPUTED_ENTRIES: i128 = 1 << 20;
 pub const WRITTEN_SUMMANDS: i128 = 256;
 /// A known table of this many entries is attached to the specs that gridproof writes for itself.
 pub const LONG_TABLE: usize = 4096;
+/// The entries of `buffers`. Finding the fullest moment takes time with the square of their number.
+pub const BUFFERS: usize = 4096;

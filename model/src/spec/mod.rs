@@ -1,8 +1,10 @@
 //! From text to a checked [`Spec`]: the one thing that the prover and the reference engine share.
 
+pub mod devices;
 pub mod document;
 mod dtype;
 mod error;
+pub mod family;
 pub mod graph;
 pub mod limits;
 mod lower;

@@ -59,8 +59,8 @@ behaviours! {
     PipelinesRoundSlices = (0, 11, 1), "_src/pallas/mosaic/pipeline.py: _create_bounded_slice";
     /// The module that describes the TPU is outside Pallas.
     TpuInfoIsShared = (0, 11, 1), "_src/tpu_info.py: get_device_kind";
-    /// Of a block's 16 hardware barriers, one is kept for the block and one for each warpgroup.
-    ReservesBlockBarriers = (0, 12, 0), "experimental/mosaic/gpu/core.py: _launch";
+    /// `emit_pipeline` refuses an output with a `RevisitMode`. Before, it ignored the mode.
+    PipelinesRefuseRevisit = (0, 12, 0), "_src/pallas/mosaic/pipeline.py: _make_pipeline_allocations";
     /// A partitioned copy is over the cluster's last axis. Before, the whole cluster had to be a pair.
     PairIsLastAxis = (0, 12, 0), "_src/pallas/mosaic_gpu/primitives.py: _copy_gmem_to_smem_lowering";
     /// The partitioned axis is not looked at when one block makes the copy alone.

@@ -9,6 +9,11 @@ macro_rules! rule_ids {
             $($variant,)*
             /// The check that a spec's sizes make sense. It is decided as a rule is, but no user can name it.
             Sizes,
+            /// The cautious forms of three rules about fit, which a proof of each needs too. No user can name them.
+            VmemMargin,
+            SmemMargin,
+            AlignmentMargin,
+            VisibleMargin,
         }
 
         impl RuleId {
@@ -20,6 +25,7 @@ macro_rules! rule_ids {
                 match self {
                     $(RuleId::$variant => $name,)*
                     RuleId::Sizes => "sizes",
+                    RuleId::VmemMargin | RuleId::SmemMargin | RuleId::AlignmentMargin | RuleId::VisibleMargin => "margin",
                 }
             }
         }
@@ -85,6 +91,16 @@ rule_ids! {
     BarrierPhase = "barrier-phase",
     MissingFence = "missing-fence",
     DeviceBounds = "device-bounds",
+    Vmem = "vmem",
+    TpuSmem = "tpu-smem",
+    TpuAlignment = "tpu-alignment",
+    TpuAccess = "tpu-access",
+    TpuDma = "tpu-dma",
+    TpuFeatures = "tpu-features",
+    NoStore = "no-store",
+    ClusterSize = "cluster-size",
+    TmaOffset = "tma-offset",
+    TmaContiguous = "tma-contiguous",
 }
 
 impl RuleId {
@@ -109,6 +125,13 @@ impl RuleId {
 
     pub fn is_about_order(self) -> bool {
         RuleId::ORDER.contains(&self)
+    }
+
+    /// Whether only a spec with the key `device` has checks of it.
+    pub fn needs_a_device(self) -> bool {
+        use RuleId::*;
+        let on_a_tpu = matches!(self, Vmem | TpuSmem | TpuAlignment | TpuAccess | TpuDma | TpuFeatures | NoStore);
+        on_a_tpu || matches!(self, ClusterSize | TmaOffset | TmaContiguous)
     }
 
     /// Whether the rule is about a copy that the blocks of a cluster split between them.

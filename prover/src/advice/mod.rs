@@ -6,6 +6,7 @@
 mod condition;
 mod draft;
 mod failing;
+mod fit;
 mod fix;
 mod glance;
 mod tails;
@@ -35,14 +36,17 @@ pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, coun
         let listed = kernel.checks.iter().enumerate();
         let failing =
             listed.filter_map(|(at, check)| Some((at, failing::list(spec, check, counterexamples?, options)?)));
+        let remedies = kernel.checks.iter().map(|check| fit::remedies(spec, check, quick)).enumerate();
         Advice {
             fix: curable.then(|| fix::find(spec, &open, settings, quick)).flatten(),
             condition: condition::find(kernel, settings, quick),
             failing: failing.collect(),
+            remedies: remedies.filter(|pair| !pair.1.is_empty()).collect(),
             ..Advice::default()
         }
     };
     // The verdicts matter more than the advice, so they outlive a fault in it.
-    let Advice { fix, condition, failing, .. } = catch_unwind(AssertUnwindSafe(advice)).unwrap_or_default();
+    let Advice { fix, condition, failing, remedies, .. } = catch_unwind(AssertUnwindSafe(advice)).unwrap_or_default();
     (kernel.advice.fix, kernel.advice.condition, kernel.advice.failing) = (fix, condition, failing);
+    kernel.advice.remedies.extend(remedies);
 }

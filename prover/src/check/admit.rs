@@ -7,23 +7,14 @@ use super::{Engine, Options, Reason, Verdict, stray_reads};
 use crate::logic::Term;
 use crate::prove::{Answer, Obligation, Symbolic, smt};
 use crate::reference::{self, Budget, World};
-use crate::rules::{Applies, Rule};
+use crate::rules::Rule;
 use crate::spec::{Assumption, Error, ErrorKind, Evaluated, Fact, Instance, Result, RuleId, Spec, Subject};
 
 const QUICK_LOOK: u64 = 1 << 13;
 const CHECKING_ONE_INSTANCE: u64 = 1 << 30;
 
 /// Checked like a rule, but a failure is an error in the spec.
-static SIZES: Rule = Rule {
-    id: RuleId::Sizes,
-    finds: "",
-    why: "",
-    help: "",
-    bad: "",
-    good: "",
-    applies: |_, _| Applies::No,
-    obligation: sensible_sizes,
-};
+static SIZES: Rule = Rule::hidden(RuleId::Sizes, sensible_sizes);
 
 fn sensible_sizes(s: &mut Symbolic, subject: Subject) -> Obligation {
     s.once(subject, |s| {

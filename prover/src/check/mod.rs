@@ -5,6 +5,7 @@ mod budget;
 mod contents;
 mod decide;
 mod execution;
+mod fit;
 mod inexact;
 mod order;
 mod program;
@@ -18,6 +19,7 @@ pub use admit::{admit, smallest_instance};
 pub use budget::{Multiple, Progress};
 pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
 pub use execution::{Checked, Executed, refute, refute_on};
+pub use fit::promise;
 pub use program::{check_flattened, check_input, check_program, flatten, prove_order, results};
 pub use remedies::{Advice, Condition, Failing, Fix, Repair};
 pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};
@@ -59,19 +61,13 @@ pub struct Require {
 }
 
 impl Require {
-    /// Each word is `all` or the id of a rule.
+    /// Each word is `all`, the id of a rule or the name of a family.
     pub fn parse<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
         let mut require = Require::default();
         for word in words {
-            match rules::find(word) {
-                Some(rule) => require.rules.push(rule),
-                None if word == "all" => require.all = true,
-                None => {
-                    let near = spec::closest(word, RuleId::names().chain(["all"]));
-                    let hint =
-                        near.map_or("expected `all` or a rule's id".into(), |id| format!("did you mean `{id}`?"));
-                    return Err(format!("cannot require the unknown rule `{word}`; {hint}"));
-                }
+            match word {
+                "all" => require.all = true,
+                _ => require.rules.extend(rules::select(word, &["all"]).map_err(|why| format!("cannot require the {why}"))?),
             }
         }
         Ok(require)
@@ -101,6 +97,18 @@ impl Effort {
 }
 
 impl Options {
+    /// For `only`. A family leaves out the rules that `strict` adds, unless it is set.
+    pub fn selecting(mut self, selected: impl IntoIterator<Item = Vec<&'static Rule>>) -> Self {
+        for rules in selected {
+            let is_wanted = |rule: &&&Rule| {
+                self.strict || rules.len() == 1 || !matches!(rule.id, RuleId::Injective | RuleId::BlockDivides)
+            };
+            let wanted: Vec<&'static Rule> = rules.iter().filter(is_wanted).copied().collect();
+            self.only.extend(wanted);
+        }
+        self
+    }
+
     fn includes(&self, rule: RuleId) -> bool {
         self.only.is_empty() || self.only.iter().any(|own| own.id == rule)
     }
@@ -168,15 +176,18 @@ fn check_admitted(specs: Vec<(Spec, Option<Reason>)>, options: &Options) -> Vec<
             };
             Check { rule, subject, verdict }
         });
-        let checks = checks.collect();
+        let mut checks: Vec<Check> = checks.collect();
+        fit::refine(&spec, &mut checks, options);
         set_undecided_apart(spec, checks, options)
     });
     kernels.collect()
 }
 
 fn set_undecided_apart(spec: Spec, checks: Vec<Check>, options: &Options) -> Kernel {
-    let is_optional =
-        |check: &Check| matches!(check.subject, Subject::Note(n) if spec.notes[n].kind == NoteKind::Optional);
+    let is_optional = |check: &Check| {
+        let is_noted_so = matches!(check.subject, Subject::Note(n) if spec.notes[n].kind == NoteKind::Optional);
+        is_noted_so || (fit::is_new(&spec, check) && !check.verdict.is_internal_error())
+    };
     let (undecided, checks) = checks.into_iter().partition(|check| {
         check.verdict.status() == Status::Unknown && is_optional(check) && !options.require.covers(check.rule)
     });
@@ -189,7 +200,7 @@ fn noted(spec: &Spec, note: &Note, options: &Options) -> Verdict {
             let fault = Fault {
                 message: note.text.clone(),
                 span: note.label.span,
-                label: "JAX refuses this while tracing".into(),
+                label: "JAX refuses this".into(),
                 ..Fault::default()
             };
             Verdict::Refuted(Box::new(Counterexample {

@@ -47,6 +47,7 @@ pub fn find(spec: &Spec, options: &Options) -> Option<Reason> {
 /// A site that touches nothing, and only computes the assumption.
 fn as_site(Assumption { fact, span }: &Assumption) -> Site {
     Site {
+        fit: Default::default(),
         label: Label::default(),
         kind: SiteKind::Value,
         shape: vec![],

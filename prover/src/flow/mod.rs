@@ -19,6 +19,7 @@ mod states;
 mod sums;
 mod terms;
 mod unrolled;
+mod visible;
 mod walk;
 
 use self::flatten::Context;

@@ -108,6 +108,15 @@ pub enum Item {
 /// The statement that something stands for, and the ref that it is about.
 pub type Use = (StatementId, Option<RefId>);
 
+/// Which of its statement's views a site describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Load,
+    Store,
+    Source,
+    Destination,
+}
+
 /// An entry of a spec's `accesses`, `copies` or `barriers`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Site {
@@ -126,6 +135,7 @@ pub struct Site {
     pub writes: Option<RefId>,
     /// It takes the whole ref, so that it cannot be out of bounds.
     pub trivial: bool,
+    pub role: Option<Role>,
     pub uses: Vec<Use>,
 }
 
@@ -236,6 +246,7 @@ impl Site {
             smem_shape: None,
             writes: None,
             trivial: false,
+            role: None,
             uses: vec![],
         }
     }
@@ -248,6 +259,10 @@ impl Site {
 impl Item {
     pub fn whole(extent: Term) -> Self {
         Item::Slice { start: ZERO, size: extent, stride: 1 }
+    }
+
+    pub fn keeps_axis(self) -> bool {
+        !matches!(self, Item::At(_))
     }
 
     pub fn terms(self) -> Vec<Term> {

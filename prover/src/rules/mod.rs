@@ -7,14 +7,16 @@ mod blocks;
 mod body;
 mod collective;
 mod contents;
+mod fit;
 mod mosaic_gpu;
 mod order;
 mod tma;
 mod tpu;
 mod triton;
 
+pub use self::fit::margin;
 use crate::prove::{Obligation, Symbolic, smtlib};
-use crate::spec::{Operand, RuleId, Site, Spec, Subject, Target, Transfer, Waiver};
+use crate::spec::{Operand, RuleId, Site, Spec, Subject, Target, Transfer, Waiver, closest};
 
 /// Every rule, in the order of the reports.
 pub static ALL: &[&Rule] = &[
@@ -76,6 +78,16 @@ pub static ALL: &[&Rule] = &[
     &order::barrier_phase::RULE,
     &order::missing_fence::RULE,
     &order::device_bounds::RULE,
+    &fit::vmem::RULE,
+    &fit::tpu_smem::RULE,
+    &fit::tpu_alignment::RULE,
+    &tpu::tpu_access::RULE,
+    &tpu::tpu_dma::RULE,
+    &tpu::tpu_features::RULE,
+    &body::no_store::RULE,
+    &mosaic_gpu::cluster_size::RULE,
+    &tma::tma_offset::RULE,
+    &tma::tma_contiguous::RULE,
 ];
 
 pub struct Rule {
@@ -92,6 +104,11 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// One that is decided as a rule is, but that no user sees.
+    pub(crate) const fn hidden(id: RuleId, obligation: fn(&mut Symbolic, Subject) -> Obligation) -> Rule {
+        Rule { id, finds: "", why: "", help: "", bad: "", good: "", applies: |_, _| Applies::No, obligation }
+    }
+
     /// The obligation for one subject, as a script for another solver.
     pub fn smtlib(&self, spec: &Spec, subject: Subject) -> String {
         smtlib::script(spec, |symbolic| (self.obligation)(symbolic, subject))
@@ -106,6 +123,15 @@ pub fn get(id: RuleId) -> &'static Rule {
 /// The rule that a user's word names.
 pub fn find(name: &str) -> Option<&'static Rule> {
     RuleId::parse(name).map(get)
+}
+
+/// The rule or the family that a user's word names. `others` are further words that the user may have meant.
+pub fn select(word: &str, others: &[&'static str]) -> Result<Vec<&'static Rule>, String> {
+    let ids = RuleId::select(word).ok_or_else(|| match closest(word, RuleId::words().chain(others.iter().copied())) {
+        Some(near) => format!("unknown rule `{word}`; did you mean `{near}`?"),
+        None => format!("unknown rule `{word}`; `gridproof explain` lists the rules"),
+    });
+    Ok(ids?.into_iter().map(get).collect())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

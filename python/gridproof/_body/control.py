@@ -62,6 +62,10 @@ def _warp_map(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 
 def _multiple_of(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     if isinstance(value := args[0], Array) and not value.shape:
+        if body.target == "tpu" and value.at().value is None:
+            # The promise is about this variable, and the compiler knows nothing of an equal value that lacks it.
+            body.out.assign([own := Local("aligned")], [value])
+            args = [value := Array.scalar(build.var(own), value.dtype)]
         for divisor in eqn.params["values"]:
             body.out.do(eqn, call("multiple_of", promised(value.at(), value.dtype, int(divisor)), int(divisor)))
     else:

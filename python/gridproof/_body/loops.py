@@ -10,7 +10,7 @@ from gridproof._body.writer import Writer, held_by
 from gridproof._code.statements import Lambda, Leave, Local, Statement, While, call
 from gridproof._jax import compat, source
 from gridproof._terms import build
-from gridproof._terms.term import Term
+from gridproof._terms.term import INT_MAX, Term
 
 
 class _Carries:
@@ -42,7 +42,10 @@ def _scan(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     # Of the results that are stacked, only what they are made from is kept.
     out.assign([stacked := Local("stacked")], [None])
     row = build.sub(build.sub(length, 1), build.var(step)) if eqn.params["reverse"] else build.var(step)
-    loop = Statement(call("range", length), source.of_equation(eqn), [step], pure=True, carries=carries.variables)
+    # 0 stands for all its iterations.
+    unroll = int(eqn.params["unroll"]) or INT_MAX
+    over = call("range", length, unroll=unroll if unroll > 1 and body.target == "tpu" else None)
+    loop = Statement(over, source.of_equation(eqn), [step], pure=True, carries=carries.variables)
     with out.inside(loop):
         results = body.run(
             jaxpr, [*args[:fixed], *carries.values, *(_row(out, x, row) for x in args[fixed + carried :])]

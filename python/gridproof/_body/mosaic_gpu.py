@@ -47,6 +47,15 @@ def _collective(body: Transcriber, axes: Any) -> Code | None:
     return bracketed(quoted(names[axis]) for axis in axes) if axes else None
 
 
+def _pair(body: Transcriber, eqn: Any, axis: Any) -> Code | None:
+    """The same for a matrix instruction, which lowering takes only along the cluster's last axis."""
+    named = _collective(body, axis)
+    if named is not None and not isinstance(axis, tuple) and axis != (last := list(body.position.cluster_names)[-1]):
+        message = f"a collective matrix instruction is along `{axis}`, and not the cluster's last axis `{last}`"
+        body.out.transcript.notes.append(Note(str(axis), "partition-pair", message, source.of_equation(eqn), "rejected"))
+    return named
+
+
 def _proper(body: Transcriber, axes: Iterable[Hashable]) -> list[Hashable]:
     """Those that have more than one index."""
     return [axis for axis in axes if body.position.named_axes[axis][1].value != 1]
@@ -97,7 +106,7 @@ def _commit_arrive(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     )
     if eqn.params.get("commit_a_read_only"):
         body.out.unordered(eqn, "an arrival that tracks only the reads of one operand")
-    is_collective = _collective(body, axis) is not None
+    is_collective = _pair(body, eqn, axis) is not None
     with body.out.when(_predicate(eqn, args)), body.out.when(_is_first(body, axis)):
         body.out.do(eqn, call("arrive", barrier, tensor_core=True))
         if is_collective:
@@ -209,7 +218,7 @@ def _multimem_load(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value
 
 
 def _product(body: Transcriber, eqn: Any, accumulator: Any, operands: Sequence[Any], **keywords: Code | None) -> None:
-    keywords["collective_axes"] = _collective(body, axis := eqn.params.get("collective_axis"))
+    keywords["collective_axes"] = _pair(body, eqn, axis := eqn.params.get("collective_axis"))
     if not isinstance(accumulator, View):
         raise Unreadable("a product whose accumulator is not a ref")
     views = [view.spelt(body) for view in (accumulator, *operands) if isinstance(view, View)]

@@ -10,9 +10,10 @@ from gridproof._body.views import View
 from gridproof._code.refs import Ref, jax_space
 from gridproof._code.slices import Slices
 from gridproof._code.statements import Local, call
-from gridproof._code.transcript import Operand, Pipeline
+from gridproof._code.transcript import Note, Operand, Pipeline
 from gridproof._jax import compat, pretend, source
 from gridproof._jax.pipeline_forms import PRIMITIVES, PipelineArguments, pipeline_arguments
+from gridproof._jax.release import has
 from gridproof._terms import build
 from gridproof._terms.term import variables
 
@@ -62,7 +63,7 @@ def _write(body: Transcriber, eqn: Any, given: PipelineArguments, views: list[Vi
     parallel = [given.shared and "parallel" in str(each).lower() for each in semantics]
     counters = [Local("step") for _ in grid]
     pipeline = Pipeline(line=source.of_equation(eqn), targets=counters, grid=grid, parallel=parallel, offsets=offsets)
-    pipeline.inlined = eqn.params.get("inlined", False)
+    pipeline.inlined, pipeline.borrows = eqn.params.get("inlined", False), bool(given.lent)
     if given.shared:
         _, pipeline.sharers = Slices(out.open_blocks()).behind((scalar(given.core),), [])
     if pipeline.inlined:
@@ -104,15 +105,23 @@ def _operand(body: Transcriber, eqn: Any, position: int, view: View, block: Ref,
     # A block that is not copied is the array itself.
     keeps = both_ways or ("vmem" if space in ("default", "None") else space) in ("any", "hbm", jax_space(view.ref.aval))
     block.hint, block.output, block.given = f"{view.ref.hint} block", output, keeps or not output
+    if output and not eqn.params.get("inlined") and (option := _refused_for_an_output(mapping.pipeline_mode)):
+        message = f"an output of `emit_pipeline` cannot have {option}"
+        body.out.transcript.notes.append(Note(view.ref.hint, "tpu-buffering", message, source.of_equation(eqn), "rejected"))
     keys = {"keeps_contents": keeps, "tiling": _tiling(body, mapping, eqn.params.get("tiling"))}
     return Operand(view.ref.hint, mapping, block, output, source.of_equation(eqn), of=view.spelt(body), keys=keys)
 
 
+def _refused_for_an_output(mode: Any) -> str | None:
+    if getattr(mode, "revisit", None) is not None and has("PipelinesRefuseRevisit"):
+        return "a `RevisitMode`"
+    return "lookahead" if getattr(mode, "use_lookahead", False) else None
+
+
 def _tiling(body: Transcriber, mapping: Any, asked: Any) -> list[int]:
-    """Only a `BoundedSlice` is rounded to tiles. Empty for the default, which is a TensorCore's from TPU v4 on."""
-    is_old = body.device is not None and body.device.device_kind in ("TPU v2", "TPU v3")
-    bounded = any(type(dim).__name__ == "BoundedSlice" for dim in mapping.block_shape)
-    if not bounded or not (is_old or getattr(asked, "name", "COMPACT") != "COMPACT"):
+    """Empty for the default, which is that of most TensorCores."""
+    is_unusual = body.device is not None and body.device.name in ("TPU v2", "TPU v3", "TPU 8t")
+    if not mapping.array_aval.shape or not (is_unusual or getattr(asked, "name", "COMPACT") != "COMPACT"):
         return []
     with pretend.to_be(body.device):
         return compat.inferred_tiling(mapping.array_aval, asked)

@@ -40,7 +40,7 @@ def scratch(body: Transcriber, jaxpr: Any, count: int, *, collective: bool = Fal
 def _holding(body: Transcriber, eqn: Any, name: str, variable: Any, initial: Sequence[Value]) -> Ref:
     """A new ref, with the value in `initial` if there is one."""
     body.out.bear([ref := allocate(body, name, variable)])
-    if body.target == "mosaic_gpu" and jax_space(ref.aval) in ("default", "None"):
+    if jax_space(ref.aval) in ("default", "None"):
         ref.space = "registers"
     for value in initial:
         memory.store(body, eqn, View(ref, (), body.sizes), value)

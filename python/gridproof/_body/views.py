@@ -87,10 +87,14 @@ class View:
         self.shape, self.steps, self.layout = self.ref.shape, list[Pick | Change](), layout_of(transforms)
         #: The transform that puts it on another device, or in another block of the cluster.
         self.remote: Any = None
+        #: After how many steps it is annotated `no_store`.
+        self.no_store: int | None = None
         self._sizes, self._dtype, self._rows = sizes, self.ref.aval.dtype, rows
         for transform in transforms:
             if (kind := type(transform).__name__) in _ON_OTHER_MEMORY:
                 self.remote = transform
+            elif getattr(getattr(transform, "assumption", None), "no_store", False) and self.no_store is None:
+                self.no_store = len(self.steps)
             elif kind not in _KEEP_THE_ELEMENTS:
                 self.narrow(self._pick(transform) if kind == "NDIndexer" else self._change(kind, transform))
 
@@ -154,8 +158,10 @@ class View:
 
     def spelt(self, body: Transcriber) -> Code:
         code: Code = self.ref
-        for step in self.steps:
+        for number, step in enumerate(self.steps):
+            code = call("no_store", code) if number == self.no_store else code
             code = (code, _indexer(body, step)) if isinstance(step, Pick) else call(step.function, code, *step.args)
+        code = call("no_store", code) if self.no_store == len(self.steps) else code
         if self.layout:
             tiling = self.layout.get("tiling")
             code = call("tiled", code, tiling=bracketed(tiling) if tiling else None, swizzle=self.layout.get("swizzle"))

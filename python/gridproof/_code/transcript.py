@@ -65,6 +65,8 @@ class Pipeline(Statement):
     offsets: Index = ()
     #: It only describes the blocks of copies that other statements make.
     inlined: bool = False
+    #: Its buffers are refs that the kernel has allocated itself.
+    borrows: bool = False
     operands: list[Operand] = field(default_factory=list)
 
 

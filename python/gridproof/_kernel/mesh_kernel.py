@@ -94,7 +94,8 @@ class MeshKernel(Translation):
             sparse_core = type(self.mesh).__name__.endswith("SubcoreMesh")
             cores = [self.document.naming[axis] for axis in self.document.grid]
             return self.finish(
-                {"dimension_semantics": ["parallel"] * len(cores), "core_axes": cores, "sparse_core": sparse_core}
+                {"dimension_semantics": ["parallel"] * len(cores), "core_axes": cores, "sparse_core": sparse_core},
+                self.jaxpr,
             )
         params = self.launch.eqn.params["compiler_params"] or compat.default_gpu_params()
         keys = {"lowering": params.lowering_semantics.name.lower(), "num_threads": self.mesh.num_threads or 1}
@@ -103,4 +104,4 @@ class MeshKernel(Translation):
         except Exception as error:  # It is a private part of the lowering, which may refuse the kernel for any reason.
             reason = f"JAX could not add up the kernel's allocations: {error}"
             self.document.notes.append(Note("grid", "smem", reason, self.document.line))
-        return self.finish(keys)
+        return self.finish(keys, self.jaxpr)

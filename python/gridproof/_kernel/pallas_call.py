@@ -10,7 +10,7 @@ from gridproof._code.transcript import Note, Operand
 from gridproof._host.launch import Launch
 from gridproof._jax import compat, source
 from gridproof._jax.names import fresh, given_names
-from gridproof._kernel import back_ends
+from gridproof._kernel import back_ends, fit
 from gridproof._kernel.translation import Extraction, Translation, distinct_names
 from gridproof._native import SpecError
 from gridproof._spec.document import Keys
@@ -66,10 +66,11 @@ class PallasCall(Translation):
         self.mark_blanks(refs, self.launch.eqn.invars[self.closed + len(self.bounds) :])
         self.mark_outputs(refs, blocks[mapping.num_inputs :], dict(self.params["input_output_aliases"]))
         step: list[Value] = [*(Array.scalar(index) for index, _ in self.axes), *tables]
-        for block, block_mapping in zip(blocks, mapping.block_mappings, strict=True):
+        for position, (block, block_mapping) in enumerate(zip(blocks, mapping.block_mappings, strict=True)):
             if self.document.target == "triton":
                 block.space = None
             keys = {"aliased": block.alias is not None and block.given}
+            keys |= self._on_a_tpu(position, block.hint) if self.document.target == "tpu" else {}
             operand = Operand(block.hint, block_mapping, block, block.output, self.document.line, keys=keys)
             index_maps.read(body, operand, step)
             body.out.transcript.operands.append(operand)
@@ -80,7 +81,18 @@ class PallasCall(Translation):
             # Only on a TPU does scratch last from one step to the next.
             allocate = scopes.last_arguments if self.document.target == "tpu" else scopes.scratch
             body.run(self.jaxpr, [*closed, *refs, *allocate(body, self.jaxpr, mapping.num_scratch_operands)])
-        return self.finish(self._launch_keys())
+        return self.finish(self._launch_keys(), self.jaxpr)
+
+    def _on_a_tpu(self, position: int, name: str) -> Keys:
+        """The keys of the operand at this position. It also notes a form that only `emit_pipeline` takes."""
+        eqn, mapping, own = self.launch.eqn, self.mapping, self.mapping.block_mappings[position]
+        is_windowed = mapping.grid and not own.has_trivial_window()
+        if is_windowed and isinstance(getattr(own.pipeline_mode, "buffer_count", 0), tuple):
+            message = f"`{name}` has a pair of buffer counts, which only `emit_pipeline` takes"
+            self.document.notes.append(Note(name, "tpu-buffering", message, self.document.line, "rejected"))
+        arrays = [*eqn.invars[len(eqn.invars) - mapping.num_inputs :], *eqn.outvars]
+        is_fused = position < mapping.num_inputs and any(fit.option(self.launch, "allow_input_fusion") or ())
+        return {"resident": fit.may_be_resident(self.launch, arrays[position], own, is_fused=is_fused)}
 
     def _launch_keys(self) -> Keys:
         mapping, params, line = self.mapping, self.params["compiler_params"], self.document.line

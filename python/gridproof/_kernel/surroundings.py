@@ -1,13 +1,13 @@
 """What the order rules must know of a kernel's surroundings: its devices, and what runs before and beside it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from gridproof._body.writer import Writer
 from gridproof._code.refs import Ref
 from gridproof._code.statements import Statement, every, pieces
 from gridproof._code.transcript import Transcript
 from gridproof._host.launch import Launch
+from gridproof._kernel.fit import option
 from gridproof._terms.term import Table, tables, with_sources
 
 
@@ -24,7 +24,7 @@ def per_device(launch: Launch, declared: list[Table]) -> list[Table]:
 
 
 def has_entry_barrier(launch: Launch, transcript: Transcript) -> bool:
-    return not _option(launch, "skip_device_barrier") and not any(ref.persistent for ref in transcript.refs)
+    return not option(launch, "skip_device_barrier") and not any(ref.persistent for ref in transcript.refs)
 
 
 def note_what_is_unseen(launch: Launch, target: str, out: Writer) -> None:
@@ -33,15 +33,11 @@ def note_what_is_unseen(launch: Launch, target: str, out: Writer) -> None:
         for what in _unseen(launch, target, out.transcript):
             out.unordered(launch.eqn, what)
     out.transcript.statements[:0] = first
-    if _option(launch, "unsafe_no_auto_barriers"):
+    if option(launch, "unsafe_no_auto_barriers"):
         reason = "with `unsafe_no_auto_barriers` the lanes of one thread can race, and gridproof does not follow lanes"
         out.doubt(launch.eqn, ["buffer-race", "missing-fence"], reason)
     if target == "tpu" and any(member.start for ref in out.transcript.refs for member in ref.members):
         out.doubt(launch.eqn, ["buffer-race"], "only the TPU's compiler knows which members of a `RefUnion` overlap")
-
-
-def _option(launch: Launch, name: str) -> Any:
-    return getattr(launch.eqn.params.get("compiler_params"), name, None)
 
 
 def _unseen(launch: Launch, target: str, transcript: Transcript) -> Iterator[str]:
@@ -55,7 +51,7 @@ def _unseen(launch: Launch, target: str, transcript: Transcript) -> Iterator[str
         yield "a semaphore that other kernels use too"
     if not used.isdisjoint(transcript.lent):
         yield "a pipeline whose buffers or semaphores the kernel also uses itself"
-    if target == "mosaic_gpu" and "sequential" in map(str, _option(launch, "dimension_semantics") or ()):
+    if target == "mosaic_gpu" and "sequential" in map(str, option(launch, "dimension_semantics") or ()):
         yield "the sequential axes of a Mosaic GPU `pallas_call`"
     if transcript.has_multicast:
         yield "an access to several devices at once"
@@ -67,7 +63,7 @@ def _unseen_of_devices(launch: Launch, target: str) -> Iterator[str]:
     if not launch.named_axes:
         yield "devices that no `shard_map` describes"
         return
-    if target != "tpu" and _option(launch, "skip_device_barrier"):
+    if target != "tpu" and option(launch, "skip_device_barrier"):
         yield "what the caller does in place of the barrier that `skip_device_barrier` leaves out"
     tests = [condition.term for condition in launch.conditions]
     read = tables(*filter(None, tests))

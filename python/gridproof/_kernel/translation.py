@@ -23,7 +23,7 @@ from gridproof._host.walk import Walk
 from gridproof._jax import source
 from gridproof._jax.names import fresh
 from gridproof._jax.recognised import unrecognised
-from gridproof._kernel import surroundings
+from gridproof._kernel import fit, surroundings
 from gridproof._kernel.matters import Matters
 from gridproof._spec import transcript
 from gridproof._spec.assumptions import Assumptions
@@ -48,6 +48,7 @@ class Extraction:
     arguments: dict[str, HostValue] = field(default_factory=dict)
     tables: Tables = field(default_factory=Tables)
     matters: Matters = field(default_factory=Matters)
+    default_vmem_limit: int | None = None
     uses: Uses = field(init=False)
 
     def walk(self, results: Callable[[Launch], Sequence[Array | None]]) -> Walk:
@@ -191,12 +192,15 @@ class Translation(abc.ABC):
                 output.matters = Array(shape, bool, use)
                 self.document.naming.concrete |= {each.name: each for each in frame.outermost().concrete}
 
-    def finish(self, keys: Keys) -> Keys:
+    def finish(self, keys: Keys, jaxpr: Any) -> Keys:
         # What comes after a kernel is not known yet when a later one asks for its results.
         for output, place in () if self.for_results else self.becomes.items():
             self._note_what_matters(output, *place)
         device = self.extraction.device
         keys["cores"] = device.num_cores if device and device.platform == self.document.target == "tpu" else None
+        keys |= fit.launch_keys(self.launch, self.document.target, device, self.extraction.default_vmem_limit)
+        if self.document.target == "tpu":
+            self.document.notes += fit.barrier_refusals(self.launch, jaxpr, self.document.line)
         keys["allow"] = [*keys.get("allow", ()), *self.extraction.allow]
         surroundings.note_what_is_unseen(self.launch, self.document.target, self.body.out)
         has_peers = self.body.out.transcript.has_peers

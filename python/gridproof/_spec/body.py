@@ -95,6 +95,7 @@ class BodyWriter:
             "name": self._naming.numbered("pipeline"),
             "grid": sizes(pipeline.grid),
             "inlined": pipeline.inlined,
+            "borrows": pipeline.borrows,
             "inputs": [],
             "outputs": [],
         }

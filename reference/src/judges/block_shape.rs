@@ -28,7 +28,23 @@ fn shapes(layout: &Layout) -> String {
     format!("block {} of {}, whose shape is {},", tuple(block), layout.name(), tuple(array))
 }
 
+/// A pipeline rounds a ragged last block to whole tiles, so its other blocks must be whole tiles too.
+fn in_a_pipeline(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let layout = Layout::new(eval.world, subject);
+    let mut axes = layout.operand.dims.iter().zip(&layout.dims).zip(&layout.operand.tiling);
+    let ((written, dim), tile) = axes.find(|((written, dim), tile)| match written.block {
+        Block::Whole | Block::Squeezed => false,
+        Block::Blocked(_) => dim.extent % dim.size != 0 && dim.size % *tile != 0,
+        Block::Element { .. } | Block::Bounded { .. } => dim.size % *tile != 0,
+    })?;
+    let message = format!("{} may end inside a tile, which a pipeline cannot copy", shapes(&layout));
+    Some(Fault::new(written.block_span, message, format!("{} is not a multiple of {tile}", dim.size)))
+}
+
 pub fn tpu_tiling(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    if eval.spec().pipeline {
+        return in_a_pipeline(eval, subject);
+    }
     let layout = staged(eval, subject)?;
     let rank = layout.dims.len();
     let (operand, rows) = (layout.operand, layout.dims[rank - 2].size);

@@ -1,8 +1,10 @@
 //! Rules about the grid and the spec's sizes.
 
 use super::evaluation::undefined;
+use crate::eval::product;
 use crate::{Eval, Fault};
-use gridproof_model::spec::{Behaviour, Expr, Subject};
+use gridproof_model::spec::devices::Gpu;
+use gridproof_model::spec::{Expr, Subject};
 
 /// A size that makes no sense, such as a block of 0.
 pub fn sizes(eval: &mut Eval, _: Subject) -> Option<Fault> {
@@ -37,14 +39,29 @@ fn over(eval: &mut Eval, amount: Option<Expr>, limit: i128, what: &str) -> Optio
 }
 
 pub fn threads(eval: &mut Eval, _: Subject) -> Option<Fault> {
-    let limit = if eval.spec().jax.has(Behaviour::ReservesBlockBarriers) { 15 } else { 16 };
-    over(eval, eval.spec().launch.num_threads, limit, "warpgroups")
+    over(eval, eval.spec().launch.num_threads, 1024 / 128, "warpgroups")
+}
+
+fn gpu(eval: &Eval) -> Option<&'static Gpu> {
+    eval.spec().fit.as_ref()?.gpu()
 }
 
 pub fn smem(eval: &mut Eval, _: Subject) -> Option<Fault> {
-    over(eval, eval.spec().launch.smem_bytes, 232_448, "bytes of shared memory")
+    over(eval, eval.spec().launch.smem_bytes, gpu(eval).map_or(232_448, |gpu| gpu.smem), "bytes of shared memory")
 }
 
 pub fn tmem(eval: &mut Eval, _: Subject) -> Option<Fault> {
-    over(eval, eval.spec().launch.tmem_columns, 512, "columns of tensor memory")
+    let (without, columns) = (gpu(eval).filter(|gpu| !gpu.has_tensor_memory()), eval.spec().launch.tmem_columns);
+    let fault = over(eval, columns, if without.is_some() { 0 } else { 512 }, "columns of tensor memory")?;
+    Some(Fault { label: without.map_or(fault.label.clone(), |gpu| format!("the {} has none", gpu.name)), ..fault })
+}
+
+pub fn cluster_size(eval: &mut Eval, _: Subject) -> Option<Fault> {
+    let (blocks, span) = (product(&eval.world.cluster), eval.spec().cluster.first()?.span);
+    let label = match gpu(eval).filter(|gpu| !gpu.has_clusters()) {
+        Some(gpu) if blocks > 1 => format!("the {} has no clusters", gpu.name),
+        _ if blocks > 16 => "the limit is 16".into(),
+        _ => return None,
+    };
+    Some(Fault::new(span, format!("the cluster has {blocks} blocks"), label))
 }

@@ -1,10 +1,12 @@
 //! The rules that look at one point, or at none.
 
+pub mod alignment;
 pub mod barrier;
 pub mod block_shape;
 pub mod collective;
 pub mod evaluation;
 pub mod launch;
+pub mod memory;
 pub mod slice;
 pub mod tma;
 pub mod tpu;

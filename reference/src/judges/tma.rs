@@ -2,6 +2,7 @@
 
 use super::collective::Copy;
 use crate::eval::product;
+use crate::view::View;
 use crate::{Eval, Fault, tuple};
 use gridproof_model::spec::{Behaviour, Direction, Release, Space, Subject};
 
@@ -199,4 +200,32 @@ pub fn smem_shape(eval: &mut Eval, subject: Subject) -> Option<Fault> {
         tuple(&given)
     );
     (given != wanted).then(|| Fault::new(*span, message, format!("this must be {}", tuple(wanted))))
+}
+
+pub fn offset(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let (site, transfer) = eval.spec().copy(subject);
+    let view = View::new(eval, site);
+    let (origin, axes) = (view.origin(), view.axes());
+    let mut tiled = axes.iter().rev().zip(transfer.tiling.iter().rev());
+    let (&(axis, _), tile) = tiled.find(|&(&(axis, _), tile)| origin[axis] % tile != 0)?;
+    let (name, moment) = (&site.label.name, super::moment(eval, subject));
+    let message = format!("the tiled copy of `{name}` starts at {} on axis {axis}{moment}", origin[axis]);
+    Some(Fault::new(site.index_span, message, format!("that is inside a tile of {tile}")))
+}
+
+pub fn contiguous(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let site = eval.spec().site(subject);
+    let (view, tiling) = (View::new(eval, site), site.fit.staged.as_ref()?);
+    // As it lies in memory: the whole tiles on each axis, and then one tile. Each has its length, and how much is taken.
+    let mut axes: Vec<(i128, i128)> = view.array.iter().map(|&extent| (extent, 1)).collect();
+    view.axes().iter().zip(&view.shape).for_each(|(&(axis, _), &size)| axes[axis].1 = size);
+    for (axis, &tile) in (axes.len() - tiling.len()..).zip(tiling) {
+        let (extent, size) = axes[axis];
+        axes[axis] = ((extent + tile - 1) / tile, (size + tile - 1) / tile);
+        axes.push((tile, size.min(tile)));
+    }
+    let has_a_gap = axes.iter().skip_while(|axis| axis.1 <= 1).skip(1).any(|(extent, size)| size < extent);
+    let skips = view.axes().iter().zip(&view.shape).any(|(&(_, step), &size)| step != 1 && size > 1);
+    let message = format!("{} of `{}`, whose shape is {}, is not contiguous", tuple(&view.shape), site.label.name, tuple(&view.array));
+    (has_a_gap || skips).then(|| Fault::new(site.index_span, message, "TMA needs one unbroken stretch of shared memory"))
 }

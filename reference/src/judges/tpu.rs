@@ -1,10 +1,11 @@
 //! Features that TPU lowering refuses.
 
 use super::block_shape::is_trivial;
-use super::site;
+use super::{moment, site};
+use crate::view::View;
 use crate::blocks::Layout;
-use crate::{Eval, Fault};
-use gridproof_model::spec::{Block, IndexKind, MemorySpace, Subject};
+use crate::{Eval, Fault, tuple};
+use gridproof_model::spec::{Block, IndexKind, MemorySpace, Subject, TpuMemory};
 
 pub fn element(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let operand = eval.spec().operand(subject);
@@ -44,4 +45,52 @@ pub fn advanced(eval: &mut Eval, subject: Subject) -> Option<Fault> {
         format!("`{}` is indexed with an array", site.label.name),
         "a TPU ref takes only integers and slices",
     ))
+}
+
+pub fn features(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let operand = eval.spec().operand(subject);
+    let bounded = operand.dims.iter().find(|dim| matches!(dim.block, Block::Bounded { .. }))?;
+    let message = format!("`pallas_call` cannot take a `BoundedSlice` of `{}`", operand.label.name);
+    Some(Fault::new(bounded.block_span, message, "only `emit_pipeline` has such blocks"))
+}
+
+/// The first stride among these indexers.
+fn strided(eval: &mut Eval, subject: Subject, indexers: usize, label: &str) -> Option<Fault> {
+    let (site, view) = (site(eval, subject), View::new(eval, site(eval, subject)));
+    let pick = view.indexers.iter().take(indexers).flatten().find(|pick| pick.step != 1)?;
+    Some(Fault::new(pick.index.span, format!("this view of `{}` has a stride of {}", site.label.name, pick.step), label))
+}
+
+pub fn access(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let site = site(eval, subject);
+    let (name, verb) = (&site.label.name, if site.fit.stores { "stores" } else { "loads" });
+    let (message, label) = match (site.fit.placed.as_ref()?.memory, site.rank()) {
+        (TpuMemory::Hbm | TpuMemory::Shared, _) => {
+            (format!("the kernel {verb} `{name}` directly, which is not in its VMEM or SMEM"), "only a DMA can reach it")
+        }
+        (TpuMemory::Smem, 1..) => (format!("the kernel {verb} an array in `{name}`, which is in SMEM"), "SMEM takes only scalars"),
+        (TpuMemory::Vmem, 0) if site.fit.stores => {
+            (format!("the kernel stores a scalar in `{name}`, which is in VMEM"), "VMEM takes only arrays")
+        }
+        _ => return strided(eval, subject, site.indexers.len().saturating_sub(1), "only the last index can have one"),
+    };
+    Some(Fault::new(site.index_span, message, label))
+}
+
+pub fn dma(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    strided(eval, subject, usize::MAX, "a DMA cannot have one").or_else(|| {
+        let site = site(eval, subject);
+        let ((dtype, sizes, _), own) = (site.fit.placed.as_ref()?.other.as_ref()?, View::new(eval, site).shape);
+        let theirs = sizes.iter().enumerate().map(|(axis, size)| size.map(|it| eval.value(it)).or(own.get(axis).copied()));
+        let theirs: Vec<i128> = theirs.map(Option::unwrap_or_default).collect();
+        let [own, theirs] = [(site.dtype, own), (*dtype, theirs)].map(|(dtype, shape)| format!("{} {}", dtype.name, tuple(shape)));
+        let message = format!("a DMA has {own} in `{}`, and {theirs} at its other end", site.label.name);
+        (own != theirs).then(|| Fault::new(site.index_span, message, "both ends must have one shape and type"))
+    })
+}
+
+pub fn no_store(eval: &mut Eval, subject: Subject) -> Option<Fault> {
+    let site = site(eval, subject);
+    let message = format!("the kernel stores to `{}`{}", site.label.name, moment(eval, subject));
+    site.fit.stores.then(|| Fault::new(site.index_span, message, "it was annotated `no_store`"))
 }

@@ -1,5 +1,6 @@
 //! A JSON Schema for specs, with which an editor completes and explains their keys.
 
+mod fit;
 mod program;
 
 use itertools::Itertools;
@@ -43,7 +44,7 @@ fn table(required: &[&str], keys: impl IntoIterator<Item = Key>) -> Value {
 fn label() -> Vec<Key> {
     vec![
         ("name", plain("string"), "What reports call it."),
-        ("allow", one_or_more(named("rule")), "Rules to waive."),
+        ("allow", one_or_more(named("rules")), "Rules, or families of rules, to waive."),
         ("source", named("source"), "The code that findings point at."),
     ]
 }
@@ -63,7 +64,7 @@ fn semantics() -> Value {
 }
 
 fn operand(more: impl IntoIterator<Item = Key>) -> Value {
-    list(table(&["shape"], operand_keys().into_iter().chain(more).chain(program::of_an_operand())))
+    list(table(&["shape"], operand_keys().into_iter().chain(more).chain(program::of_an_operand()).chain(fit::of_a_place())))
 }
 
 fn operand_keys() -> Vec<Key> {
@@ -75,6 +76,7 @@ fn operand_keys() -> Vec<Key> {
         ("memory_space", choice(&["vmem", "smem", "any", "hbm", "gmem", "semaphore"]), "Where its blocks live."),
         ("buffers", named("integer"), "The buffer count of pl.Buffered."),
         ("lookahead", plain("boolean"), "As in pl.Buffered."),
+        ("resident", plain("boolean"), "XLA may keep the array in VMEM, outside the kernel's limit."),
         ("tiling", named("sizes"), "In a pipeline: the tile that a BoundedSlice is rounded up to."),
     ];
     array().into_iter().chain(own).collect()
@@ -118,6 +120,8 @@ fn lists() -> Vec<Key> {
     ];
     let store =
         [("writes", text(), "The output that it stores to, on a GPU."), ("atomic", flag(), "The store is atomic.")];
+    let store = [store.into(), fit::of_a_site()].concat();
+    let staged = ("staged", named("sizes"), "It is the shared-memory side of a TMA copy, with these tiles or none.");
     let ordered = ("orders_tensor_core", flag(), "The barrier orders the tensor core.");
     let copy = [
         ("collective_axes", one_or_more(text()), "The cluster axes that share the copy."),
@@ -145,7 +149,7 @@ fn lists() -> Vec<Key> {
         ("tables", list(table(&["name"], tables)), "The int32 arrays that index maps read."),
         ("inputs", operand([]), "Inputs, with their BlockSpecs."),
         ("outputs", operand(output_keys()), "Outputs, with their BlockSpecs."),
-        ("accesses", site(store.clone().into_iter().chain([accumulator])), "Loads and stores in the body."),
+        ("accesses", site(store.clone().into_iter().chain([accumulator, staged])), "Loads and stores in the body."),
         ("copies", site(store.into_iter().chain(copy)), "DMAs and TMA copies."),
         ("barriers", site(barrier), "Operations on a Mosaic GPU barrier array."),
         ("values", list(table(&["shape"], array())), "The arrays that a Triton kernel computes."),
@@ -192,13 +196,14 @@ pub fn text() -> String {
     ];
     let source = [("file", text(), "Its path."), ("line", plain("integer"), "From 1."), ("text", text(), "That line.")];
     let mut schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": "gridproof spec" });
-    let kernel = table(&[], label().into_iter().chain(own).chain(lists()).chain(program::of_the_file()));
+    let kernel = table(&[], label().into_iter().chain(own).chain(fit::of_the_launch()).chain(lists()).chain(program::of_the_file()));
     schema["allOf"] = json!([program::kept_apart()]);
     kernel.as_object().into_iter().flatten().for_each(|(key, value)| schema[key] = value.clone());
     schema["definitions"] = json!({
         "integer": { "type": ["integer", "string"] },
         "sizes": list(integer()),
         "rule": { "enum": RuleId::names().collect_vec() },
+        "rules": { "enum": RuleId::words().collect_vec() },
         "dtype": choice(&Dtype::all().map(|dtype| dtype.name).chain(["bool_"]).collect_vec()),
         "source": table(&["file", "line"], source),
     });

@@ -69,6 +69,7 @@ fn pipelines() -> Value {
         ("repeated_on", one_or_more(plain("string")), "The launch's axes along which they are not shared out."),
         ("offsets", named("sizes"), "If the grid is only this core's share: where that starts."),
         ("inlined", plain("boolean"), "It only describes the blocks of copies that other statements make."),
+        ("borrows", plain("boolean"), "Its buffers are refs that the kernel has allocated itself."),
         ("inputs", operands(vec![]), "Inputs, with their BlockSpecs."),
         ("outputs", operands(output_keys()), "Outputs, with their BlockSpecs."),
     ];
@@ -90,7 +91,6 @@ pub fn of_the_file() -> Vec<Key> {
             "In a program: where statements came from. One that ends in @0 has the first.",
         ),
         ("launched_if", list(table(&["reason"], condition)), "In a program: conditions around the launch."),
-        ("sparse_core", plain("boolean"), "The program runs on a SparseCore."),
         ("cores", named("integer"), "In a program: how many TPU cores share out the parallel axes."),
         ("devices", one_or_more(plain("string")), "In a program: the parameters that are this device's coordinates."),
         ("per_device", one_or_more(plain("string")), "In a program: the tables that differ between devices."),
@@ -104,7 +104,7 @@ pub fn kept_apart() -> Value {
     let none_of = |keys: Vec<&str>| json!({ "propertyNames": { "not": { "enum": keys } } });
     json!({
         "if": { "required": ["format"], "properties": { "format": { "const": 2 } } },
-        "then": none_of(vec!["accesses", "copies", "barriers", "pipeline", "does"]),
+        "then": none_of(vec!["accesses", "copies", "barriers", "pipeline", "does", "buffers"]),
         "else": none_of(of_the_file().into_iter().map(|key| key.0).collect()),
     })
 }

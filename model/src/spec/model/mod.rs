@@ -1,6 +1,7 @@
 //! One kernel, as the rules see it.
 
 mod computed;
+mod fit;
 mod inexact;
 mod operand;
 mod remarks;
@@ -10,6 +11,7 @@ mod waiver;
 use std::sync::Arc;
 
 pub use computed::Computation;
+pub use fit::*;
 pub use operand::*;
 pub use remarks::*;
 pub use site::*;
@@ -42,6 +44,7 @@ pub struct Spec {
     /// Whether Mosaic GPU uses its Lane lowering, and not Warpgroup.
     pub lane_lowering: bool,
     pub launch: Launch,
+    pub fit: Option<Fit>,
     /// Sizes that must be sensible for the spec to mean anything.
     pub sizes: Vec<Size>,
     pub label: Label,
@@ -261,6 +264,15 @@ impl Spec {
 
     pub fn copy(&self, subject: Subject) -> (&Site, &Transfer) {
         (self.site(subject), self.site(subject).transfer().expect("the subject is a copy"))
+    }
+
+    /// How a TPU holds the array that the subject is about, if the spec says.
+    pub fn placed(&self, subject: Subject) -> Option<&Placed> {
+        match subject {
+            Subject::Operand(n) => self.operands[n].placed.as_ref(),
+            Subject::Site(n) => self.sites[n].fit.placed.as_ref(),
+            Subject::Grid | Subject::Note(_) => None,
+        }
     }
 
     pub fn subjects(&self) -> impl Iterator<Item = Subject> + use<> {

@@ -1,6 +1,6 @@
 //! Inputs and outputs.
 
-use super::Label;
+use super::{Label, Placed};
 use crate::spec::{Dtype, Expr, Span};
 
 /// An input or output with its `BlockSpec`.
@@ -19,6 +19,11 @@ pub struct Operand {
     /// From `pl.Buffered`.
     pub buffers: Option<i128>,
     pub lookahead: bool,
+    /// XLA may keep the array in VMEM, outside the kernel's limit.
+    pub resident: bool,
+    /// For a pipeline that copies its blocks: where from, and the tile that JAX takes each axis to have.
+    pub placed: Option<Placed>,
+    pub tiling: Vec<i128>,
     /// `let` values that nothing uses. Their table reads still happen.
     pub unused: Vec<Expr>,
     pub block_span: Span,

@@ -1,6 +1,6 @@
 //! What the kernel body does.
 
-use super::{Label, Target};
+use super::{Label, SiteFit, Target};
 use crate::spec::{Dtype, Expr, Graph, Span};
 
 /// An access, copy or barrier operation in the kernel body.
@@ -15,6 +15,7 @@ pub struct Site {
     pub loops: Vec<Loop>,
     pub when: Option<Expr>,
     pub store: Option<Store>,
+    pub fit: SiteFit,
     /// `let` values that nothing uses. Their table reads still happen.
     pub unused: Vec<Expr>,
     pub shape_span: Span,

@@ -90,6 +90,8 @@ pub struct View {
     pub layout: Layout,
     /// Set if it is on another device (global memory), or in another block of the cluster (any other).
     pub remote: Option<Peer>,
+    /// After how many of its steps the kernel promises that nothing is stored to it.
+    pub no_store: Option<usize>,
 }
 
 /// One change of a view, with the shape that it leaves.

@@ -156,6 +156,8 @@ pub struct For {
     pub step: i32,
     /// Its iterations may overlap, or run in any order.
     pub independent: bool,
+    /// How many of them the compiler writes out in a row.
+    pub unroll: i128,
     pub body: Vec<Statement>,
     pub carries: Vec<LocalId>,
 }
@@ -173,6 +175,8 @@ pub struct Pipeline {
     pub offsets: Vec<Expr>,
     /// It only describes the blocks of copies that other statements make, and touches nothing itself.
     pub inlined: bool,
+    /// Its buffers are refs that the kernel has allocated itself.
+    pub borrows: bool,
     pub operands: Vec<Blocked>,
     pub body: Vec<Statement>,
 }

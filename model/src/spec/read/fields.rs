@@ -106,3 +106,9 @@ pub fn rule_id(value: &Value) -> Result<RuleId> {
     let name = value.text()?;
     RuleId::parse(name).ok_or_else(|| Error::unknown(value.span, "rule", name, RuleId::names()))
 }
+
+/// A rule's id, or a family's name.
+pub fn rule_ids(value: &Value) -> Result<Vec<RuleId>> {
+    let word = value.text()?;
+    RuleId::select(word).ok_or_else(|| Error::unknown(value.span, "rule", word, RuleId::words()))
+}

@@ -3,6 +3,7 @@
 mod computed;
 mod copy;
 mod fields;
+mod fit;
 mod grid;
 mod operand;
 mod params;
@@ -57,6 +58,11 @@ const KEYS: &[&str] = &[
     "num_threads",
     "smem_bytes",
     "tmem_columns",
+    "device",
+    "sparse_core",
+    "vmem_limit_bytes",
+    "default_vmem_limit",
+    "buffers",
     "source",
     "format",
     "$schema",
@@ -128,7 +134,8 @@ fn read_spec(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> Result
         Reader::stores_name_outputs(&operands, &sites)?;
     }
     reader.same_shape_for_each_array(&sites)?;
-    if operands.is_empty() && sites.is_empty() && launch.notes.is_empty() {
+    let has_buffers = launch.fit.as_ref().is_some_and(|fit| !fit.buffers.is_empty());
+    if operands.is_empty() && sites.is_empty() && launch.notes.is_empty() && !has_buffers {
         return Err(Error::whole_file("nothing to check")
             .help("add [[inputs]], [[outputs]], [[accesses]], [[copies]] or [[barriers]]"));
     }
@@ -151,6 +158,7 @@ impl<'a> Reader<'a> {
             target,
             jax,
             pipeline,
+            has_a_device: false,
             builder: Builder::default(),
             assumptions: vec![],
             tables: vec![],
@@ -180,6 +188,7 @@ impl<'a> Reader<'a> {
             .get("lowering")
             .map_or(Ok(!jax.has(Behaviour::WarpgroupByDefault)), |value| choice(value, "lowering", &lowerings))?;
         let (vmapped, launch) = (reader.vmapped(fields, &scope)?, reader.launch(fields, &scope)?);
+        let fit = reader.fit(fields, &scope)?;
         let spec = Spec {
             source: source.clone(),
             name,
@@ -199,6 +208,7 @@ impl<'a> Reader<'a> {
             pipeline,
             lane_lowering,
             launch,
+            fit,
             sizes: reader.builder.sizes.clone(),
             label: Label { name: "grid".into(), span, allow, origin },
         };
@@ -211,6 +221,7 @@ struct Reader<'a> {
     target: Target,
     jax: Release,
     pipeline: bool,
+    has_a_device: bool,
     builder: Builder,
     assumptions: Vec<Assumption>,
     tables: Vec<Table>,
@@ -268,11 +279,11 @@ impl Reader<'_> {
     }
 
     fn label(&self, fields: &Fields, default_name: String) -> Result<Label> {
-        let allow = fields.one_or_more("allow").iter().map(fields::rule_id);
+        let allow = fields.one_or_more("allow").iter().map(fields::rule_ids);
         Ok(Label {
             name: fields.get("name").map_or(Ok(default_name), |name| name.text().map(str::to_owned))?,
             span: fields.get("name").map_or(fields.span, |name| name.span),
-            allow: allow.collect::<Result<_>>()?,
+            allow: allow.collect::<Result<Vec<_>>>()?.concat(),
             origin: fields.get("source").map(origin).transpose()?,
         })
     }

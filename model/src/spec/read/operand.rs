@@ -1,10 +1,11 @@
 use super::Reader;
 use super::fields::{Fields, axes, choice};
+use super::fit::PLACE_KEYS;
 use crate::spec::document::{Kind, Value};
 use crate::spec::graph::{Arithmetic, Expr, TableId, Var};
 use crate::spec::lower::{Meaning, Scope, arguments, pallas_name};
 use crate::spec::syntax::{self, Ast, Name};
-use crate::spec::{Block, Dim, Error, IndexKind, MemorySpace, Operand, Result, Span, Target};
+use crate::spec::{Block, Dim, Error, IndexKind, MemorySpace, Operand, Result, Span, Target, TpuMemory};
 
 pub const INPUT_KEYS: &[&str] = &[
     "name",
@@ -17,6 +18,7 @@ pub const INPUT_KEYS: &[&str] = &[
     "buffers",
     "lookahead",
     "tiling",
+    "resident",
     "allow",
     "source",
 ];
@@ -38,12 +40,14 @@ impl Reader<'_> {
         output: bool,
         scope: &Scope,
     ) -> Result<Operand> {
-        let fields = Fields::new(value, &[INPUT_KEYS, if output { OUTPUT_KEYS } else { &[] }].concat())?;
+        let own = [if output { OUTPUT_KEYS } else { &[] }, if self.pipeline { PLACE_KEYS } else { &[] }];
+        let fields = Fields::new(value, &[INPUT_KEYS, own[0], own[1]].concat())?;
         let shape = self.shape(fields.require("shape")?, scope)?;
         let axes: Vec<Meaning> = (0..self.grid.len()).map(|axis| Meaning::Var(Var::Axis(axis))).collect();
         let mut operand = self.blocks_of(&fields, default_name, output, shape, &axes, [scope, scope])?;
         if self.pipeline {
             self.as_a_pipeline_copies(&mut operand, &fields, scope)?;
+            operand.placed = self.placed(&fields, operand.dims.len(), TpuMemory::Hbm, scope)?;
         } else if let Some(tiling) = fields.get("tiling") {
             return Err(Error::at(tiling.span, "an operand has `tiling` only with `pipeline = true`"));
         }
@@ -107,6 +111,9 @@ impl Reader<'_> {
             stores_checked: fields.flag("stores_checked")?,
             buffers: fields.get("buffers").map(|count| self.constant(count, scope)).transpose()?,
             lookahead: fields.flag("lookahead")?,
+            resident: fields.flag("resident")?,
+            placed: None,
+            tiling: vec![],
             unused: vec![],
             block_span,
             map_span: body.map_or(block_span, |body| body.span),

@@ -23,11 +23,12 @@ impl Reader<'_> {
             }
             tiling = [vec![1; tiling.len() - sizes.len()], sizes].concat();
         }
-        for (dim, tile) in operand.dims.iter_mut().zip(tiling) {
+        for (dim, tile) in operand.dims.iter_mut().zip(&tiling) {
             if let Block::Bounded { length, .. } = &mut dim.block {
-                *length = self.copied_length(dim.index, *length, dim.extent, tile)?;
+                *length = self.copied_length(dim.index, *length, dim.extent, *tile)?;
             }
         }
+        operand.tiling = tiling;
         Ok(())
     }
 

@@ -2,23 +2,26 @@ use rustc_hash::FxHashMap;
 
 use super::Reader;
 use super::fields::Fields;
+use super::fit::TPU_SITE_KEYS;
 use crate::spec::document::{Kind, Value};
 use crate::spec::graph::Arithmetic;
 use crate::spec::lower::Scope;
-use crate::spec::{Barrier, Error, Expr, Index, Loop, Operand, Result, Site, SiteKind, Store, Target, limits};
+use crate::spec::{Barrier, Error, Expr, Index, Loop, Operand, Result, Site, SiteKind, Store, Target, TpuMemory, limits};
 
 const KEYS: &[&str] = &["name", "shape", "dtype", "index", "loops", "when", "let", "allow", "source"];
 impl Reader<'_> {
     /// Reads an entry of the list `key`: accesses, copies, barriers or values.
     pub(super) fn site(&mut self, value: &Value, default_name: String, key: &str, scope: &Scope) -> Result<Site> {
+        let moving = [KEYS, &["writes", "atomic"], TPU_SITE_KEYS].concat();
         let (common, mosaic_gpu): (&[&str], &[&str]) = match key {
-            "accesses" => (&[KEYS, &["writes", "atomic"]].concat(), &["accumulator"]),
-            "copies" => (&[KEYS, &["writes", "atomic"]].concat(), super::copy::KEYS),
+            "accesses" => (&moving, &["accumulator", "staged"]),
+            "copies" => (&moving, super::copy::KEYS),
             "barriers" => (KEYS, &["num_arrivals", "mma", "orders_tensor_core"]),
             _ => (&["name", "shape", "dtype", "allow", "source"], &[]),
         };
         let fields = Fields::new(value, &[common, mosaic_gpu].concat())?;
         self.only_on(Target::MosaicGpu, &fields, mosaic_gpu)?;
+        self.only_on(Target::Tpu, &fields, TPU_SITE_KEYS)?;
         let barrier = key == "barriers";
         let shape_value = fields.require("shape")?;
         let shape = self.shape(shape_value, scope)?;
@@ -40,7 +43,9 @@ impl Reader<'_> {
         fields.get("index").map_or(Ok(()), |index| refuse_bare_read(index, &label.name, &inner))?;
         let indexers = self.lowering(&inner, Arithmetic::Int32).indexers(&chain, shape.len(), barrier)?;
 
+        let usual = if key == "copies" { TpuMemory::Hbm } else { TpuMemory::Vmem };
         let mut site = Site {
+            fit: self.site_fit(&fields, shape.len(), usual, scope)?,
             label,
             kind: SiteKind::Access,
             shape,

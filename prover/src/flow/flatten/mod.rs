@@ -1,8 +1,10 @@
 //! Writes a record as specs of format 1, and reads those as any other spec is read.
 
 mod activities;
+mod buffers;
 mod declarations;
 mod document;
+mod fit;
 mod names;
 mod operands;
 mod pipelines;
@@ -18,6 +20,7 @@ use serde_json::{Value, json};
 
 use self::declarations::{Declarations, listed};
 use self::document::{Document, keys_of, source};
+use self::fit::Fitting;
 use self::names::Names;
 use self::placement::Inexpressible;
 pub use self::placement::Placement;
@@ -25,7 +28,7 @@ use super::questions::Questions;
 use super::record::{Note, Record};
 use super::terms::{FALSE, Leaf, Node, TRUE, Term, Var};
 use super::{Flattened, Prover};
-use crate::spec::{self, Error, Keys, Program, Result, RuleId, Setting, Source, Spec};
+use crate::spec::{self, Error, Keys, Program, Result, RuleId, Setting, Source, Spec, Target};
 
 const WIDE: &str = "gridproof computes indices in 32 bits, and could not show that this kernel's 64-bit ones fit";
 
@@ -43,6 +46,8 @@ pub struct Context<'p> {
     captured: Vec<Var>,
     /// What each table that follows the launch's own is the running sum of.
     sums: Vec<Term>,
+    /// Only while the specs are written.
+    fitting: Option<Fitting<'p>>,
 }
 
 impl<'p> Context<'p> {
@@ -64,6 +69,7 @@ impl<'p> Context<'p> {
             is_narrow: true,
             captured: vec![],
             sums: vec![],
+            fitting: None,
         }
     }
 
@@ -97,7 +103,7 @@ impl<'p> Context<'p> {
     }
 
     pub fn specs(mut self, is_narrow: bool, questions: &mut Questions) -> Result<Vec<Flattened>> {
-        self.is_narrow = is_narrow;
+        (self.is_narrow, self.fitting) = (is_narrow, Fitting::new(self.program));
         let mut pipelines = Vec::new();
         for pipeline in std::mem::take(&mut self.record.pipelines) {
             pipelines.extend(self.pipeline(&pipeline, questions)?);
@@ -117,6 +123,9 @@ impl<'p> Context<'p> {
             !["params", "tables", "assume", "values", "unchecked", "rejected"].contains(&key.as_str())
         });
         header.extend(self.axes());
+        if self.fitting.is_some() && program.launch.target == Target::Tpu {
+            header.insert("buffers".into(), buffers::of(program, &document.blocks()).into());
+        }
         let (name, origin) = (&program.launch.name, program.launch.label.origin.as_ref());
         header.extend(keys_of(json!({ "name": name, "does": activities::of(program), "source": source(origin) })));
         let kernel = Flattened { induction: questions.induction(&mut self)?, ..self.finish(header, document)? };

@@ -16,6 +16,11 @@ impl Context<'_> {
     /// The stores to the `compared` refs are checked for races.
     pub(super) fn add_sites(&mut self, document: &mut Document, compared: &FxHashSet<RefId>) {
         let mut sites = std::mem::take(&mut self.record.sites);
+        for (site, fitting) in sites.iter_mut().zip(self.fitting.iter().cycle()) {
+            let keys = fitting.site_keys(site, &mut self.record.notes);
+            site.trivial &= keys.is_empty();
+            site.keys.extend(keys);
+        }
         let comparable = self.comparable(&sites, compared);
         if !document.is_empty() || sites.iter().any(|site| !site.trivial) {
             sites.retain(|site| !site.trivial);

@@ -4,7 +4,7 @@ use super::Walk;
 use super::arrays::Value;
 use super::blocks::Window;
 use super::views::{How, Pick, Seen, Turn};
-use crate::flow::record::{Frame, Item, Section, Site};
+use crate::flow::record::{Frame, Item, Role, Section, Site};
 use crate::flow::terms::{Term, Time};
 use crate::spec::program::RefKind;
 use crate::spec::{Dtype, Keys, NoteKind, RuleId, Target};
@@ -17,6 +17,7 @@ pub struct Touch {
     /// Only some unknown part of the view is touched.
     pub partly: bool,
     pub remote: bool,
+    pub role: Option<Role>,
     pub keys: Keys,
     pub smem_shape: Option<Vec<Term>>,
 }
@@ -29,6 +30,7 @@ impl Default for Touch {
             stores: false,
             partly: false,
             remote: false,
+            role: None,
             keys: Keys::new(),
             smem_shape: None,
         }
@@ -118,6 +120,7 @@ impl Walk<'_> {
         }
 
         let mut site = Site {
+            role: how.role,
             keys: how.keys.clone(),
             smem_shape: how.smem_shape.clone(),
             ..self.site(view, main, &turns, how.section)

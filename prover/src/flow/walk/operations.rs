@@ -7,7 +7,7 @@ use super::accesses::Touch;
 use super::arrays::Value;
 use super::reach::Dependency;
 use super::views::{How, Seen, Turn};
-use crate::flow::record::{Frame, Section};
+use crate::flow::record::{Frame, Role, Section};
 use crate::flow::terms::Node;
 use crate::spec::graph::Binary;
 use crate::spec::program::{Action, Amount, Copy, Layout, Memory, Overrun, RefId, RefKind, View, Write, WriteMode};
@@ -24,7 +24,7 @@ impl<'p> Walk<'p> {
         match action {
             Action::Read(read) => {
                 let (view, mask) = (self.see(&read.view), read.mask.map(|mask| self.value(mask)));
-                self.touch(&view, Touch { mask, ..Touch::default() });
+                self.touch(&view, Touch { mask, role: Some(Role::Load), ..Touch::default() });
                 match self.program[view.of].kind {
                     RefKind::Semaphore | RefKind::DmaSemaphore => self.may_wait("read of a semaphore"),
                     _ if read.volatile => self.may_spin("volatile load"),
@@ -100,7 +100,8 @@ impl<'p> Walk<'p> {
             ("atomic", (atomic && self.record.shared.contains(&view.of)).into()),
             ("accumulator", to_an_accumulator.into()),
         ]);
-        self.touch(&view, Touch { mask, stores: true, remote: write.view.remote.is_some(), keys, ..Touch::default() });
+        let (remote, role) = (write.view.remote.is_some(), Some(Role::Store));
+        self.touch(&view, Touch { mask, stores: true, remote, role, keys, ..Touch::default() });
         if atomic {
             self.may_spin("atomic");
         }
@@ -120,19 +121,20 @@ impl<'p> Walk<'p> {
         let remote = !copy.peer.is_here() || copy.destination.as_ref().is_some_and(|view| view.remote.is_some());
         let store = Touch { stores: true, remote, ..Touch::default() };
         let layout = |view: Option<&View>| view.map(|view| view.layout.clone()).unwrap_or_default();
+        let (read, role) = (Touch { role: Some(Role::Source), ..Touch::default() }, Some(Role::Destination));
         match &destination {
             Some(destination) if self.program.launch.target == Target::Tpu => {
-                self.touch(&source, Touch { section: Section::Copies, ..Touch::default() });
-                self.touch(destination, Touch { section: Section::Copies, ..store });
+                self.touch(&source, Touch { section: Section::Copies, ..read });
+                self.touch(destination, Touch { section: Section::Copies, role, ..store });
             }
             Some(destination) if copy.tma && is_global(destination) && !is_global(&source) => {
-                self.touch(&source, Touch::default());
+                self.touch(&source, read);
                 let keys =
                     keys([("direction", "store".into()), ("reduction", copy.add.into()), ("atomic", copy.add.into())]);
                 self.transfer(destination, Some((&source, layout(Some(&copy.source)))), Touch { keys, ..store });
             }
             Some(destination) if copy.tma && is_global(&source) && !is_global(destination) => {
-                self.touch(destination, store);
+                self.touch(destination, Touch { role, ..store });
                 // Only TMA makes up for a slice that leaves its array.
                 if copy.overrun == Overrun::Promised {
                     self.touch(&source, Touch::default());

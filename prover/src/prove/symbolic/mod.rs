@@ -3,8 +3,10 @@
 mod copy;
 mod footprint;
 mod hazard;
+pub mod memory;
 mod operators;
 mod stores;
+pub mod tiles;
 mod view;
 mod window;
 

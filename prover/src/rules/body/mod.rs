@@ -2,4 +2,5 @@
 
 pub mod arithmetic;
 pub mod multiple_of;
+pub mod no_store;
 pub mod ref_bounds;

@@ -1,12 +1,12 @@
-use super::at_most;
+use super::{at_most, gpu};
 use crate::prove::{Obligation, Symbolic};
 use crate::rules::{Applies, Rule};
 use crate::spec::{RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: RuleId::Smem,
-    finds: "A kernel that needs more than 232,448 bytes of shared memory, the most that an H100 or B200 gives \
-        one block.",
+    finds: "A kernel that needs more shared memory than its device gives one block. With no device, that is the \
+        232,448 bytes of an H100 or B200.",
     why: "Lowering refuses it.",
     help: "use smaller tiles or fewer pipeline stages",
     bad: r#"
@@ -34,5 +34,5 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 }
 
 fn obligation(s: &mut Symbolic, _: Subject) -> Obligation {
-    at_most(s, s.spec.launch.smem_bytes, 232_448)
+    at_most(s, s.spec.launch.smem_bytes, gpu(s).map_or(232_448, |gpu| gpu.smem))
 }

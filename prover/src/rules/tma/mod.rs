@@ -3,6 +3,8 @@
 pub mod copy_space;
 pub mod tma_box;
 pub mod tma_bytes;
+pub mod tma_contiguous;
+pub mod tma_offset;
 pub mod tma_rank;
 pub mod tma_row;
 pub mod tma_step;

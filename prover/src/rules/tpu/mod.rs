@@ -2,10 +2,13 @@
 
 pub mod grid_free;
 pub mod parallel_prefix;
+pub mod tpu_access;
 pub mod tpu_advanced;
 pub mod tpu_any;
 pub mod tpu_buffering;
+pub mod tpu_dma;
 pub mod tpu_element;
+pub mod tpu_features;
 pub mod tpu_rank0;
 pub mod tpu_rank1;
 pub mod tpu_space;

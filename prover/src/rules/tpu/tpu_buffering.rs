@@ -7,7 +7,8 @@ use crate::spec::{MemorySpace, RuleId, Spec, Subject};
 pub static RULE: Rule = Rule {
     id: RuleId::TpuBuffering,
     finds: "A TPU `pallas_call` operand with other than 1 or 2 buffers, with lookahead, or with \
-        `RevisitMode.ANY` and 2 buffers.",
+        `RevisitMode.ANY` and 2 buffers. From Python, also a pair of counts there, and an output of `emit_pipeline` with \
+        lookahead or a `RevisitMode`.",
     why: "Lowering refuses it. Only `emit_pipeline` has deeper buffering.",
     help: "use 1 or 2 buffers, or move to `emit_pipeline`",
     bad: r#"

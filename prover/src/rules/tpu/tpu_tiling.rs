@@ -1,13 +1,14 @@
 use super::is_lowered;
-use crate::logic::Term;
+use crate::logic::{TRUE, Term};
 use crate::prove::{Obligation, Symbolic};
 use crate::rules::{Applies, Rule, when_operand};
-use crate::spec::{Behaviour, MemorySpace, RuleId, Spec, Subject};
+use crate::spec::{Behaviour, Block, MemorySpace, Operand, RuleId, Spec, Subject};
 
 pub static RULE: Rule = Rule {
     id: RuleId::TpuTiling,
     finds: "A TPU block of rank 2 or more whose last two sizes are not multiples of 8 and 128, or the array's \
-        own. A squeezed axis counts as size 1. From JAX 0.12.2, a VMEM block may also have 1, 2 or 4 rows if they fill a sublane.",
+        own. A squeezed axis counts as size 1. From JAX 0.12.2, a VMEM block may also have 1, 2 or 4 rows if they fill a sublane. \
+        In `emit_pipeline`: a block that is not whole tiles, unless it is plain and divides its array.",
     why: "Vector memory is laid out in (8, 128) tiles, and lowering refuses a block that cuts one.",
     help: "make the last two block sizes multiples of 8 and 128, or equal to the array's",
     bad: r#"
@@ -33,11 +34,14 @@ index_map = "lambda i: (i, 0)"
 };
 
 fn applies(spec: &Spec, subject: Subject) -> Applies {
-    when_operand(spec, subject, |operand| is_lowered(spec) && operand.dims.len() >= 2)
+    when_operand(spec, subject, |operand| (is_lowered(spec) && operand.dims.len() >= 2) || operand.placed.is_some())
 }
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let operand = s.operand(subject);
+    if s.spec.pipeline {
+        return s.once(subject, |s| in_a_pipeline(s, operand));
+    }
     let is_retiled = s.spec.jax.has(Behaviour::RetilesShortBlocks) && operand.memory_space == MemorySpace::Default;
     let bits = if operand.dtype.name == "bool" { 32 } else { operand.dtype.bits };
     let short: Vec<i128> = [1, 2, 4].into_iter().filter(|rows| is_retiled && rows * bits >= 32).collect();
@@ -55,4 +59,18 @@ fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
         let ways = [s.terms.all(fits), s.is_exempt_from_tiling(operand)];
         s.terms.any(ways)
     })
+}
+
+fn in_a_pipeline(s: &mut Symbolic, operand: &Operand) -> Term {
+    let fits = operand.dims.iter().zip(&operand.tiling).map(|(dim, &tile)| {
+        let (size, extent, tile) = (s.block_size(dim), s.term(dim.extent), s.terms.int(tile));
+        let ways = [s.terms.divides(tile, size), s.terms.divides(size, extent)];
+        match dim.block {
+            Block::Whole | Block::Squeezed => TRUE,
+            Block::Blocked(_) => s.terms.any(ways),
+            Block::Element { .. } | Block::Bounded { .. } => ways[0],
+        }
+    });
+    let fits: Vec<Term> = fits.collect();
+    s.terms.all(fits)
 }

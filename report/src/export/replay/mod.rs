@@ -6,6 +6,7 @@
 
 mod blocks;
 mod contents;
+mod fit;
 mod gpu;
 mod indices;
 mod lowering;
@@ -100,6 +101,11 @@ fn body(kernel: &Kernel, check: &Check) -> Option<String> {
     match (check.rule.id, Judge::of(check.rule.id), subject) {
         (RuleId::Arithmetic | RuleId::MultipleOf, ..) => indices::operation(finding),
         (RuleId::RefBounds, ..) => indices::table_read(finding).or_else(|| indices::overrun(finding)),
+        (RuleId::TpuAccess | RuleId::TpuDma, ..) => fit::site(finding),
+        (RuleId::TpuTiling, _, Subject::Operand(_)) if spec.pipeline => Some(fit::pipeline(finding)),
+        (RuleId::TpuFeatures, _, Subject::Operand(_)) => Some(lowering::operand(finding)),
+        // A CPU shows neither what the TPU compiler refuses nor what goes wrong on the device.
+        (rule, ..) if rule.needs_a_device() => None,
         (RuleId::BarrierBounds, ..) => indices::overrun(finding),
         (RuleId::PartitionShares, ..) => indices::shares(finding),
         (RuleId::ParallelPrefix, ..) => Some(blocks::parallel_prefix(finding)),

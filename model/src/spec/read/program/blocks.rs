@@ -14,7 +14,7 @@ use crate::spec::syntax::Name;
 use crate::spec::{Block, Error, MemorySpace, Operand, Result, Target};
 
 const PIPELINE_KEYS: &[&str] =
-    &["name", "grid", "dimension_semantics", "repeated_on", "offsets", "inlined", "inputs", "outputs"];
+    &["name", "grid", "dimension_semantics", "repeated_on", "offsets", "inlined", "borrows", "inputs", "outputs"];
 const OWN_KEYS: &[&str] = &["ref", "unchecked"];
 const OF_THE_LAUNCH: &[&str] = &["contents", "matters"];
 const OF_A_PIPELINE: &[&str] = &["of", "keeps_contents", "indirect"];
@@ -203,6 +203,7 @@ impl<'a> ProgramReader<'a> {
             repeated_on,
             offsets,
             inlined: fields.flag("inlined")?,
+            borrows: fields.flag("borrows")?,
             operands,
             body: vec![],
         })

@@ -164,7 +164,8 @@ impl ProgramReader<'_> {
                 body: self.unordered(at, lines, inner)?,
             });
         }
-        let [first, second, step] = arguments(over, ["start", "stop", "step"], 1)?;
+        let [first, second, step, unroll] = arguments(over, ["start", "stop", "step", "unroll"], 1)?;
+        let unroll = unroll.map_or(Ok(1), |count| self.number(count, 1..=i32::MAX.into(), scope))?;
         let (start, stop) = match (self.integer(first.expect("it is required"), scope)?, second) {
             (start, Some(stop)) => (start, self.integer(stop, scope)?),
             (stop, None) => (self.reader.builder.constant(0, Arithmetic::Int32, over.span)?, stop),
@@ -172,7 +173,7 @@ impl ProgramReader<'_> {
         let step = step.map_or(Ok(1), |step| self.number(step, 1..=i32::MAX.into(), scope))? as i32;
         let (body, assigned) = self.nested(at, lines, inner)?;
         let independent = kind == "independent";
-        Ok(Action::For(For { counter, start, stop, step, independent, body, carries: carries(assigned) }))
+        Ok(Action::For(For { counter, start, stop, step, independent, unroll, body, carries: carries(assigned) }))
     }
 
     /// A block whose runs have no order, and so carry nothing.

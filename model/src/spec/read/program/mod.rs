@@ -32,11 +32,10 @@ pub const OWN_KEYS: &[&str] = &[
     "devices",
     "per_device",
     "entry_barrier",
-    "sparse_core",
     "cores",
     "core_axes",
 ];
-const NOT_ITS_KEYS: &[&str] = &["accesses", "copies", "barriers", "pipeline", "does"];
+const NOT_ITS_KEYS: &[&str] = &["accesses", "copies", "barriers", "pipeline", "does", "buffers"];
 
 struct ProgramReader<'a> {
     reader: Reader<'a>,

@@ -87,10 +87,14 @@ impl<'p> Context<'p> {
                 let reason = "the blocks that each core writes depend on values from outside the pipeline";
                 self.unchecked(&label.name, RuleId::ParallelRace, reason.into(), label.origin.as_ref());
             }
-            self.add_operand(&mut document, mapped, &axes, waived, Default::default());
+            let placed = self.fitting.as_ref().filter(|_| !pipeline.is_inlined).map(|it| it.operand_keys(mapped.blocked));
+            self.add_operand(&mut document, mapped, &axes, waived, placed.unwrap_or_default());
         }
         let line = pipeline.origin.as_ref().map(|origin| format!(":{}", origin.line)).unwrap_or_default();
         let mut header = self.header(&["jax", "allow", "concrete"]);
+        if !pipeline.is_inlined {
+            header.extend(self.header(&["device", "sparse_core"]));
+        }
         header.extend(keys_of(json!({
             "name": format!("{}/pipeline{line}", self.program.launch.name),
             // The blocks of a GPU's pipeline follow each other as a TPU's do.
