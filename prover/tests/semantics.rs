@@ -194,7 +194,6 @@ fn limits_change_at_the_release_that_changed_them() {
     for (keys, before, from) in [
         ("[[copies]]\nshape = [1, 2, 2, 2, 2, 32]", ("0.10.0", "tma-rank"), ("0.10.1", "proved")),
         ("[[barriers]]\nshape = [2]", ("0.10.0", "proved"), ("0.10.1", "barrier-single")),
-        ("num_threads = 16\n[[accesses]]\nshape = [8]", ("0.11", "proved"), ("0.12.0", "threads")),
         (lone, ("0.11.2", "partition-axis"), ("0.12.0", "proved")),
         ("[[copies]]\nshape = [1, 34]\nindex = '[:, :32]'", ("0.12.0.1", "tma-stride"), ("0.12.1", "proved")),
         ("[[copies]]\nshape = [8, 512]\ndtype = 'int4'", ("0.12.0.1", "tma-box"), ("0.12.1", "proved")),

@@ -3,9 +3,17 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from gridproof import _keys, _native
+
+
+class Settings(NamedTuple):
+    strict: bool
+    counterexamples: int | None
+    require: list[str]
+    only: list[str]
+    budget: float
 
 
 class Spec:
@@ -43,9 +51,9 @@ class Report:
         if counterexamples is not None and not 1 <= counterexamples <= _native.MOST_COUNTEREXAMPLES:
             raise ValueError(f"counterexamples must be from 1 to {_native.MOST_COUNTEREXAMPLES}, not {counterexamples}")
         files = [_keys.to_file(spec._keys, generated=spec._generated) for spec in specs]
-        self._checked = _native.check(
-            files, strict=strict, counterexamples=counterexamples, require=words(require), only=words(only), budget=budget
-        )
+        settings = Settings(strict, counterexamples, words(require), words(only), budget)
+        self._checked = _native.check(files, settings, lambda position, outline: "[]")
+        self._notes: list[str] = []
 
     @property
     def verdict(self) -> Literal["proved", "refuted", "unknown"]:
@@ -54,7 +62,7 @@ class Report:
 
     def to_json(self) -> str:
         """The report for programs, as `gridproof check --format json` prints it."""
-        return self._checked.json()
+        return self._checked.json(self._notes)
 
     def to_sarif(self) -> str:
         """The findings as SARIF 2.1.0, pointing at the lines of Python that they are about."""
@@ -97,9 +105,8 @@ def generated(keys: dict[str, Any]) -> Spec:
 
 
 def refuse_unknown_rules(allow: Sequence[str]) -> None:
-    text = Spec({"name": "allow", "allow": list(allow), "accesses": [{"shape": []}]}).to_toml()
-    if allow and (refusal := _native.refusal("allow", text)):
-        raise _native.SpecError(refusal)
+    for word in allow:
+        _native.rules_of(word)
 
 
 def merged(reports: Iterable[Report]) -> Report:

@@ -2,7 +2,6 @@
 
 mod devices;
 mod interruptible;
-mod refusal;
 mod releases;
 mod report;
 mod results;
@@ -42,7 +41,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     releases::register(module)?;
     module.add_class::<report::Report>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
-    module.add_function(wrap_pyfunction!(refusal::refusal, module)?)?;
+    module.add_function(wrap_pyfunction!(report::rules_of, module)?)?;
+    module.add_function(wrap_pyfunction!(report::html_page, module)?)?;
     module.add("LONG_TABLE", gridproof::spec::limits::LONG_TABLE)?;
     module.add_function(wrap_pyfunction!(results::results, module)?)?;
     module.add_function(wrap_pyfunction!(printable, module)?)?;

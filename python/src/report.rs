@@ -1,5 +1,6 @@
 //! Checks specs, and keeps the results for Python to render.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -57,8 +58,12 @@ impl Report {
         self.kernels.iter().map(|kernel| text::kernel(kernel, Style::Plain)).collect::<Vec<_>>().join("\n")
     }
 
-    fn json(&self) -> String {
-        json::report(&self.kernels.iter().map(|kernel| json::kernel(kernel)).collect::<Vec<_>>(), &[])
+    fn json(&self, notes: Vec<String>) -> String {
+        json::report_with_notes(
+            &self.kernels.iter().map(|kernel| json::kernel(kernel)).collect::<Vec<_>>(),
+            &[],
+            &notes,
+        )
     }
 
     fn sarif(&self) -> String {
@@ -74,6 +79,13 @@ impl Report {
                 .for_each(|(position, kernel)| page.add([position, 0], kernel, &options));
             page.finish(&[])
         })
+    }
+
+    /// For `html_page`, in another process.
+    fn html_parts(&self, py: Python) -> PyResult<Vec<String>> {
+        let options = Options::default();
+        let part = |kernel: &Arc<Kernel>| serde_json::json!(html::Part::of(kernel, Some(&options))).to_string();
+        interruptible::run(py, &options.cancel, || self.kernels.par_iter().map(part).collect())
     }
 
     fn write_replays(&self, py: Python, folder: PathBuf) -> PyResult<Vec<PathBuf>> {
@@ -100,20 +112,48 @@ impl Report {
 }
 
 #[pyfunction]
-#[pyo3(signature = (specs, *, strict = false, counterexamples = None, require = vec![], only = vec![], budget = 1.0))]
-pub fn check(
-    py: Python,
-    specs: Vec<SpecFile>,
+pub fn html_page(parts: Vec<String>) -> PyResult<String> {
+    let page = html::Page::default();
+    for (position, part) in parts.iter().enumerate() {
+        page.insert(
+            [position, 0],
+            serde_json::from_str(part).map_err(|error| PyValueError::new_err(error.to_string()))?,
+        );
+    }
+    Ok(page.finish(&[]))
+}
+
+/// The ids that a rule's or a family's name stands for, each with the ids that a waiver of it covers too.
+#[pyfunction]
+pub fn rules_of(word: &str) -> PyResult<BTreeMap<&'static str, Vec<&'static str>>> {
+    let ids = gridproof::rules::select(word, &[]).map_err(SpecError::new_err)?.into_iter().map(|rule| rule.id);
+    Ok(ids.map(|id| (id.name(), id.also_shows_as().iter().map(|other| other.name()).collect())).collect())
+}
+
+#[derive(FromPyObject)]
+pub struct Settings {
     strict: bool,
     counterexamples: Option<NonZeroUsize>,
     require: Vec<String>,
     only: Vec<String>,
     budget: f64,
+}
+
+/// `patches_for` is given a spec's position and a fix's outline, and returns its patches, both as JSON. Without it
+/// there is no advice.
+#[pyfunction]
+pub fn check(
+    py: Python,
+    specs: Vec<SpecFile>,
+    settings: Settings,
+    patches_for: Option<Bound<PyAny>>,
 ) -> PyResult<Report> {
+    let (Settings { strict, counterexamples, require, only, budget }, advises) = (settings, patches_for.is_some());
     let require = Require::parse(require.iter().map(String::as_str)).map_err(SpecError::new_err)?;
     let budget = Multiple::new(budget).map_err(PyValueError::new_err)?;
     let only = only.iter().map(|word| gridproof::rules::select(word, &[])).collect::<Result<Vec<_>, _>>();
-    let options = Options { strict, require, budget, ..Options::default() }.selecting(only.map_err(SpecError::new_err)?);
+    let options =
+        Options { strict, require, budget, ..Options::default() }.selecting(only.map_err(SpecError::new_err)?);
     let specs = specs.iter().map(|file| Ok((file.source(py)?, file.generated))).collect::<PyResult<Vec<_>>>()?;
     let check_one = |(source, generated): &(Arc<Source>, bool)| {
         let checked =
@@ -127,7 +167,7 @@ pub fn check(
             Err((false, error)) if *generated => vec![unreadable(source, error)],
             Err((_, error)) => return Err(text::input_error(&source.path, Some(source), &error, Style::Plain)),
         };
-        for kernel in &mut kernels {
+        for kernel in kernels.iter_mut().filter(|_| advises) {
             let rest = options.after(kernel);
             advice::advise(kernel, &[], &rest, counterexamples.map(NonZeroUsize::get));
         }
@@ -139,7 +179,14 @@ pub fn check(
         let bar = bar.get_or_insert_with(|| gridproof_cli::progress_of_checks(specs.len(), &options.progress));
         bar.set_position(done.load(Relaxed));
     })?;
-    let kernels = outcomes.into_iter().collect::<Result<Vec<_>, String>>().map_err(SpecError::new_err)?;
+    let mut kernels = outcomes.into_iter().collect::<Result<Vec<_>, String>>().map_err(SpecError::new_err)?;
+    for (position, own) in kernels.iter_mut().enumerate() {
+        let fixes = own.iter_mut().filter(|it| it.spec.is_from_python()).filter_map(|it| it.advice.fix.as_mut());
+        for (fix, patches_for) in fixes.zip(patches_for.iter().cycle()) {
+            let patches: String = patches_for.call1((position, fix.outline.to_string()))?.extract()?;
+            fix.patches = serde_json::from_str(&patches).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        }
+    }
     Ok(Report { kernels: kernels.into_iter().flatten().map(Arc::new).collect() })
 }
 
@@ -159,7 +206,9 @@ fn unreadable(source: &Source, error: spec::Error) -> Kernel {
     );
     let note =
         serde_json::json!({ "name": name, "rule": RuleId::RefBounds.name(), "reason": reason, "internal": true });
-    let text = spec::to_toml(serde_json::json!({ "name": name, "unchecked": [note] }).as_object().expect("an object"));
+    let line = spec::document::parse(source).map(|root| root.to_json()["source"].take()).unwrap_or_default();
+    let keys = serde_json::json!({ "name": name, "source": line, "unchecked": [note] });
+    let text = spec::to_toml(keys.as_object().expect("an object"));
     let spec = gridproof::check::load(Arc::new(Source::new(&source.path, &text)), &[]);
     spec.and_then(|spec| gridproof::check::check(spec, &Options::default())).expect("a note alone is a spec")
 }

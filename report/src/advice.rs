@@ -4,18 +4,19 @@ use itertools::Itertools;
 use similar::TextDiff;
 
 use super::snippet::{Style, printable};
-use gridproof::check::{Failing, Fix, Kernel};
+use gridproof::check::{Failing, Fix, Kernel, Patch};
 use gridproof::reference::tuple;
 use gridproof::spec::{Origin, Spec};
 
 /// A changed line longer than this is shown from just before its change.
 const LONGEST_LINE: usize = 200;
 
-/// What `patch -p0` takes.
-pub fn patch(spec: &Spec, fix: &Fix) -> String {
-    // Under its own name, a program would be patched with lines that it does not have.
-    let path = printable(&spec.source.path) + if spec.source.derived { ".flattened" } else { "" };
-    TextDiff::from_lines(&spec.source.text, &fix.text).unified_diff().header(&path, &path).to_string()
+/// What `patch -p0` takes. It is empty if the fix is only in words.
+pub fn patch(fix: &Fix) -> String {
+    let diffs = fix.patches.iter().map(|Patch { path, before, after }| {
+        TextDiff::from_lines(before, after).unified_diff().header(&printable(path), &printable(path)).to_string()
+    });
+    diffs.collect()
 }
 
 /// The fix and the condition, each followed by an empty line.
@@ -23,14 +24,17 @@ pub fn text(kernel: &Kernel, style: Style) -> String {
     let (spec, advice, mut text) = (&kernel.spec, &kernel.advice, String::new());
     let extracted = spec.is_extracted();
     if let Some(fix) = &advice.fix {
-        let proved = if extracted { "the extracted spec is proved" } else { "the spec is proved" };
+        let proved = if extracted { "the kernel is proved" } else { "the spec is proved" };
         text += &format!("{}: {proved} after this change\n", style.paint(2, "fix"));
         for repair in &fix.repairs {
             let effect = repair.change.map(|change| format!("this changes what the kernel computes: {change}"));
             let effect = effect.unwrap_or("each step does the same work as before".into());
-            text += &format!("  * {}\n    {effect}\n", printable(&repair.action));
+            let at = repair.at.as_ref().filter(|_| fix.patches.is_empty());
+            let place = at.map(|at| format!("at {}:{}, ", at.file, at.line)).unwrap_or_default();
+            text += &format!("  * {}\n    {effect}\n", printable(&(place + &repair.action)));
         }
-        text += &(changed_lines(spec, fix, style) + "\n");
+        text.extend(fix.patches.iter().map(|patch| changed_lines(spec, patch, style)));
+        text += "\n";
     }
     if let Some(condition) = &advice.condition {
         let rules = condition.checks.iter().map(|&at| kernel.checks[at].rule.id).unique().join(", ");
@@ -40,8 +44,7 @@ pub fn text(kernel: &Kernel, style: Style) -> String {
             count => format!("{count} more checks ({rules}) are"),
         };
         let list = condition.statements.iter().map(|each| serde_json::Value::from(each.as_str())).join(", ");
-        let is_python = spec.label.origin.as_ref().map_or(extracted, |origin| origin.file != spec.source.path);
-        let place = if is_python { "pass it to `gridproof.check`" } else { "add it to `assume`" };
+        let place = if spec.is_from_python() { "pass it to `gridproof.check`" } else { "add it to `assume`" };
         let heading = style.paint(2, "safe when");
         text += &format!("{heading}: {proved} proved with this condition; if it always holds, {place}\n");
         text += &format!("  assume = [{}]\n\n", printable(&list));
@@ -49,14 +52,14 @@ pub fn text(kernel: &Kernel, style: Style) -> String {
     text
 }
 
-fn changed_lines(spec: &Spec, fix: &Fix, style: Style) -> String {
-    let (diff, mut text) = (TextDiff::from_lines(&spec.source.text, &fix.text), String::new());
+fn changed_lines(spec: &Spec, patch: &Patch, style: Style) -> String {
+    let (diff, mut text) = (TextDiff::from_lines(&patch.before, &patch.after), String::new());
     for op in diff.ops().iter().filter(|op| op.tag() != similar::DiffTag::Equal) {
         let (old, new) = (&diff.old_slices()[op.old_range()], &diff.new_slices()[op.new_range()]);
         let same = old.iter().zip(new).map(|(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count()).min();
         let before = diff.old_slices()[..op.old_range().start].iter().map(|line| line.len()).sum();
-        let (file, line) =
-            origin_at(spec, before).map_or((&spec.source.path, op.old_range().start + 1), |it| (&it.file, it.line));
+        let origin = origin_at(spec, before).filter(|_| patch.before == spec.source.text);
+        let (file, line) = origin.map_or((&patch.path, op.old_range().start + 1), |it| (&it.file, it.line));
         text += &format!("  @@ {}:{line}\n", printable(file));
         for (sign, colour, lines) in [('-', 1, old), ('+', 2, new)] {
             for line in lines.iter().map(|line| line.trim_end().replace('\t', " ")) {

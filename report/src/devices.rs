@@ -10,14 +10,21 @@ fn tpu(it: &Tpu) -> String {
     let Tpu { name, kind, cores, sublanes, .. } = it;
     let limit = it.default_vmem_limit.map_or("not known".into(), amount);
     let sparse = it.sparse_core.map_or(String::new(), |core| format!("{} x {}", core.subcores, amount(core.vmem)));
-    format!("| `{name}` | `{kind}` | {cores} | {sublanes} | {} | {limit} | {} | {sparse} |", amount(it.vmem), amount(it.smem))
+    format!(
+        "| `{name}` | `{kind}` | {cores} | {sublanes} | {} | {limit} | {} | {sparse} |",
+        amount(it.vmem),
+        amount(it.smem)
+    )
 }
 
 fn gpu(it: &Gpu) -> String {
     let Gpu { name, kind, capability, multiprocessors, .. } = it;
     let [clusters, tmem] = [it.has_clusters(), it.has_tensor_memory()].map(|has| if has { "yes" } else { "" });
     let source = if it.source == GpuSource::Jaxlib { "jaxlib" } else { "capability" };
-    format!("| `{name}` | `{kind}` | {capability} | {multiprocessors} | {} | {clusters} | {tmem} | {source} |", amount(it.smem))
+    format!(
+        "| `{name}` | `{kind}` | {capability} | {multiprocessors} | {} | {clusters} | {tmem} | {source} |",
+        amount(it.smem)
+    )
 }
 
 /// The text of `docs/devices.md`.

@@ -16,8 +16,11 @@ pub fn list() -> String {
     let width = RuleId::names().map(str::len).max().unwrap_or(0);
     let lines: String =
         rules::ALL.iter().map(|rule| format!("{:width$}  {}\n", rule.id, first_sentence(rule.finds))).collect();
-    let families: String = FAMILIES.iter().map(|it| format!("{:width$}  {}\n", it.name, it.about)).collect();
-    lines + "\nThese families can be named in place of a rule:\n" + &families + "\nRun `gridproof explain RULE` for more.\n"
+    let families: String = FAMILIES.iter().map(|it| format!("  {}: {}\n", it.name, it.about)).collect();
+    lines
+        + "\nThese families can be named in place of a rule:\n"
+        + &families
+        + "\nRun `gridproof explain RULE` for more.\n"
 }
 
 pub fn rule(rule: &Rule) -> String {

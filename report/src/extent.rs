@@ -5,13 +5,18 @@ use itertools::Itertools;
 use super::phrases::{SHOWN_WIDTH, entries, shorten};
 use gridproof::spec::{Activity, RuleId, SiteKind, Spec, Target};
 
+/// A pipeline's spec marks the variables that it has from the kernel around it, and the author did not.
+pub fn own_name<'n>(spec: &Spec, name: &'n str) -> &'n str {
+    name.strip_prefix("outer_").filter(|_| spec.pipeline && spec.is_from_python()).unwrap_or(name)
+}
+
 /// The parameters and tables that the proofs range over.
 pub fn ranges(spec: &Spec) -> Vec<String> {
     let written = |span| shorten(spec.source.slice(span).trim_matches(['"', '\'']), SHOWN_WIDTH);
     let params = spec.params.iter().filter(|param| param.min < param.max).map(|param| {
         match spec.assumptions.iter().any(|assumption| assumption.span == param.span) {
             true => format!("{} = {}", param.name, written(param.span)),
-            false => format!("{} <= {} <= {}", param.min, param.name, param.max),
+            false => format!("{} <= {} <= {}", param.min, own_name(spec, &param.name), param.max),
         }
     });
     let tables = spec.tables.iter().filter(|table| table.is_free()).map(|table| {
@@ -63,10 +68,15 @@ pub fn unexamined(spec: &Spec) -> Vec<&'static str> {
         Activity::Scratch => "whether scratch is written before it is read",
         Activity::Stores => "whether every output element is stored and no padding or garbage reaches one",
     });
-    let fit = (spec.target == Target::Tpu && !spec.pipeline).then(|| match &spec.fit {
-        None => "on-chip memory and alignment",
-        Some(fit) if fit.device.is_none() => "the compiler's own temporaries in VMEM and SMEM; TPUs before v4 or after 7x",
-        Some(_) => "the compiler's own temporaries in VMEM and SMEM",
-    });
+    let fit =
+        (spec.target == Target::Tpu && !spec.pipeline && spec.subjects().count() > 1 + spec.notes.len()).then(|| {
+            match &spec.fit {
+                None => "on-chip memory and alignment",
+                Some(fit) if fit.device.is_none() => {
+                    "the compiler's own temporaries in VMEM and SMEM; TPUs before v4 or after 7x"
+                }
+                Some(_) => "the compiler's own temporaries in VMEM and SMEM",
+            }
+        });
     open.chain(fit).collect()
 }

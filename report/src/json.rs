@@ -22,6 +22,8 @@ struct Report<'a> {
     kernels: &'a [Fragment],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     errors: &'a [Fragment],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    notes: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -67,6 +69,8 @@ struct Repair<'a> {
     action: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    location: Option<Location<'a>>,
 }
 
 #[derive(Serialize)]
@@ -232,7 +236,12 @@ impl Serialize for Nested<'_> {
 }
 
 pub fn report(kernels: &[Fragment], errors: &[Fragment]) -> String {
-    fragment(&Report { schema: SCHEMA, kernels, errors }).get().to_owned()
+    report_with_notes(kernels, errors, &[])
+}
+
+/// The notes are about the whole run.
+pub fn report_with_notes(kernels: &[Fragment], errors: &[Fragment], notes: &[String]) -> String {
+    fragment(&Report { schema: SCHEMA, kernels, errors, notes }).get().to_owned()
 }
 
 pub(super) fn fragment(value: &impl Serialize) -> Fragment {
@@ -283,7 +292,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
     });
     fragment(&KernelEntry {
         name: &spec.name,
-        path: &spec.source.path,
+        path: spec.label.origin.as_ref().filter(|_| spec.is_from_python()).map_or(&spec.source.path, |it| &it.file),
         verdict: kernel.status().name(),
         all_waived: !kernel.checks.is_empty() && kernel.standing() == check::Status::Waived,
         checks: checks.collect(),
@@ -294,9 +303,17 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
         unexamined: extent::unexamined(spec),
         may_not_run: spec.remarks.may_not_run.as_deref(),
         fix: kernel.advice.fix.as_ref().map(|fix| Fix {
-            repairs: fix.repairs.iter().map(|each| Repair { action: &each.action, change: each.change }).collect(),
+            repairs: fix
+                .repairs
+                .iter()
+                .map(|each| Repair {
+                    action: &each.action,
+                    change: each.change,
+                    location: each.at.as_ref().map(Location::from),
+                })
+                .collect(),
             changes_result: fix.repairs.iter().any(|each| each.change.is_some()),
-            diff: super::advice::patch(spec, fix),
+            diff: super::advice::patch(fix),
         }),
         safe_when: kernel.advice.condition.as_ref().filter(|it| it.complete).map(|it| &it.statements[..]),
         notes: &kernel.advice.notes,

@@ -9,13 +9,17 @@ use similar::{DiffTag, TextDiff};
 
 use super::json::{Fragment, Location, fragment, location};
 use super::{advice, events, text};
-use gridproof::check::{Fix, Kernel, Verdict};
+use gridproof::check::{Fix, Kernel, Patch, Verdict};
 use gridproof::reference::order::Finding;
 use gridproof::rules;
-use gridproof::spec::{Error, RuleId, Source, Spec};
+use gridproof::spec::{Error, RuleId, Source};
+
+const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 #[derive(Serialize)]
 struct Log<'a> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
     version: &'static str,
     runs: [Run<'a>; 1],
 }
@@ -44,7 +48,7 @@ pub fn report(results: &[Fragment], errors: &[Fragment]) -> String {
         invocations: [json!({ "executionSuccessful": errors.is_empty(), "toolExecutionNotifications": errors })],
         results,
     };
-    fragment(&Log { version: "2.1.0", runs: [run] }).get().to_owned()
+    fragment(&Log { schema: SCHEMA, version: "2.1.0", runs: [run] }).get().to_owned()
 }
 
 pub fn input_error(path: &str, source: Option<&Source>, error: &Error) -> Fragment {
@@ -69,6 +73,9 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
             }
         };
         lines.extend(advice.failing.get(&at).map(advice::failing));
+        lines.extend(
+            advice.remedies.get(&at).into_iter().flatten().map(|remedy| format!("proved to mend it: {remedy}")),
+        );
         lines.extend(advice.fix.iter().map(|fix| format!("proved fix: {}", actions(fix))));
         lines.extend(advice.condition_for(at).map(|condition| format!("safe when: {}", condition.join(" and "))));
         let mut result = json!({
@@ -88,9 +95,11 @@ pub fn results(kernel: &Kernel) -> Vec<Fragment> {
             let flow = steps.iter().map(|step| json!({ "location": step })).collect_vec();
             result["codeFlows"] = json!([{ "threadFlows": [{ "locations": flow }] }]);
         }
-        // An extracted spec is in no file that an editor could change.
-        if let Some(fix) = advice.fix.as_ref().filter(|_| !spec.is_extracted()) {
-            result["fixes"] = json!([edits(spec, fix)]);
+        // A flattened spec is in no file that an editor could change.
+        let is_a_file = |patch: &Patch| !spec.source.derived || patch.before != spec.source.text;
+        if let Some(fix) = advice.fix.as_ref().filter(|fix| fix.patches.iter().any(is_a_file)) {
+            let changes = fix.patches.iter().map(edits).collect_vec();
+            result["fixes"] = json!([{ "description": { "text": actions(fix) }, "artifactChanges": changes }]);
         }
         Some(fragment(&result))
     });
@@ -113,8 +122,8 @@ fn actions(fix: &Fix) -> String {
         + if changes { " (this changes what the kernel computes)" } else { "" }
 }
 
-fn edits(spec: &Spec, fix: &Fix) -> Value {
-    let diff = TextDiff::from_lines(&spec.source.text, &fix.text);
+fn edits(patch: &Patch) -> Value {
+    let diff = TextDiff::from_lines(&patch.before, &patch.after);
     let replacements = diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal).map(|op| {
         let (old, new) = (op.old_range(), diff.new_slices()[op.new_range()].concat());
         // The last line may have no line end, and then no line after it.
@@ -125,10 +134,7 @@ fn edits(spec: &Spec, fix: &Fix) -> Value {
             "insertedContent": { "text": new },
         })
     });
-    json!({
-        "description": { "text": actions(fix) },
-        "artifactChanges": [{ "artifactLocation": { "uri": uri(&spec.source.path) }, "replacements": replacements.collect_vec() }],
-    })
+    json!({ "artifactLocation": { "uri": uri(&patch.path) }, "replacements": replacements.collect_vec() })
 }
 
 fn place(location: &Location) -> Value {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 pub use super::phrases::tally;
 use super::phrases::{SHOWN_WIDTH, entries, painted, shorten};
 use super::snippet::{self, Excerpt, Style, printable};
-use super::{advice, events, map, summary};
+use super::{advice, events, extent, map, summary};
 use gridproof::check::{Check, Counterexample, Kernel, Status, Verdict};
 use gridproof::reference::judges::memory::{Tenant, amount};
 use gridproof::reference::{World, tuple};
@@ -84,7 +84,7 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
             let read = read.filter(|(_, origin)| Some(*origin) != kernel.origin(check));
             let remedies = kernel.advice.remedies.get(&at).into_iter().flatten();
             let remedies = remedies.map(|remedy| format!("proved to mend it: {remedy}")).collect_vec();
-            let help = if remedies.is_empty() { vec![check.rule.help.to_owned()] } else { remedies };
+            let help = if remedies.is_empty() { vec![check.rule.help_on(spec.target).to_owned()] } else { remedies };
             Some(
                 group
                     .elements(
@@ -102,7 +102,9 @@ pub(super) fn diagnostic(kernel: &Kernel, at: usize, with_map: bool) -> Option<G
 
 pub(super) fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Vec<String> {
     let mut notes = Vec::new();
-    if spec.label(subject).origin.is_some() && found.executed.is_none() && found.fault.tenants.is_empty() {
+    // The spec of a kernel from Python is in gridproof's notation, with names that the author never wrote.
+    let is_a_site_of_a_program = matches!(subject, Subject::Site(_) | Subject::Operand(_)) && !spec.is_from_python();
+    if is_a_site_of_a_program && spec.label(subject).origin.is_some() && found.executed.is_none() {
         notes.push(format!(
             "the expression is `{}`",
             shorten(spec.source.slice(found.fault.span).trim_matches('"'), SHOWN_WIDTH)
@@ -112,7 +114,9 @@ pub(super) fn notes(spec: &Spec, subject: Subject, found: &Counterexample) -> Ve
     notes.extend(largest.iter().map(tenant));
     let rest = amount(others.iter().map(|it| it.bytes).sum());
     notes.extend((!others.is_empty()).then(|| format!("{rest} in {} smaller buffers", others.len())));
-    notes.extend(inputs(spec, found));
+    // The entries of a table have no bearing on the room that it takes.
+    let has_ranges = spec.params.iter().any(|param| param.min < param.max);
+    notes.extend(inputs(spec, found).take(if largest.is_empty() { usize::MAX } else { has_ranges.into() }));
     notes.extend((!found.earliest).then(|| "an earlier step may fail too".to_owned()));
     notes
 }
@@ -132,15 +136,11 @@ pub(super) fn inputs(spec: &Spec, found: &Counterexample) -> impl Iterator<Item 
 /// What an instance chose: its ranged parameters on one line, and each unknown table on another.
 pub fn instance(spec: &Spec, instance: &Instance) -> Vec<String> {
     let ranged = spec.params.iter().zip(&instance.params).filter(|(param, _)| param.min < param.max);
-    let params = ranged.map(|(param, value)| format!("{} = {value}", param.name)).join(", ");
+    let params = ranged.map(|(param, value)| format!("{} = {value}", extent::own_name(spec, &param.name))).join(", ");
     let shapes = World::new(spec, instance).table_shapes;
     let unknown = spec.tables.iter().zip(&instance.tables).zip(shapes).filter(|((table, _), _)| table.is_free());
     let tables = unknown.map(|((table, values), shape)| {
-        let flattened = if shape.len() > 1 {
-            format!(" (shape {}, flattened)", tuple(shape))
-        } else {
-            String::new()
-        };
+        let flattened = if shape.len() > 1 { format!(" (shape {}, flattened)", tuple(shape)) } else { String::new() };
         format!("{} = [{}]{flattened}", table.name, entries(values))
     });
     Some(params).filter(|params| !params.is_empty()).into_iter().chain(tables).collect()

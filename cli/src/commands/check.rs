@@ -92,15 +92,9 @@ pub fn run(args: Args) -> Result<Exit, String> {
     };
     let (allow, cancel) = (args.allow.concat(), terminal::cancel_on_interrupt());
     let require = check::Require::parse(args.require.iter().map(String::as_str))?;
-    let options = Options {
-        engine,
-        strict: args.strict,
-        allow,
-        require,
-        budget: args.budget,
-        cancel,
-        ..Options::default()
-    }.selecting(args.only.clone());
+    let options =
+        Options { engine, strict: args.strict, allow, require, budget: args.budget, cancel, ..Options::default() }
+            .selecting(args.only.clone());
 
     let files = inputs::expand(&args.paths);
     let outputs = Outputs::open(&args.outputs).map_err(|error| error.to_string())?;

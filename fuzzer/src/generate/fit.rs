@@ -65,7 +65,13 @@ impl Sketch<'_, '_> {
         for _ in 0..count {
             let ((dtype, bits), share) = (self.dice.pick(&DTYPES), self.dice.pick(&[1, 1, 2, 2, 3]));
             let shape = self.shape_of(room / count / share, bits);
-            let space = if is_smem { "smem" } else if on_a_sparse_core && self.dice.one_in(3) { "shared" } else { "vmem" };
+            let space = if is_smem {
+                "smem"
+            } else if on_a_sparse_core && self.dice.one_in(3) {
+                "shared"
+            } else {
+                "vmem"
+            };
             if space == "shared" || self.dice.one_in(2) {
                 let within = (0..self.dice.int(0..=2)).map(|_| self.dice.below(2)).collect_vec();
                 let (copies, optional) = (self.dice.int(1..=3) as i64, self.dice.one_in(6));
@@ -112,9 +118,14 @@ impl Sketch<'_, '_> {
 
     /// An item of an index, and its size unless it is an integer.
     fn tiled_item(&mut self, extent: i128, sizes: &[i128]) -> (String, Option<i128>) {
-        let (size, scale, shift) = (self.dice.pick(sizes).min(extent), self.dice.pick(sizes), self.dice.pick(&[0, 0, 0, 1, 4]));
+        let (size, scale, shift) =
+            (self.dice.pick(sizes).min(extent), self.dice.pick(sizes), self.dice.pick(&[0, 0, 0, 1, 4]));
         let variable = self.scope[self.dice.below(self.scope.len())].clone();
-        let start = if self.dice.one_in(3) { (scale + shift).min(extent - size).to_string() } else { format!("{variable} * {scale} + {shift}") };
+        let start = if self.dice.one_in(3) {
+            (scale + shift).min(extent - size).to_string()
+        } else {
+            format!("{variable} * {scale} + {shift}")
+        };
         match self.dice.below(8) {
             0..=2 => (":".into(), Some(extent)),
             3 => (start, None),
@@ -125,7 +136,8 @@ impl Sketch<'_, '_> {
 
     fn tiled_site(&mut self) {
         let (mut site, axes, dtype) = (self.surroundings("x"), self.tiled_axes(), self.dice.pick(&DTYPES).0);
-        let (items, sizes): (Vec<String>, Vec<_>) = axes.iter().map(|(extent, sizes)| self.tiled_item(*extent, sizes)).unzip();
+        let (items, sizes): (Vec<String>, Vec<_>) =
+            axes.iter().map(|(extent, sizes)| self.tiled_item(*extent, sizes)).unzip();
         let mut sizes = sizes.into_iter().flatten().map(|size| size as i64).collect_vec();
         let again = if self.dice.one_in(4) && !sizes.is_empty() { "[...]" } else { "" };
         site["shape"] = axes.iter().map(|axis| self.size(axis.0..=axis.0).json()).collect();

@@ -27,7 +27,9 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "blocks",
         about: "Which blocks the grid's steps take",
-        has: |id| matches!(id, BlockBounds | Revisit | Injective | ParallelRace | WindowOverlap | Coverage | BlockDivides),
+        has: |id| {
+            matches!(id, BlockBounds | Revisit | Injective | ParallelRace | WindowOverlap | Coverage | BlockDivides)
+        },
     },
     Family {
         name: "body",

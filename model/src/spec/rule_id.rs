@@ -127,6 +127,16 @@ impl RuleId {
         RuleId::ORDER.contains(&self)
     }
 
+    /// The rules under which the same fault can show too, and which its waiver therefore covers.
+    pub fn also_shows_as(self) -> &'static [RuleId] {
+        match self {
+            RuleId::Coverage => &[RuleId::Unwritten],
+            RuleId::Revisit => &[RuleId::Uninitialized, RuleId::BufferRace],
+            RuleId::ParallelRace => &[RuleId::BufferRace],
+            _ => &[],
+        }
+    }
+
     /// Whether only a spec with the key `device` has checks of it.
     pub fn needs_a_device(self) -> bool {
         use RuleId::*;

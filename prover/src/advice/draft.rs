@@ -171,14 +171,20 @@ impl<'a> Draft<'a> {
 
     /// The spec after some edits, read afresh. `None` if it is no longer a valid spec.
     pub fn apply(&self, edits: &[Edit], settings: &[Setting]) -> Option<Spec> {
-        let (old, mut new, mut done) = (&self.spec.source, String::new(), 0);
-        for edit in edits.iter().sorted_by_key(|edit| (edit.span.start, edit.span.end)).dedup() {
-            new += old.text.get(done..edit.span.start as usize)?;
-            new += &edit.text;
-            done = edit.span.end as usize;
-        }
-        check::load(Arc::new(Source { text: new + &old.text[done..], ..Source::clone(old) }), settings).ok()
+        let old = &self.spec.source;
+        check::load(Arc::new(Source { text: applied(&old.text, edits)?, ..Source::clone(old) }), settings).ok()
     }
+}
+
+/// `None` if two of the edits overlap.
+pub fn applied(old: &str, edits: &[Edit]) -> Option<String> {
+    let (mut new, mut done) = (String::new(), 0);
+    for edit in edits.iter().sorted_by_key(|edit| (edit.span.start, edit.span.end)).dedup() {
+        new += old.get(done..edit.span.start as usize)?;
+        new += &edit.text;
+        done = edit.span.end as usize;
+    }
+    Some(new + &old[done..])
 }
 
 fn quoted(text: &str) -> String {

@@ -51,10 +51,13 @@ impl Trial<'_> {
         };
         let all = self.found.fault.tenants.iter().flat_map(|it| (0..it.shape.len()).map(move |axis| (it, axis)));
         let tied = all.filter(|&(it, at)| {
-            let is_as_long = it.shape[at] == largest.shape[axis] && moved_by(it.home, at) == moved_by(largest.home, axis);
+            let is_as_long =
+                it.shape[at] == largest.shape[axis] && moved_by(it.home, at) == moved_by(largest.home, axis);
             // With no grid axis to go by, only buffers of one shape are taken to belong together.
-            let is_alike = moved_by(it.home, at).is_some_and(|axes| axes != 0) || (it.shape == largest.shape && at == axis);
-            let is_squeezed = matches!(it.home, Home::Operand(n) if matches!(spec.operands[n].dims[at].block, Block::Squeezed));
+            let is_alike =
+                moved_by(it.home, at).is_some_and(|axes| axes != 0) || (it.shape == largest.shape && at == axis);
+            let is_squeezed =
+                matches!(it.home, Home::Operand(n) if matches!(spec.operands[n].dims[at].block, Block::Squeezed));
             is_as_long && is_alike && !is_squeezed
         });
         tied.map(|(it, at)| (it.home, at)).collect()
@@ -93,7 +96,8 @@ impl Trial<'_> {
             let most = (largest.shape[axis] - 1) / tile;
             let size = tile * greatest(most, |tiles| self.fits(&self.with_size(&axes, tiles * tile)));
             let name = |home| self.found.fault.tenants.iter().find(|it| it.home == home).map_or("", |it| &it.name);
-            let places = axes.iter().map(|&(home, axis)| format!("axis {axis} of `{}`", name(home))).unique().join(" and ");
+            let places =
+                axes.iter().map(|&(home, axis)| format!("axis {axis} of `{}`", name(home))).unique().join(" and ");
             (size > 0).then(|| format!("make {places} at most {size}, in place of {}", largest.shape[axis]))
         })
     }
@@ -107,6 +111,7 @@ impl Trial<'_> {
             !self.fits(&spec)
         });
         let limit = too_little + 1;
-        (limit * MIB < capacity).then(|| format!("set `vmem_limit_bytes` to at least {limit} * 2**20; the chip has {}", amount(capacity)))
+        (limit * MIB < capacity)
+            .then(|| format!("set `vmem_limit_bytes` to at least {limit} * 2**20; the chip has {}", amount(capacity)))
     }
 }

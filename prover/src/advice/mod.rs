@@ -14,7 +14,7 @@ mod tails;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::check::{Advice, Check, Effort, Engine, Kernel, Options, Status};
-use crate::spec::{Setting, Subject};
+use crate::spec::Setting;
 
 /// How many failing steps a caller may ask for.
 pub const MOST_COUNTEREXAMPLES: u32 = 100_000;
@@ -23,14 +23,10 @@ pub const MOST_COUNTEREXAMPLES: u32 = 100_000;
 pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, counterexamples: Option<usize>) {
     kernel.advice.notes = tails::unread(&kernel.spec, options);
     // The spec says nothing of a program's contents, so its advice is for the other checks.
-    let is_open = |check: &&Check| check.verdict.status() > Status::Proved && !check.rule.id.needs_a_program();
-    let open: Vec<&Check> = kernel.checks.iter().filter(is_open).collect();
-    if open.is_empty() || options.cancel.requested() {
+    let is_open = |check: &Check| check.verdict.status() > Status::Proved && !check.rule.id.needs_a_program();
+    if !kernel.checks.iter().any(is_open) || options.cancel.requested() {
         return;
     }
-    // No edit can prove a part that was never analysed, or mend a carry, which the spec does not have.
-    let curable =
-        !open.iter().any(|check| matches!(check.subject, Subject::Note(_)) || check.verdict.executed().is_some());
     let (spec, quick) = (&kernel.spec, &Options { engine: Engine::Auto, effort: Effort::Quick, ..options.clone() });
     let advice = || {
         let listed = kernel.checks.iter().enumerate();
@@ -38,7 +34,7 @@ pub fn advise(kernel: &mut Kernel, settings: &[Setting], options: &Options, coun
             listed.filter_map(|(at, check)| Some((at, failing::list(spec, check, counterexamples?, options)?)));
         let remedies = kernel.checks.iter().map(|check| fit::remedies(spec, check, quick)).enumerate();
         Advice {
-            fix: curable.then(|| fix::find(spec, &open, settings, quick)).flatten(),
+            fix: fix::find(kernel, settings, quick),
             condition: condition::find(kernel, settings, quick),
             failing: failing.collect(),
             remedies: remedies.filter(|pair| !pair.1.is_empty()).collect(),

@@ -18,7 +18,9 @@ pub fn refine(spec: &Spec, checks: &mut [Check], options: &Options) {
     }
     let proved = checks.iter_mut().filter(|check| check.verdict.status() == Status::Proved);
     let (checks, jobs): (Vec<&mut Check>, Vec<Job>) = proved
-        .filter_map(|check| rules::margin(spec, check.rule.id, check.subject).map(|it| (Job::new(spec, it, check.subject), check)))
+        .filter_map(|check| {
+            rules::margin(spec, check.rule.id, check.subject).map(|it| (Job::new(spec, it, check.subject), check))
+        })
         .map(|(job, check)| (check, job))
         .unzip();
     for (check, margin) in checks.into_iter().zip(rounds::decide_all(jobs, options.meter.left() / 2, options)) {
@@ -49,7 +51,8 @@ fn show_a_misaligned_step(spec: &Spec, check: &mut Check, options: &Options) {
 /// The `pl.multiple_of` that is proved of the offset at fault, if the compiler needs to be told of one.
 pub fn promise(spec: &Spec, subject: Subject, fault: &Fault, options: &Options) -> Option<String> {
     let (Subject::Site(n), Some([needed, enough]), span) = (subject, fault.unseen, fault.span) else { return None };
-    let (IndexKind::At(offset) | IndexKind::Ds { start: offset, .. }) = spec.sites[n].indices().find(|it| it.span == span)?.kind
+    let (IndexKind::At(offset) | IndexKind::Ds { start: offset, .. }) =
+        spec.sites[n].indices().find(|it| it.span == span)?.kind
     else {
         return None;
     };
@@ -59,5 +62,7 @@ pub fn promise(spec: &Spec, subject: Subject, fault: &Fault, options: &Options) 
         trial.sites[n].unused = vec![trial.graph.promise(offset, divisor)];
         decide(&trial, rules::get(RuleId::MultipleOf), subject, &quick).status() == Status::Proved
     });
-    proved.last().map(|divisor| format!("the offset is proved to be a multiple of {divisor}, so wrap it in `pl.multiple_of(offset, {divisor})`"))
+    proved.last().map(|divisor| {
+        format!("the offset is proved to be a multiple of {divisor}, so wrap it in `pl.multiple_of(offset, {divisor})`")
+    })
 }

@@ -21,8 +21,8 @@ pub use decide::{Engine, confirm, decide, settle, shows_fault, walk};
 pub use execution::{Checked, Executed, refute, refute_on};
 pub use fit::promise;
 pub use program::{check_flattened, check_input, check_program, flatten, prove_order, results};
-pub use remedies::{Advice, Condition, Failing, Fix, Repair};
-pub use verdict::{Check, Counterexample, Kernel, Reason, Status, Verdict};
+pub use remedies::{Advice, Condition, Failing, Fix, Patch, Repair};
+pub use verdict::{Check, Counterexample, Kernel, PartOf, Reason, Status, Verdict};
 pub use visits::{Mark, Visit, first_steps, visits};
 
 use self::rounds::Job;
@@ -67,7 +67,9 @@ impl Require {
         for word in words {
             match word {
                 "all" => require.all = true,
-                _ => require.rules.extend(rules::select(word, &["all"]).map_err(|why| format!("cannot require the {why}"))?),
+                _ => require
+                    .rules
+                    .extend(rules::select(word, &["all"]).map_err(|why| format!("cannot require the {why}"))?),
             }
         }
         Ok(require)

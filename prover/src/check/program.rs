@@ -1,13 +1,15 @@
 //! Checks a program, through the specs that it flattens to.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use super::budget::Count;
-use super::{Check, Checked, Effort, Kernel, Options, Status, Verdict};
+use super::{Check, Checked, Effort, Kernel, Options, PartOf, Status, Verdict};
 use super::{admit, admit_within_budget, check, check_admitted, contents, decide, order, refute};
 use crate::flow::{self, Flattened};
 use crate::prove::{Method, smt};
-use crate::spec::{ErrorKind, Input, Program, Result, RuleId, Setting, Spec, Subject};
+use crate::spec::program::LineWaiver;
+use crate::spec::{ErrorKind, Input, Program, Result, RuleId, Setting, Spec, Subject, Waiver};
 use crate::{Meter, rules};
 
 /// For one claim about state, and for one after a few have been too hard.
@@ -85,9 +87,37 @@ fn with_a_prover<T>(program: &Program, options: &Options, search: impl FnOnce(&Q
 
 pub fn check_program(program: Program, settings: &[Setting], options: &Options) -> Result<Vec<Kernel>> {
     let options = &options.for_one_kernel();
-    let mut kernels = check_flattened(&program, settings, &flatten(&program, settings, options, true)?, options)?;
+    let flattened = flatten(&program, settings, options, true)?;
+    let mut kernels = check_flattened(&program, settings, &flattened, options)?;
+    kernels.iter_mut().for_each(|kernel| waive_by_line(&program, kernel));
     contents::suggest(&program, settings, &mut kernels, options);
+    let program = Arc::new(program);
+    let undecided: Vec<RuleId> = kernels.iter().flat_map(|it| &it.undecided).map(|check| check.rule.id).collect();
+    for (kernel, Flattened { pipeline, sites, .. }) in kernels.iter_mut().zip(flattened) {
+        kernel.part_of = Some(PartOf { program: program.clone(), pipeline, sites, undecided: undecided.clone() });
+    }
     Ok(kernels)
+}
+
+/// Only a check's verdict says which line it points at, so these waivers come last.
+fn waive_by_line(program: &Program, kernel: &mut Kernel) {
+    let is_waived = |kernel: &Kernel, check: &Check| {
+        let here = |it: &&LineWaiver| {
+            kernel.origin(check).is_some_and(|at| (&at.file, at.line) == (&it.line.file, it.line.line))
+        };
+        let mut rules = program.allow_at.iter().filter(here).flat_map(|it| &it.rules);
+        let is_open = check.verdict.status() > Status::Proved && !check.verdict.is_internal_error();
+        is_open && rules.any(|&rule| rule == check.rule.id || rule.also_shows_as().contains(&check.rule.id))
+    };
+    let (waived, undecided): (Vec<Check>, _) =
+        std::mem::take(&mut kernel.undecided).into_iter().partition(|check| is_waived(kernel, check));
+    kernel.undecided = undecided;
+    kernel.checks.extend(waived);
+    for at in 0..kernel.checks.len() {
+        if is_waived(kernel, &kernel.checks[at]) {
+            kernel.checks[at].verdict = Verdict::Waived(Waiver::OnItsLine);
+        }
+    }
 }
 
 /// One kernel for each of the specs that `program` flattened to.

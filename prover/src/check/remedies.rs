@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::spec::Origin;
+
 #[derive(Default)]
 pub struct Advice {
     pub fix: Option<Fix>,
@@ -21,11 +23,21 @@ impl Advice {
     }
 }
 
-/// A repaired spec that is proved.
+/// Changes after which the spec, or the whole program that it is part of, is proved.
 pub struct Fix {
     pub repairs: Vec<Repair>,
-    /// The whole spec.
-    pub text: String,
+    /// The files to change. For a kernel from Python there are none, until the Python package has worked them out.
+    pub patches: Vec<Patch>,
+    /// What that package needs in order to do so.
+    pub outline: serde_json::Value,
+}
+
+#[derive(serde::Deserialize)]
+pub struct Patch {
+    pub path: String,
+    /// The whole file.
+    pub before: String,
+    pub after: String,
 }
 
 #[derive(Clone)]
@@ -33,6 +45,8 @@ pub struct Repair {
     pub action: String,
     /// How the kernel's result changes, if it does.
     pub change: Option<&'static str>,
+    /// The line of the source to start from.
+    pub at: Option<Origin>,
 }
 
 pub struct Condition {

@@ -1,10 +1,12 @@
 use std::fmt;
+use std::sync::Arc;
 
 use super::{Advice, Executed, Multiple};
 use crate::prove::Method;
 use crate::reference::Fault;
 use crate::rules::Rule;
-use crate::spec::{Instance, Origin, Spec, Subject, Waiver};
+use crate::spec::program::{RefId, StatementId};
+use crate::spec::{Instance, Origin, Program, RuleId, Spec, Subject, Waiver};
 
 pub struct Kernel {
     pub spec: Spec,
@@ -17,6 +19,18 @@ pub struct Kernel {
     pub advice: Advice,
     /// What is left of its budget, for the advice.
     pub spare_work: u64,
+    pub part_of: Option<PartOf>,
+}
+
+/// The program that a kernel's spec was flattened from.
+pub struct PartOf {
+    pub program: Arc<Program>,
+    /// The statement that starts the kernel, if it is a pipeline.
+    pub pipeline: Option<StatementId>,
+    /// For each site, the statements that it stands for and the ref that each touches there.
+    pub sites: Vec<Vec<(StatementId, Option<RefId>)>>,
+    /// In any of the program's kernels.
+    pub undecided: Vec<RuleId>,
 }
 
 /// One rule, judged on one subject.
@@ -160,7 +174,15 @@ impl Verdict {
 
 impl Kernel {
     pub fn new(spec: Spec, checks: Vec<Check>) -> Self {
-        Kernel { spec, checks, undecided: vec![], induction: None, advice: Advice::default(), spare_work: 0 }
+        Kernel {
+            spec,
+            checks,
+            undecided: vec![],
+            induction: None,
+            advice: Advice::default(),
+            spare_work: 0,
+            part_of: None,
+        }
     }
 
     /// The worst verdict of any check. One that is waived passes, as one that is proved does.

@@ -85,7 +85,14 @@ impl Sight {
         };
         let (zeros, known) = ((a.zeros + b.zeros).min(ALL), (a.known + b.zeros).min(b.known + a.zeros).min(ALL));
         let sources = if zeros == ALL { 0 } else { a.sources | b.sources };
-        Sight { is_constant: a.is_constant && b.is_constant, sure_zeros: sure_zeros.min(ALL), depth, zeros, known, sources }
+        Sight {
+            is_constant: a.is_constant && b.is_constant,
+            sure_zeros: sure_zeros.min(ALL),
+            depth,
+            zeros,
+            known,
+            sources,
+        }
     }
 
     /// One of two values, as `test` says.
@@ -94,7 +101,9 @@ impl Sight {
         let sure_zeros = if is_constant { a.sure_zeros.min(b.sure_zeros) } else { 0 };
         let (zeros, known, sources) = match test.is_dynamic() {
             true if a != b => (a.zeros.min(b.zeros), a.known.min(b.known), test.sources | a.sources | b.sources),
-            _ if a.is_dynamic() && b.is_dynamic() => (a.zeros.max(b.zeros), a.known.max(b.known), a.sources | b.sources),
+            _ if a.is_dynamic() && b.is_dynamic() => {
+                (a.zeros.max(b.zeros), a.known.max(b.known), a.sources | b.sources)
+            }
             _ => (ALL, ALL, 0),
         };
         Sight { is_constant, sure_zeros, depth: 0, zeros, known, sources }
@@ -105,7 +114,10 @@ impl Sight {
         let sources = a.sources | b.sources;
         let lost = |bits: u32| if op.shifts() { divisor.unwrap_or(0).clamp(0, 31) as u32 } else { bits };
         let (zeros, known) = match op {
-            _ if sources == 0 || a.sources & b.sources != 0 || divisor.is_some_and(|it| op.divides() && it.abs() == 1) => {
+            _ if sources == 0
+                || a.sources & b.sources != 0
+                || divisor.is_some_and(|it| op.divides() && it.abs() == 1) =>
+            {
                 return Sight { is_constant: a.is_constant && b.is_constant, ..Sight::DOUBTFUL };
             }
             Binary::Shl | Binary::Shr | Binary::LogicalShr if divisor.is_none() && !b.is_dynamic() => (ALL, ALL),
@@ -114,7 +126,11 @@ impl Sight {
                 let bits = if divisor.is_some() { lost(b.zeros) } else { 0 };
                 (a.zeros.saturating_sub(bits), a.known.saturating_sub(bits))
             }
-            Binary::FloorMod | Binary::TruncRem | Binary::UnsignedRem if !b.is_dynamic() && (divisor.is_none() || a.known >= b.zeros && b.zeros > 0) => (ALL, ALL),
+            Binary::FloorMod | Binary::TruncRem | Binary::UnsignedRem
+                if !b.is_dynamic() && (divisor.is_none() || a.known >= b.zeros && b.zeros > 0) =>
+            {
+                (ALL, ALL)
+            }
             Binary::And => (a.zeros.max(b.zeros), a.known.min(b.known).max(a.zeros).max(b.zeros)),
             Binary::Lt | Binary::Le | Binary::Eq | Binary::Ne => (0, 0),
             _ => (a.zeros.min(b.zeros), a.known.min(b.known)),
@@ -199,7 +215,8 @@ impl Reading<'_> {
                 }
             }
             Action::If { test, then, otherwise, carries } => {
-                let (test, before) = (self.sight(*test), carries.iter().map(|it| self.locals[it.0]).collect::<Vec<_>>());
+                let (test, before) =
+                    (self.sight(*test), carries.iter().map(|it| self.locals[it.0]).collect::<Vec<_>>());
                 self.block(then);
                 let first = carries.iter().zip(before).map(|(it, old)| std::mem::replace(&mut self.locals[it.0], old));
                 let first: Vec<Sight> = first.collect();
@@ -211,12 +228,14 @@ impl Reading<'_> {
             Action::For(each) => {
                 let (start, stop) = (self.sight(each.start), self.sight(each.stop));
                 let trips = self.graph.constant(each.start).zip(self.graph.constant(each.stop));
-                let trips = trips.map(|(start, stop)| (stop - start + i128::from(each.step) - 1) / i128::from(each.step));
+                let trips =
+                    trips.map(|(start, stop)| (stop - start + i128::from(each.step) - 1) / i128::from(each.step));
                 let may_be_short = trips.map_or(!start.is_dynamic() && !stop.is_dynamic(), |trips| trips <= 1);
                 let counter = start.plus(self.opaque(each.counter).times(Sight::number(each.step.into())));
                 let is_constant = trips.is_some_and(|trips| trips <= each.unroll);
                 let is_written_out = may_be_short || each.unroll > 1;
-                self.locals[each.counter.0] = if is_written_out { Sight { is_constant, ..counter.if_kept() } } else { counter };
+                self.locals[each.counter.0] =
+                    if is_written_out { Sight { is_constant, ..counter.if_kept() } } else { counter };
                 self.looping(&each.carries, is_written_out, statement.blocks());
             }
             Action::While { carries, .. } => self.looping(carries, false, statement.blocks()),
@@ -240,7 +259,9 @@ impl Reading<'_> {
         let sight = match (&node.op, &operands[..]) {
             (Op::Const(value), _) if !node.uses.traced => Sight::number(*value),
             // A symbolic size has some value by the time that the kernel is compiled.
-            _ if node.arithmetic == Arithmetic::Exact => Sight { is_constant: node.uses.is_static(), ..Sight::DOUBTFUL },
+            _ if node.arithmetic == Arithmetic::Exact => {
+                Sight { is_constant: node.uses.is_static(), ..Sight::DOUBTFUL }
+            }
             (Op::Var(Var::Axis(axis)), _) if launch.graph.constant(launch.grid[*axis].size).is_none_or(|it| it > 1) => {
                 Sight::opaque(*axis)
             }
@@ -251,7 +272,9 @@ impl Reading<'_> {
             (Op::Unary(..), &[a]) => Sight { sure_zeros: 0, zeros: a.known, ..a },
             (Op::Binary(Binary::Add | Binary::Sub, ..), &[a, b]) => a.plus(b),
             (Op::Binary(Binary::Mul, ..), &[a, b]) => a.times(b),
-            (Op::Binary(Binary::MultipleOf, _, by), &[a, _]) => self.graph.constant(*by).map_or(a.if_kept(), |by| a.promised(by)),
+            (Op::Binary(Binary::MultipleOf, _, by), &[a, _]) => {
+                self.graph.constant(*by).map_or(a.if_kept(), |by| a.promised(by))
+            }
             (Op::Binary(op, _, by), &[a, b]) => Sight::other(*op, a, b, self.graph.constant(*by)),
             (Op::Select { .. }, &[test, a, b]) => Sight::either(test, a, b),
             _ => Sight::DOUBTFUL,

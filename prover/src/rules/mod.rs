@@ -109,6 +109,19 @@ impl Rule {
         Rule { id, finds: "", why: "", help: "", bad: "", good: "", applies: |_, _| Applies::No, obligation }
     }
 
+    /// The help, for the kind of device that the kernel is for.
+    pub fn help_on(&self, target: Target) -> &'static str {
+        match (self.id, target) {
+            (RuleId::ParallelRace, Target::Tpu) => {
+                "mark the axis \"arbitrary\", or give each of its steps a block of its own"
+            }
+            (RuleId::RefBounds, Target::Triton) => {
+                "give the load or store a `mask` that leaves out the lanes past the end"
+            }
+            _ => self.help,
+        }
+    }
+
     /// The obligation for one subject, as a script for another solver.
     pub fn smtlib(&self, spec: &Spec, subject: Subject) -> String {
         smtlib::script(spec, |symbolic| (self.obligation)(symbolic, subject))

@@ -35,6 +35,10 @@ def touch(ref):
     ref[(0,) * (ref.ndim - 2)] = jnp.ones(ref.shape[-2:], ref.dtype)
 
 
+def largest(value):
+    return value.max() if value.ndim else value
+
+
 def memory(dice, dtype, limit):
     asked = dice.choice([None, None, 8 << 20, 48 << 20])
     steps, buffers, scratches = dice.choice([1, 4, 4]), dice.choice([1, 2, 2]), dice.randint(0, 2)
@@ -91,7 +95,7 @@ def sliced(dice, dtype, _limit):
             if use == "store":
                 ref[index] = jnp.ones(ref.at[index].shape, dtype)
             else:
-                out[...] = jnp.full(out.shape, ref[index].astype(jnp.float32).max())
+                out[...] = jnp.full(out.shape, largest(ref[index].astype(jnp.float32)))
 
         step = pl.program_id(0)
         if form == "carried":

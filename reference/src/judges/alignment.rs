@@ -168,7 +168,8 @@ impl<'a> Slice<'a> {
         }
         // The last tile has padding, so a slice that ends with the array may be let through.
         let fits = cut.size % by == 0 || cut.surely_sized(by) || cut.offset + cut.size >= cut.extent;
-        let message = || format!("{} takes {} of {} on axis {}, which cuts a tile", self.name, cut.size, cut.extent, cut.axis);
+        let message =
+            || format!("{} takes {} of {} on axis {}, which cuts a tile", self.name, cut.size, cut.extent, cut.axis);
         (!fits).then(|| Fault::new(cut.span, message(), format!("it must take a multiple of {by}, or the whole axis")))
     }
 
@@ -183,7 +184,8 @@ impl<'a> Slice<'a> {
 
     fn doubt_offset(&self, cut: Cut, by: i128) -> Option<Fault> {
         let is_fine = cut.surely_divisible(by) || (!self.is_copied && cut.surely_constant());
-        let fault = self.doubt(cut, format!("it may need to see that the offset on axis {} is a multiple of {by}", cut.axis))?;
+        let fault =
+            self.doubt(cut, format!("it may need to see that the offset on axis {} is a multiple of {by}", cut.axis))?;
         (!is_fine).then_some(Fault { unseen: Some([by; 2]), ..fault })
     }
 
@@ -202,7 +204,9 @@ pub fn refused(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     }
     let (lanes, packing) = (slice.lanes()?, slice.packing());
     let on_lanes = if slice.is_copied { slice.refused_copy(lanes, LANES) } else { slice.refused_access(lanes, LANES) };
-    let Some(rows) = slice.rows().filter(|_| on_lanes.is_none() && slice.placed.tiled_axes == 2) else { return on_lanes };
+    let Some(rows) = slice.rows().filter(|_| on_lanes.is_none() && slice.placed.tiled_axes == 2) else {
+        return on_lanes;
+    };
     // Within 128 lanes, rows follow each other in memory whatever the tile is. And a few rows of one tile do too.
     let (tile, is_wide) = (slice.tile(rows, SUBLANES, packing), lanes.size > LANES);
     if !slice.is_copied {
@@ -237,7 +241,11 @@ pub fn margin(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let tile = slice.tile(rows, sublanes, if chips.iter().any(|it| it.generation < 4) { 2 * packing } else { packing });
     let may_be_tall = packing > 2 || chips.iter().any(|chip| chip.generation >= 6);
     let tallest = if may_be_tall && rows.extent >= sublanes * packing { tile.max(sublanes * packing) } else { tile };
-    let is_one_row = packing == 1 && !slice.is_copied && rows.size == 1 && lanes.is_whole() && rows.visible.is_none_or(|it| it.size.is_none());
+    let is_one_row = packing == 1
+        && !slice.is_copied
+        && rows.size == 1
+        && lanes.is_whole()
+        && rows.visible.is_none_or(|it| it.size.is_none());
     let on_rows = || slice.doubt_offset(rows, tallest).or_else(|| slice.doubt_size(rows, tile));
     let on_lanes = slice.doubt_offset(lanes, LANES).or_else(|| slice.doubt_size(lanes, LANES));
     on_lanes.or_else(|| on_rows().filter(|_| !is_one_column && !is_one_row))

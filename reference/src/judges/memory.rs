@@ -119,10 +119,12 @@ impl<'a> Census<'a> {
             let by_step = (0..spec.grid.len()).any(|axis| uses.axes >> axis & 1 == 1 && moves_along(axis));
             if self.count == Count::Least { by_step && dim.size < dim.extent } else { by_step || uses.tables }
         });
-        let is_in_doubt = operand.memory_space == MemorySpace::Smem && self.count == Count::Most && !spec.grid.is_empty();
+        let is_in_doubt =
+            operand.memory_space == MemorySpace::Smem && self.count == Count::Most && !spec.grid.is_empty();
         let is_single = operand.buffers == Some(1) || (operand.resident && self.count == Count::Least);
         let copies = if (moves || is_in_doubt) && !is_single { 2 } else { 1 };
-        let sizes = layout.dims.iter().map(|dim| if self.count == Count::Least { dim.size.min(dim.extent) } else { dim.size });
+        let sizes =
+            layout.dims.iter().map(|dim| if self.count == Count::Least { dim.size.min(dim.extent) } else { dim.size });
         let tenant = self.tenant(&operand.label.name, Home::Operand(n), sizes.collect(), operand.dtype, copies);
         Tenant { resident: operand.resident && self.count == Count::Least, ..tenant }
     }
@@ -130,13 +132,16 @@ impl<'a> Census<'a> {
     fn tenants(&self, eval: &mut Eval, memory: TpuMemory) -> Vec<Tenant> {
         let mut found = Vec::new();
         for (n, operand) in eval.spec().operands.iter().enumerate() {
-            if let (MemorySpace::Default, TpuMemory::Vmem) | (MemorySpace::Smem, TpuMemory::Smem) = (operand.memory_space, memory) {
+            if let (MemorySpace::Default, TpuMemory::Vmem) | (MemorySpace::Smem, TpuMemory::Smem) =
+                (operand.memory_space, memory)
+            {
                 found.push(self.window(eval, n));
             }
         }
         for (n, buffer) in self.fit.buffers.iter().enumerate() {
             if buffer.memory == memory && !(buffer.optional && self.count == Count::Least) {
-                let own = self.tenant(&buffer.name, Home::Buffer(n), eval.values(&buffer.shape), buffer.dtype, buffer.copies);
+                let own =
+                    self.tenant(&buffer.name, Home::Buffer(n), eval.values(&buffer.shape), buffer.dtype, buffer.copies);
                 found.push(Tenant { within: buffer.within.clone(), ..own });
             }
         }
@@ -147,7 +152,8 @@ impl<'a> Census<'a> {
     fn together(&self, mut tenants: Vec<Tenant>) -> Vec<Tenant> {
         if self.count == Count::Least {
             let alive = |path: &[i128]| total(tenants.iter().filter(|it| path.starts_with(&it.within)));
-            let fullest = tenants.iter().map(|it| &it.within).max_by_key(|path| alive(path)).cloned().unwrap_or_default();
+            let fullest =
+                tenants.iter().map(|it| &it.within).max_by_key(|path| alive(path)).cloned().unwrap_or_default();
             tenants.retain(|it| fullest.starts_with(&it.within));
         }
         tenants.sort_by_key(|it| Reverse(it.bytes));
@@ -159,7 +165,8 @@ impl<'a> Census<'a> {
         let tenants = self.together(tenants);
         let used = total(&tenants);
         let need = if self.count == Count::Least { "need" } else { "may need" };
-        let message = || format!("the kernel's buffers {need} {} of {memory}, and {whose} {}", amount(used), amount(room));
+        let message =
+            || format!("the kernel's buffers {need} {} of {memory}, and {whose} {}", amount(used), amount(room));
         (used > room).then(|| Fault {
             tenants,
             ..Fault::new(eval.spec().label.span, message(), format!("that is {} too much", amount(used - room)))
@@ -217,7 +224,9 @@ impl<'a> Census<'a> {
             Count::Most if self.fit.sparse_core => {
                 Some(Fault::new(eval.spec().label.span, "the size of a SparseCore's SMEM is not known".into(), ""))
             }
-            Count::Most => self.judge(eval, tenants, "SMEM", self.room(|chip| chip.smem / 128 * 127), self.chip("surely leaves")),
+            Count::Most => {
+                self.judge(eval, tenants, "SMEM", self.room(|chip| chip.smem / 128 * 127), self.chip("surely leaves"))
+            }
         }
     }
 }

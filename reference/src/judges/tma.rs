@@ -226,6 +226,12 @@ pub fn contiguous(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     }
     let has_a_gap = axes.iter().skip_while(|axis| axis.1 <= 1).skip(1).any(|(extent, size)| size < extent);
     let skips = view.axes().iter().zip(&view.shape).any(|(&(_, step), &size)| step != 1 && size > 1);
-    let message = format!("{} of `{}`, whose shape is {}, is not contiguous", tuple(&view.shape), site.label.name, tuple(&view.array));
-    (has_a_gap || skips).then(|| Fault::new(site.index_span, message, "TMA needs one unbroken stretch of shared memory"))
+    let message = format!(
+        "{} of `{}`, whose shape is {}, is not contiguous",
+        tuple(&view.shape),
+        site.label.name,
+        tuple(&view.array)
+    );
+    (has_a_gap || skips)
+        .then(|| Fault::new(site.index_span, message, "TMA needs one unbroken stretch of shared memory"))
 }

@@ -2,8 +2,8 @@
 
 use super::block_shape::is_trivial;
 use super::{moment, site};
-use crate::view::View;
 use crate::blocks::Layout;
+use crate::view::View;
 use crate::{Eval, Fault, tuple};
 use gridproof_model::spec::{Block, IndexKind, MemorySpace, Subject, TpuMemory};
 
@@ -58,17 +58,24 @@ pub fn features(eval: &mut Eval, subject: Subject) -> Option<Fault> {
 fn strided(eval: &mut Eval, subject: Subject, indexers: usize, label: &str) -> Option<Fault> {
     let (site, view) = (site(eval, subject), View::new(eval, site(eval, subject)));
     let pick = view.indexers.iter().take(indexers).flatten().find(|pick| pick.step != 1)?;
-    Some(Fault::new(pick.index.span, format!("this view of `{}` has a stride of {}", site.label.name, pick.step), label))
+    Some(Fault::new(
+        pick.index.span,
+        format!("this view of `{}` has a stride of {}", site.label.name, pick.step),
+        label,
+    ))
 }
 
 pub fn access(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     let site = site(eval, subject);
     let (name, verb) = (&site.label.name, if site.fit.stores { "stores" } else { "loads" });
     let (message, label) = match (site.fit.placed.as_ref()?.memory, site.rank()) {
-        (TpuMemory::Hbm | TpuMemory::Shared, _) => {
-            (format!("the kernel {verb} `{name}` directly, which is not in its VMEM or SMEM"), "only a DMA can reach it")
+        (TpuMemory::Hbm | TpuMemory::Shared, _) => (
+            format!("the kernel {verb} `{name}` directly, which is not in its VMEM or SMEM"),
+            "only a DMA can reach it",
+        ),
+        (TpuMemory::Smem, 1..) => {
+            (format!("the kernel {verb} an array in `{name}`, which is in SMEM"), "SMEM takes only scalars")
         }
-        (TpuMemory::Smem, 1..) => (format!("the kernel {verb} an array in `{name}`, which is in SMEM"), "SMEM takes only scalars"),
         (TpuMemory::Vmem, 0) if site.fit.stores => {
             (format!("the kernel stores a scalar in `{name}`, which is in VMEM"), "VMEM takes only arrays")
         }
@@ -81,9 +88,11 @@ pub fn dma(eval: &mut Eval, subject: Subject) -> Option<Fault> {
     strided(eval, subject, usize::MAX, "a DMA cannot have one").or_else(|| {
         let site = site(eval, subject);
         let ((dtype, sizes, _), own) = (site.fit.placed.as_ref()?.other.as_ref()?, View::new(eval, site).shape);
-        let theirs = sizes.iter().enumerate().map(|(axis, size)| size.map(|it| eval.value(it)).or(own.get(axis).copied()));
+        let theirs =
+            sizes.iter().enumerate().map(|(axis, size)| size.map(|it| eval.value(it)).or(own.get(axis).copied()));
         let theirs: Vec<i128> = theirs.map(Option::unwrap_or_default).collect();
-        let [own, theirs] = [(site.dtype, own), (*dtype, theirs)].map(|(dtype, shape)| format!("{} {}", dtype.name, tuple(shape)));
+        let [own, theirs] =
+            [(site.dtype, own), (*dtype, theirs)].map(|(dtype, shape)| format!("{} {}", dtype.name, tuple(shape)));
         let message = format!("a DMA has {own} in `{}`, and {theirs} at its other end", site.label.name);
         (own != theirs).then(|| Fault::new(site.index_span, message, "both ends must have one shape and type"))
     })

@@ -39,6 +39,22 @@ struct Sections {
     details: BTreeMap<Place, [String; 2]>,
 }
 
+/// One kernel's share of a page, which can be made in another process.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Part {
+    standing: Status,
+    words: [String; 2],
+    details: Option<[String; 2]>,
+}
+
+impl Part {
+    /// It has pictures if there are options to draw them with.
+    pub fn of(kernel: &Kernel, options: Option<&Options>) -> Self {
+        let details = options.map(|options| [pictures(kernel, options).concat(), table(kernel)]);
+        Part { standing: kernel.standing(), words: [findings(kernel), conclusion(kernel)], details }
+    }
+}
+
 impl Page {
     fn sections(&self) -> MutexGuard<'_, Sections> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -47,10 +63,13 @@ impl Page {
     pub fn add(&self, position: [usize; 2], kernel: &Kernel, options: &Options) {
         let place = (Reverse(kernel.standing()), position);
         let wanted = self.sections().details.keys().nth(MOST_IN_DETAIL - 1).is_none_or(|last| place < *last);
-        let details = wanted.then(|| (place, [pictures(kernel, options).concat(), table(kernel)]));
-        let (words, mut sections) = ([findings(kernel), conclusion(kernel)], self.sections());
+        self.insert(position, Part::of(kernel, wanted.then_some(options)));
+    }
+
+    pub fn insert(&self, position: [usize; 2], Part { standing, words, details }: Part) {
+        let (place, mut sections) = ((Reverse(standing), position), self.sections());
         sections.words.insert(place, words);
-        sections.details.extend(details);
+        sections.details.extend(details.map(|details| (place, details)));
         if sections.details.len() > MOST_IN_DETAIL {
             sections.details.pop_last();
         }

@@ -38,7 +38,8 @@ pub fn of_a_site() -> Vec<Key> {
         ("size", named("integer"), "The size is dynamic, and it surely finds that this divides it."),
     ];
     let sizes = list(json!({ "type": ["integer", "string", "null"] }));
-    let other = [("shape", sizes, "With \"None\" for a dynamic size."), ("dtype", named("dtype"), "The default is float32.")];
+    let other =
+        [("shape", sizes, "With \"None\" for a dynamic size."), ("dtype", named("dtype"), "The default is float32.")];
     let own = [
         ("visible", list(table(&[], visible)), "What the TPU compiler can tell of each of the last two axes."),
         ("stores", plain("boolean"), "On a TPU: it is a store."),

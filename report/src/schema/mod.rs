@@ -64,7 +64,10 @@ fn semantics() -> Value {
 }
 
 fn operand(more: impl IntoIterator<Item = Key>) -> Value {
-    list(table(&["shape"], operand_keys().into_iter().chain(more).chain(program::of_an_operand()).chain(fit::of_a_place())))
+    list(table(
+        &["shape"],
+        operand_keys().into_iter().chain(more).chain(program::of_an_operand()).chain(fit::of_a_place()),
+    ))
 }
 
 fn operand_keys() -> Vec<Key> {
@@ -196,7 +199,10 @@ pub fn text() -> String {
     ];
     let source = [("file", text(), "Its path."), ("line", plain("integer"), "From 1."), ("text", text(), "That line.")];
     let mut schema = json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": "gridproof spec" });
-    let kernel = table(&[], label().into_iter().chain(own).chain(fit::of_the_launch()).chain(lists()).chain(program::of_the_file()));
+    let kernel = table(
+        &[],
+        label().into_iter().chain(own).chain(fit::of_the_launch()).chain(lists()).chain(program::of_the_file()),
+    );
     schema["allOf"] = json!([program::kept_apart()]);
     kernel.as_object().into_iter().flatten().for_each(|(key, value)| schema[key] = value.clone());
     schema["definitions"] = json!({

@@ -81,6 +81,8 @@ pub fn of_the_file() -> Vec<Key> {
         ("test", json!({ "type": ["string", "integer"] }), "Leave it out if it is not known."),
         ("reason", plain("string"), "What to report if it might rule a fault out."),
     ];
+    let waiver =
+        [("source", named("source"), "The line."), ("allow", one_or_more(named("rules")), "What to waive there.")];
     vec![
         ("body", one_or_more(plain("string")), "In a program: its statements, one on each line."),
         ("refs", refs(), "In a program: memory other than plain operands."),
@@ -90,6 +92,7 @@ pub fn of_the_file() -> Vec<Key> {
             list(named("source")),
             "In a program: where statements came from. One that ends in @0 has the first.",
         ),
+        ("allow_at", list(table(&["source"], waiver)), "In a program: waivers for the findings at one line."),
         ("launched_if", list(table(&["reason"], condition)), "In a program: conditions around the launch."),
         ("cores", named("integer"), "In a program: how many TPU cores share out the parallel axes."),
         ("devices", one_or_more(plain("string")), "In a program: the parameters that are this device's coordinates."),

@@ -243,6 +243,11 @@ impl Spec {
         self.source.derived || self.label.origin.is_some()
     }
 
+    /// Whether it was written from code in another file.
+    pub fn is_from_python(&self) -> bool {
+        self.label.origin.as_ref().is_some_and(|origin| origin.file != self.source.path)
+    }
+
     pub fn label(&self, subject: Subject) -> &Label {
         match subject {
             Subject::Grid => &self.label,

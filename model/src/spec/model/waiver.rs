@@ -8,6 +8,7 @@ use crate::spec::RuleId;
 pub enum Waiver {
     BySpec,
     ByCaller,
+    OnItsLine,
     AliasedOutput,
     RevisitModeAny,
     NoListedStore,
@@ -18,6 +19,7 @@ impl Waiver {
         match self {
             Waiver::BySpec => "the spec allows it",
             Waiver::ByCaller => "the caller allows it",
+            Waiver::OnItsLine => "a comment on its line allows it",
             Waiver::AliasedOutput => "the output is aliased to an input",
             Waiver::RevisitModeAny => "the output has RevisitMode.ANY",
             Waiver::NoListedStore => "`stores_checked` is set, and no store `writes` it",

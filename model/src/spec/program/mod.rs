@@ -10,7 +10,7 @@ pub use memory::*;
 pub use statement::*;
 
 use super::graph::{Expr, Graph, LocalId, ParamId};
-use super::{Dim, Keys, Operand, Origin, Span, Spec};
+use super::{Dim, Keys, Operand, Origin, RuleId, Span, Spec};
 
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -41,6 +41,14 @@ pub struct Program {
     pub body: Vec<Statement>,
     /// The lines that statements came from.
     pub lines: Vec<Origin>,
+    pub allow_at: Vec<LineWaiver>,
+}
+
+/// Waives these rules for a check that points at this line of the source.
+#[derive(Clone, Debug)]
+pub struct LineWaiver {
+    pub line: Origin,
+    pub rules: Vec<RuleId>,
 }
 
 /// A test that the launch runs under.

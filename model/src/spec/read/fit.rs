@@ -17,7 +17,9 @@ const LARGEST: i128 = 1 << 62;
 impl Reader<'_> {
     pub(super) fn fit(&mut self, fields: &Fields, scope: &Scope) -> Result<Option<Fit>> {
         self.only_on(Target::Tpu, fields, &KEYS[1..])?;
-        let Some(named) = fields.get("device") else { return self.refuse_without_a_device(fields, KEYS).map(|()| None) };
+        let Some(named) = fields.get("device") else {
+            return self.refuse_without_a_device(fields, KEYS).map(|()| None);
+        };
         self.has_a_device = true;
         let mut bytes = |key| fields.get(key).map(|value| self.within(value, scope, 0, LARGEST)).transpose();
         let (vmem_limit, default_vmem_limit) = (bytes("vmem_limit_bytes")?, bytes("default_vmem_limit")?);
@@ -37,7 +39,9 @@ impl Reader<'_> {
             ("any", _) => Ok(None),
             (_, Some(device)) if matches!(device, Device::Tpu(_)) == is_on_a_tpu => Ok(Some(device)),
             (name, Some(_)) => Err(Error::at(value.span, format!("`{name}` cannot run a kernel for this `target`"))),
-            (name, None) => Err(Error::unknown(value.span, "device", name, Device::all().map(Device::name).chain(["any"]))),
+            (name, None) => {
+                Err(Error::unknown(value.span, "device", name, Device::all().map(Device::name).chain(["any"])))
+            }
         }
     }
 
@@ -72,7 +76,13 @@ impl Reader<'_> {
     }
 
     /// `usual` is where the array is if a person wrote the spec and did not say.
-    pub(super) fn site_fit(&mut self, fields: &Fields, rank: usize, usual: TpuMemory, scope: &Scope) -> Result<SiteFit> {
+    pub(super) fn site_fit(
+        &mut self,
+        fields: &Fields,
+        rank: usize,
+        usual: TpuMemory,
+        scope: &Scope,
+    ) -> Result<SiteFit> {
         self.refuse_without_a_device(fields, &[TPU_SITE_KEYS, &["staged"]].concat())?;
         let staged = fields.get("staged").map(|tiles| match axes(tiles)? {
             sizes if sizes.len() > rank => Err(Error::at(tiles.span, format!("too many tile sizes for rank {rank}"))),
@@ -86,7 +96,13 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn placed(&mut self, fields: &Fields, rank: usize, usual: TpuMemory, scope: &Scope) -> Result<Option<Placed>> {
+    pub(super) fn placed(
+        &mut self,
+        fields: &Fields,
+        rank: usize,
+        usual: TpuMemory,
+        scope: &Scope,
+    ) -> Result<Option<Placed>> {
         self.refuse_without_a_device(fields, PLACE_KEYS)?;
         let memory = match fields.get("space") {
             Some(space) => choice(space, "memory space", TpuMemory::WORDS)?,
@@ -97,7 +113,8 @@ impl Reader<'_> {
         if let Some(given) = fields.get("visible").filter(|_| listed.len() != most) {
             return Err(Error::at(given.span, format!("expected an entry for each of the last {most} axes")));
         }
-        let tiled_axes = fields.get("tiled_axes").map(|count| self.within(count, scope, 0, most as i128)).transpose()?;
+        let tiled_axes =
+            fields.get("tiled_axes").map(|count| self.within(count, scope, 0, most as i128)).transpose()?;
         let visible = listed.iter().map(|entry| self.visible(entry, scope)).collect::<Result<_>>()?;
         let other = fields.get("other_end").map(|value| {
             let fields = Fields::new(value, &["shape", "dtype"])?;
@@ -108,7 +125,12 @@ impl Reader<'_> {
             });
             Ok((fields.dtype()?, sizes.collect::<Result<_>>()?, value.span))
         });
-        Ok(Some(Placed { memory, tiled_axes: tiled_axes.map_or(most, |n| n as usize), visible, other: other.transpose()? }))
+        Ok(Some(Placed {
+            memory,
+            tiled_axes: tiled_axes.map_or(most, |n| n as usize),
+            visible,
+            other: other.transpose()?,
+        }))
     }
 
     fn visible(&mut self, value: &Value, scope: &Scope) -> Result<Visible> {

@@ -6,7 +6,9 @@ use super::fit::TPU_SITE_KEYS;
 use crate::spec::document::{Kind, Value};
 use crate::spec::graph::Arithmetic;
 use crate::spec::lower::Scope;
-use crate::spec::{Barrier, Error, Expr, Index, Loop, Operand, Result, Site, SiteKind, Store, Target, TpuMemory, limits};
+use crate::spec::{
+    Barrier, Error, Expr, Index, Loop, Operand, Result, Site, SiteKind, Store, Target, TpuMemory, limits,
+};
 
 const KEYS: &[&str] = &["name", "shape", "dtype", "index", "loops", "when", "let", "allow", "source"];
 impl Reader<'_> {

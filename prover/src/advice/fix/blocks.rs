@@ -147,7 +147,11 @@ pub fn wrap_blocks(scene: &Scene) -> Option<Vec<Proposal>> {
     Some(edits.map(|edit| Proposal::new(action.clone(), OTHER_BLOCKS, vec![edit])).collect())
 }
 
+/// Only where a table says which block to take. Its padding and its lengths are clamped in real kernels, and any other
+/// clamp would only hide a wrong grid or map.
 pub fn clamp_blocks(scene: &Scene) -> Option<Vec<Proposal>> {
+    let operand = scene.draft.spec.operand(scene.subject);
+    (!operand.output && scene.draft.spec.graph.uses(operand.map()).tables).then_some(())?;
     let (draft, results, layout) = (scene.draft, scene.results()?, Layout::new(scene.world, scene.subject));
     let corners = [vec![0; scene.world.grid.len()], scene.world.grid.iter().map(|size| size - 1).collect()];
     let steps = corners.iter().chain(scene.fault.points.last().map(|point| &point.step));

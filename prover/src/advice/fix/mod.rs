@@ -3,17 +3,22 @@
 //! Each fault suggests a few of the usual repairs. One is kept if it removes that fault and adds none on the
 //! instances known to be hard, and the search goes on with the faults that are left. The prover has the last
 //! word, and its counterexamples join those instances.
+//!
+//! A program's spec lacks its order and its state. So there the whole `program` is checked again with the edits, and
+//! its `body` has repairs of its own.
 
 mod blocks;
+mod body;
 mod grid;
 mod index;
+mod program;
 mod sites;
 
 use itertools::Itertools;
 
 use super::draft::{Draft, Edit};
 use super::glance;
-use crate::check::{self, Check, Fix, Options, Repair, Status};
+use crate::check::{self, Check, Fix, Kernel, Options, Patch, Repair, Status};
 use crate::reference::{Fault, World};
 use crate::rules::Rule;
 use crate::spec::{Instance, RuleId, Setting, Spec, Subject};
@@ -32,7 +37,7 @@ pub struct Proposal {
 
 impl Proposal {
     fn new(action: String, change: Option<&'static str>, edits: Vec<Edit>) -> Self {
-        Proposal { repair: Repair { action, change }, edits }
+        Proposal { repair: Repair { action, change, at: None }, edits }
     }
 }
 
@@ -61,7 +66,8 @@ fn ideas(rule: RuleId, subject: Subject) -> &'static [Idea] {
         (RuleId::Revisit, _) => {
             &[move_innermost, flatten, correct_stride, swap_results, resize, drop_special_case, clamp_blocks]
         }
-        (RuleId::Injective, _) => &[flatten, correct_stride, resize, drop_special_case],
+        // Steps that share a block along a whole axis are a reduction, which a block for each would break.
+        (RuleId::Injective, _) => &[correct_stride],
         (RuleId::ParallelRace, Subject::Operand(_)) => {
             &[mark_arbitrary, flatten, correct_stride, multiply, drop_special_case]
         }
@@ -88,8 +94,8 @@ fn ideas(rule: RuleId, subject: Subject) -> &'static [Idea] {
             correct_stride,
             drop_special_case,
         ],
-        (RuleId::RefBounds, _) => &[clamp_table_read, wrap_index, clamp_index],
-        (RuleId::BarrierBounds, _) => &[wrap_index, clamp_index],
+        (RuleId::RefBounds, _) => &[clamp_table_read, count_from_the_end, wrap_index],
+        (RuleId::BarrierBounds, _) => &[count_from_the_end, wrap_index],
         (RuleId::BarrierStride, _) => &[loop_over_barriers],
         (RuleId::Partition | RuleId::Multicast, _) => &[pad_slice],
         (RuleId::PartitionShape, _) => &[fit_buffer],
@@ -98,11 +104,21 @@ fn ideas(rule: RuleId, subject: Subject) -> &'static [Idea] {
     }
 }
 
-pub fn find(spec: &Spec, open: &[&Check], settings: &[Setting], options: &Options) -> Option<Fix> {
-    let findings = findings(open.iter().copied());
+pub fn find(kernel: &Kernel, settings: &[Setting], options: &Options) -> Option<Fix> {
+    let (spec, again) = (&kernel.spec, program::Again::new(kernel, settings, options));
+    let is_open = |check: &&Check| check.verdict.status() > Status::Proved && !check.rule.id.needs_a_program();
+    let open = kernel.checks.iter().filter(is_open).collect_vec();
+    // No edit can prove a part that was never analysed, or mend a carry, which the spec does not have.
+    (!open.iter().any(|it| matches!(it.subject, Subject::Note(_)) || it.verdict.executed().is_some())).then_some(())?;
+    let findings = findings(open.into_iter());
+    if let Some(again) = &again
+        && findings.iter().any(|each| matches!(each.subject, Subject::Site(_)))
+    {
+        return body::find(again, &findings);
+    }
     findings.iter().all(|each| !ideas(each.rule.id, each.subject).is_empty()).then_some(())?;
-    let mut search =
-        Search { original: spec, settings, options, known: findings.clone(), units: UNITS, proofs: PROOFS };
+    let known = findings.clone();
+    let mut search = Search { original: spec, again, settings, options, known, units: UNITS, proofs: PROOFS };
     search.repair(spec, &findings, &[])
 }
 
@@ -122,6 +138,7 @@ impl Finding {
 
 struct Search<'a> {
     original: &'a Spec,
+    again: Option<program::Again<'a>>,
     settings: &'a [Setting],
     options: &'a Options,
     /// Every counterexample that the prover has given.
@@ -144,7 +161,8 @@ impl Search<'_> {
         let scene = Scene { draft, world, subject: target.subject, fault: &target.fault };
         let repairs = ideas(target.rule.id, target.subject).iter().flat_map(|idea| idea(&scene).unwrap_or_default());
         let mut partial = Vec::new();
-        for repair in repairs.filter(|repair| !repair.edits.is_empty()) {
+        for mut repair in repairs.filter(|repair| !repair.edits.is_empty()) {
+            repair.repair.at = spec.label(target.subject).origin.clone().or_else(|| spec.label.origin.clone());
             self.spend(reading)?;
             let Some(repaired) = draft.apply(&repair.edits, self.settings) else { continue };
             let Some(mut left) = self.faults(&repaired, open) else { continue };
@@ -153,8 +171,10 @@ impl Search<'_> {
                 self.proofs -= 1;
                 let Ok(kernel) = check::check(repaired.clone(), self.options) else { continue };
                 if kernel.status() == Status::Proved {
-                    let repairs = repairs.into_iter().map(|proposal| proposal.repair).collect();
-                    return Some(Fix { repairs, text: repaired.source.text.clone() });
+                    match self.conclude(&repaired, repairs) {
+                        None => continue,
+                        fix => return fix,
+                    }
                 }
                 left = findings(kernel.checks.iter());
                 self.known.extend(left.clone());
@@ -165,6 +185,19 @@ impl Search<'_> {
         }
         partial.sort_by_key(|(_, left, _)| left.len());
         partial.iter().find_map(|(repaired, left, repairs)| self.repair(repaired, left, repairs))
+    }
+
+    fn conclude(&self, repaired: &Spec, proposals: Vec<Proposal>) -> Option<Fix> {
+        let (old, repairs) = (&self.original.source, proposals.into_iter().map(|proposal| proposal.repair).collect());
+        let outline = self.again.as_ref().map_or(Some(Default::default()), |again| again.with_launch_of(repaired))?;
+        // Under its own name, a program would be patched with lines that it does not have.
+        let path = old.path.clone() + if old.derived { ".flattened" } else { "" };
+        let patch = Patch { path, before: old.text.clone(), after: repaired.source.text.clone() };
+        Some(Fix {
+            repairs,
+            patches: Some(patch).filter(|_| !self.original.is_from_python()).into_iter().collect(),
+            outline,
+        })
     }
 
     /// The faults that a glance still finds. `None` if one of them is the first of `open`, or is new.

@@ -81,31 +81,21 @@ pub fn wrap_index(scene: &Scene) -> Option<Vec<Proposal>> {
     };
     let moved = remainder_last(&index).into_iter();
     let moved = moved.map(|text| repair("take the remainder last in", Edit::new(index.span, text)));
-    // Barriers are used as a ring, and memory is not.
-    let ring = scene.site()?.is_barrier() && !scene.draft.spec.graph.uses(pick.index.exprs()).is_static();
+    // Barriers and a few slots are used as a ring, and other memory is not.
+    let ring = (scene.site()?.is_barrier() || pick.extent <= super::body::MOST_SLOTS)
+        && !scene.draft.spec.graph.uses(pick.index.exprs()).is_static();
     let wrapped = ring.then(|| repair("wrap", Edit::new(item.span, format!("{} % {extent}", enclosed(&item)))));
     Some(moved.chain(wrapped).collect())
 }
 
-pub fn clamp_index(scene: &Scene) -> Option<Vec<Proposal>> {
-    let (item, pick, extent) = scene.culprit()?;
-    let (start, last, change) = match pick.index.kind {
-        IndexKind::At(_) => (&item, minus(&extent, "1"), "an index outside the array now takes the nearest entry"),
-        IndexKind::Ds { .. } if pick.step == 1 => {
-            let (start, size) = start_and_size(&item)?;
-            let change = "a slice that overran now moves back inside, and repeats elements of its neighbour";
-            (start, minus(&extent, &size.to_string()), change)
-        }
-        _ => return None,
-    };
-    let repairs = [false, true].map(|both_ends| {
-        let text = match (&start.kind, pick.start < 0) {
-            (Kind::Int(_), _) => last.clone(),
-            (_, below) => clamped(start, below || both_ends, !below || both_ends, &last),
-        };
-        Proposal::new(format!("clamp the index of `{}`", scene.name()), Some(change), vec![Edit::new(start.span, text)])
-    });
-    Some(repairs.into())
+/// `n - 1` for `-1`, which on a ref does not count from the end.
+pub fn count_from_the_end(scene: &Scene) -> Option<Vec<Proposal>> {
+    let (item, pick, extent) = scene.culprit().filter(|(_, pick, _)| pick.start < 0)?;
+    let start = if pick.index.keeps_axis() { start_and_size(&item)?.0 } else { &item };
+    scene.draft.spec.graph.uses(pick.index.exprs()).is_static().then_some(())?;
+    let action = format!("count the index of `{}` from the end of its axis", scene.name());
+    let edit = Edit::new(start.span, minus(&extent, &(-pick.start).to_string()));
+    Some(vec![Proposal::new(action, Some(super::body::FROM_THE_END), vec![edit])])
 }
 
 /// `[n]` in a loop, for `[0:8:2]`.

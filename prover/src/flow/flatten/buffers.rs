@@ -31,10 +31,14 @@ pub fn size(program: &Program, size: Expr) -> Value {
 pub fn of(program: &Program, listed: &[RefId]) -> Vec<Value> {
     let views = program.statements().flat_map(Statement::views);
     let touched = views.map(|view| view.of).collect();
-    let mut list = List { program, touched, born: FxHashSet::default(), entries: vec![], within: vec![], is_dead: false };
+    let mut list =
+        List { program, touched, born: FxHashSet::default(), entries: vec![], within: vec![], is_dead: false };
     list.block(&program.body);
-    for id in (0..program.refs.len()).map(RefId).filter(|id| !list.born.contains(id) && !listed.contains(id)).collect_vec() {
-        let (is_given, is_a_table) = (!matches!(program[id].contents, Contents::Garbage), program[id].memory == Memory::Smem);
+    for id in
+        (0..program.refs.len()).map(RefId).filter(|id| !list.born.contains(id) && !listed.contains(id)).collect_vec()
+    {
+        let (is_given, is_a_table) =
+            (!matches!(program[id].contents, Contents::Garbage), program[id].memory == Memory::Smem);
         if program.operand_of(id).is_some() {
             // Its map is not followed, so it may or may not move.
             list.add(id, 1, true);
@@ -99,7 +103,9 @@ impl List<'_> {
             self.is_dead = was_dead
                 || match &statement.action {
                     Action::If { test, .. } => graph.constant(*test).is_some_and(|test| (test != 0) != is_first),
-                    Action::For(each) => graph.constant(each.stop).zip(graph.constant(each.start)).is_some_and(|(a, b)| a <= b),
+                    Action::For(each) => {
+                        graph.constant(each.stop).zip(graph.constant(each.start)).is_some_and(|(a, b)| a <= b)
+                    }
                     _ => false,
                 };
             self.block(block);

@@ -89,7 +89,8 @@ impl<'p> Fitting<'p> {
             TpuMemory::Hbm | TpuMemory::Shared => false,
         };
         // A site gives one element for a mask or an index array, and its shape before any later reshape.
-        let site_rank = site.chain.last().map_or(site.shape.len(), |items| items.iter().filter(|it| it.keeps_axis()).count());
+        let site_rank =
+            site.chain.last().map_or(site.shape.len(), |items| items.iter().filter(|it| it.keeps_axis()).count());
         let has_the_shape = site_rank == view.steps.last().map_or(site_rank, |step| step.shape.len());
         if (is_plain && !is_copied) || view.items().any(|item| matches!(item, Item::Array(_))) {
             return if keys.contains_key("no_store") { keys } else { Keys::new() };
@@ -110,22 +111,38 @@ impl<'p> Fitting<'p> {
                 "size": sizes.min(),
             })))
         });
-        let other = copy.and_then(|copy| if role == Role::Source { copy.destination.as_ref() } else { Some(&copy.source) });
+        let other =
+            copy.and_then(|copy| if role == Role::Source { copy.destination.as_ref() } else { Some(&copy.source) });
         let meets_smem = other.is_some_and(|other| memory_of(self.program, other.of) == Some(TpuMemory::Smem));
         let tiled_axes = if meets_smem { 0 } else { self.tiled_axes(view) };
-        keys.extend(keys_of(json!({ "space": memory.word(), "tiled_axes": tiled_axes, "visible": visible.collect_vec() })));
+        keys.extend(keys_of(
+            json!({ "space": memory.word(), "tiled_axes": tiled_axes, "visible": visible.collect_vec() }),
+        ));
 
         // The two ends are compared at one of them, which a reshape must not hide.
-        let ends_in_an_index = |view: &View| view.steps.iter().skip_while(|it| !is_an_index(&it.change)).all(|it| is_an_index(&it.change));
+        let ends_in_an_index =
+            |view: &View| view.steps.iter().skip_while(|it| !is_an_index(&it.change)).all(|it| is_an_index(&it.change));
         let is_the_place = |other: &View| ends_in_an_index(view) && (role == Role::Source || !ends_in_an_index(other));
-        let is_comparable = |other: &&View| is_the_place(other) && !other.items().any(|it| matches!(it, Item::Array(_)));
+        let is_comparable =
+            |other: &&View| is_the_place(other) && !other.items().any(|it| matches!(it, Item::Array(_)));
         if let Some(other) = other.filter(is_comparable) {
             let pairs = self.shape(view).into_iter().zip(self.shape(other));
-            if pairs.clone().any(|(a, b)| (a.1.is_constant && b.1.is_dynamic()) || (b.1.is_constant && a.1.is_dynamic())) {
-                note(RuleId::TpuDma, "a DMA has a dynamic size at one end, and a static one at the other", NoteKind::Rejected);
+            if pairs
+                .clone()
+                .any(|(a, b)| (a.1.is_constant && b.1.is_dynamic()) || (b.1.is_constant && a.1.is_dynamic()))
+            {
+                note(
+                    RuleId::TpuDma,
+                    "a DMA has a dynamic size at one end, and a static one at the other",
+                    NoteKind::Rejected,
+                );
             }
             let own = self.shape(view).into_iter().map(|it| it.0.is_null()).chain(std::iter::repeat(false));
-            let shape = self.shape(other).into_iter().zip(own).map(|(it, is_dynamic)| if is_dynamic { Value::Null } else { it.0 });
+            let shape = self
+                .shape(other)
+                .into_iter()
+                .zip(own)
+                .map(|(it, is_dynamic)| if is_dynamic { Value::Null } else { it.0 });
             let dtype = self.dtype(other).or(self.dtype(view)).map(|dtype| dtype.name);
             keys.insert("other_end".into(), keys_of(json!({ "shape": shape.collect_vec(), "dtype": dtype })).into());
         }
@@ -153,7 +170,8 @@ impl<'p> Fitting<'p> {
         let shape = view.steps.last().map_or(&[][..], |step| &step.shape);
         // Warpgroup lowering may choose tiles of 8 rows itself, and a part of one such row of tiles has no gap.
         let rows = shape.iter().rev().nth(1).and_then(|&rows| self.program.graph.constant(rows));
-        let is_known = !view.layout.tiling.is_empty() || self.program.launch.lane_lowering || rows.is_none_or(|it| it > 8);
+        let is_known =
+            !view.layout.tiling.is_empty() || self.program.launch.lane_lowering || rows.is_none_or(|it| it > 8);
         let tiling = view.layout.tiling.iter().map(|&size| size as i64).collect_vec();
         let applies = copy.tma && is_sliced && !is_transposed && is_known && tiling.len() <= shape.len();
         applies.then(|| ("staged".to_owned(), Value::from(tiling))).into_iter().collect()
@@ -167,7 +185,9 @@ impl<'p> Fitting<'p> {
     fn shape(&self, view: &View) -> Vec<(Value, Sight)> {
         let sizes = view.steps.last().map_or(&self.program[view.of].shape, |step| &step.shape).iter();
         let is_static = |each: Expr| self.program.graph[each].uses.is_static() && self.sight(each).is_constant;
-        sizes.map(|&each| (if is_static(each) { size(self.program, each) } else { Value::Null }, self.sight(each))).collect()
+        sizes
+            .map(|&each| (if is_static(each) { size(self.program, each) } else { Value::Null }, self.sight(each)))
+            .collect()
     }
 
     fn dtype(&self, view: &View) -> Option<Dtype> {
@@ -206,7 +226,8 @@ impl<'p> Fitting<'p> {
                 let offset = if before.is_whole { start } else { before.offset.plus(start).as_a_slice(before.size) };
                 // Every index but the last of a load or store makes a view, as those of a DMA do.
                 let is_a_view = !is_copied && at + 1 < view.steps.len();
-                cuts[axis] = Cut { offset: if is_a_view { offset.as_a_slice(size) } else { offset }, size, is_whole: false };
+                cuts[axis] =
+                    Cut { offset: if is_a_view { offset.as_a_slice(size) } else { offset }, size, is_whole: false };
             }
             open = open.into_iter().zip(items).filter(|it| !matches!(it.1, Item::At(_))).map(|it| it.0).collect();
         }

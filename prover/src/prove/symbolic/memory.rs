@@ -98,9 +98,16 @@ impl<'a> Symbolic<'a> {
         let long = long.collect_vec();
         let moving = operand.dims.iter().map(|dim| {
             let (uses, size, extent) = (spec.graph[dim.index].uses, self.block_size(dim), self.term(dim.extent));
-            let moves = self.terms.any((0..long.len()).filter(|axis| uses.axes >> axis & 1 == 1).map(|axis| long[axis]));
+            let moves =
+                self.terms.any((0..long.len()).filter(|axis| uses.axes >> axis & 1 == 1).map(|axis| long[axis]));
             let both = [moves, self.terms.lt(size, extent)];
-            if is_low { self.terms.all(both) } else if uses.tables { TRUE } else { moves }
+            if is_low {
+                self.terms.all(both)
+            } else if uses.tables {
+                TRUE
+            } else {
+                moves
+            }
         });
         let moving = moving.collect_vec();
         self.terms.any(moving)
@@ -112,7 +119,8 @@ impl<'a> Symbolic<'a> {
             if estimate == Estimate::Low { self.terms.min(size, extent) } else { size }
         });
         let shape = shape.collect();
-        let (one, is_double) = (self.padded_bytes(shape, operand.dtype, estimate), self.is_double_buffered(operand, estimate));
+        let (one, is_double) =
+            (self.padded_bytes(shape, operand.dtype, estimate), self.is_double_buffered(operand, estimate));
         let two = self.terms.scale(one, 2);
         self.terms.ite(is_double, two, one)
     }
@@ -126,7 +134,10 @@ impl<'a> Symbolic<'a> {
         let buffers = self.fit().buffers.iter().filter(|it| it.memory == memory && !(is_low && it.optional));
         let buffers = buffers.map(|buffer| {
             let shape = self.each(&buffer.shape);
-            (if is_low { &buffer.within[..] } else { &[] }, (self.padded_bytes(shape, buffer.dtype, estimate), buffer.copies))
+            (
+                if is_low { &buffer.within[..] } else { &[] },
+                (self.padded_bytes(shape, buffer.dtype, estimate), buffer.copies),
+            )
         });
         let buffers = buffers.collect_vec();
         let moments = buffers.iter().map(|it| it.0).chain([&[][..]]).unique().map(|path| {

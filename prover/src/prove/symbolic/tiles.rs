@@ -26,7 +26,8 @@ impl Symbolic<'_> {
     fn by_a_site(&mut self, subject: Subject) -> Vec<Taken> {
         let (site, graph) = (self.site(subject), &self.spec.graph);
         let view = self.view(site);
-        let whole = |(&extent, offset)| Taken { extent, offset, size: extent, is_dense: TRUE, is_static: true, visible: None };
+        let whole =
+            |(&extent, offset)| Taken { extent, offset, size: extent, is_dense: TRUE, is_static: true, visible: None };
         let mut axes: Vec<Taken> = view.array.iter().zip(view.origin(&mut self.terms)).map(whole).collect();
         let mut is_kept = vec![true; axes.len()];
         for (cuts, indexer) in view.levels.iter().zip(&site.indexers) {
@@ -82,7 +83,9 @@ impl Taken {
     }
 
     pub fn is_seen_to_take(&self, t: &mut Terms, tile: i128) -> Term {
-        self.visible.and_then(|it| it.size).map_or_else(|| is_multiple(t, self.size, tile), |size| truth(size % tile == 0))
+        self.visible
+            .and_then(|it| it.size)
+            .map_or_else(|| is_multiple(t, self.size, tile), |size| truth(size % tile == 0))
     }
 
     pub fn may_be_seen_to_start_at(&self, tile: i128) -> bool {

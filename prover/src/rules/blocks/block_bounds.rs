@@ -9,7 +9,7 @@ pub static RULE: Rule = Rule {
         has to start inside.",
     why: "The pipeline copies from or to memory that is not the array's. A TPU halts or corrupts another \
         buffer, and `interpret=True` hides the fault by clamping the index.",
-    help: "an index map returns block numbers, not element offsets; check the grid size, or clamp the index",
+    help: "an index map returns block numbers, not element offsets; check it and the grid's size",
     bad: r#"
 grid = [3]
 

@@ -7,7 +7,7 @@ pub static RULE: Rule = Rule {
     finds: "A part of an output that no step writes.",
     why: "Pallas does not initialise outputs, so that part holds whatever was in memory. JAX does not check \
         this.",
-    help: "round the grid up with `cdiv`; if the gap is meant, add `allow = [\"coverage\"]`",
+    help: "round the grid up with `cdiv`; if the gap is meant, waive `coverage`",
     bad: r#"
 grid = ["20 // 8"]
 

@@ -8,7 +8,7 @@ pub static RULE: Rule = Rule {
     finds: "Two steps that share an output block, even in a row. It is checked under `--strict`, or for an \
         output with `injective = true`.",
     why: "A kernel that assigns its output instead of accumulating loses the earlier step's result.",
-    help: "give every grid axis a part in the block index, as in `i * num_j + j`",
+    help: "give every grid axis a part in the block index; a reduction shares its block by design, so leave `strict` off for it",
     bad: r#"
 grid = [4, 3]
 

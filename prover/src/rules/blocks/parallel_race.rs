@@ -10,7 +10,7 @@ pub static RULE: Rule = Rule {
         the stores that a spec lists with `writes` are compared element by element.",
     why: "Parallel steps can run on different cores at once, so the result depends on which stores last. One \
         core gives the right answer, which hides the fault until the kernel moves to a chip with two.",
-    help: "mark the axis \"arbitrary\", or give each of its steps a block of its own",
+    help: "give each step of a parallel axis a part of its own; an offset is the block's number times its size",
     bad: r#"
 grid = [2, 4]
 dimension_semantics = ["parallel", "parallel"]

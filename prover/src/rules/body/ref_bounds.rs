@@ -9,7 +9,7 @@ pub static RULE: Rule = Rule {
         GPU copy may run past its array, since TMA fills with zeros.",
     why: "Unlike a partial block, a slice in the body is not padded: it reads or overwrites whatever lies next \
         in memory.",
-    help: "shorten the last slice, guard it with `pl.when`, or pad the array",
+    help: "guard a slice that runs ahead with `pl.when`, take a slot with `%`, or pad the array; `-1` is not the last entry",
     bad: r#"
 [[accesses]]
 name = "chunk"

@@ -23,9 +23,11 @@ pub fn margin(spec: &Spec, rule: RuleId, subject: Subject) -> Option<&'static Ru
 
 /// Whether the subject is a launch on a TPU with something in one of these memories.
 fn uses(spec: &Spec, subject: Subject, space: MemorySpace, memories: &[TpuMemory]) -> bool {
-    let Some(fit) = spec.fit.as_ref().filter(|_| subject == Subject::Grid && spec.target == Target::Tpu && !spec.pipeline)
+    let Some(fit) =
+        spec.fit.as_ref().filter(|_| subject == Subject::Grid && spec.target == Target::Tpu && !spec.pipeline)
     else {
         return false;
     };
-    spec.operands.iter().any(|it| it.memory_space == space) || fit.buffers.iter().any(|it| memories.contains(&it.memory))
+    spec.operands.iter().any(|it| it.memory_space == space)
+        || fit.buffers.iter().any(|it| memories.contains(&it.memory))
 }

@@ -67,7 +67,8 @@ fn fits(s: &mut Symbolic, estimate: Estimate) -> Term {
     } else {
         let scoped = s.bytes_in(TpuMemory::Vmem, estimate, |operand| !(is_low && operand.resident));
         let stated = |chip: &Tpu| fit.vmem_limit.or(fit.default_vmem_limit).or(chip.default_vmem_limit);
-        let limit = |chip: &Tpu| chip.vmem.min(stated(chip).unwrap_or(if is_low { chip.vmem } else { SMALLEST_DEFAULT }));
+        let limit =
+            |chip: &Tpu| chip.vmem.min(stated(chip).unwrap_or(if is_low { chip.vmem } else { SMALLEST_DEFAULT }));
         [s.fits(scoped, estimate, limit), s.fits(all, estimate, |chip| chip.vmem)]
     };
     s.terms.all(both)

@@ -8,7 +8,7 @@ pub static RULE: Rule = Rule {
         memory from its start until a wait that cannot return without it. Copies end in any order, so a wait for part \
         of the bytes on a semaphore says nothing of any one of them.",
     why: "The result depends on timing. It is usually right, so tests pass.",
-    help: "wait before the memory is used again, and give each copy in flight a semaphore of its own",
+    help: "wait before the memory is used again, and give each copy in flight a semaphore or barrier of its own",
     bad: r#"
 format = 2
 body = '''

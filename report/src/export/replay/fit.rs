@@ -41,10 +41,13 @@ pub fn site(finding: &Finding) -> Option<String> {
         (_, None) => format!("out[...] = jnp.full(out.shape, {part}.astype(out.dtype).sum())"),
         (other, Some(_)) => {
             let sizes = other.iter().flat_map(|other| other.1.iter().enumerate());
-            let sizes = sizes.map(|(axis, size)| size.map(|it| eval.value(it)).or(view.shape.get(axis).copied()).unwrap_or(1));
+            let sizes =
+                sizes.map(|(axis, size)| size.map(|it| eval.value(it)).or(view.shape.get(axis).copied()).unwrap_or(1));
             let shape = if other.is_some() { tuple(sizes) } else { tuple(&view.shape) };
             let dtype = other.as_ref().map_or(site.dtype, |other| other.0).name;
-            format!("pl.run_scoped(lambda other: pltpu.sync_copy({part}, other), pltpu.VMEM({shape}, jnp.dtype({dtype:?})))")
+            format!(
+                "pl.run_scoped(lambda other: pltpu.sync_copy({part}, other), pltpu.VMEM({shape}, jnp.dtype({dtype:?})))"
+            )
         }
     };
     Some(kernel(&body, &array(view.array.clone(), site.dtype), placed.memory))
@@ -53,7 +56,11 @@ pub fn site(finding: &Finding) -> Option<String> {
 /// The first block of a pipeline's operand.
 pub fn pipeline(finding: &Finding) -> String {
     let layout = Layout::new(finding.world, finding.subject);
-    let starts = layout.operand.dims.iter().map(|dim| if matches!(dim.block, Block::Bounded { .. }) { "pl.ds(i, 1)" } else { "i" });
+    let starts = layout
+        .operand
+        .dims
+        .iter()
+        .map(|dim| if matches!(dim.block, Block::Bounded { .. }) { "pl.ds(i, 1)" } else { "i" });
     let body = formatdoc! {"
         def step(block):
             out[...] = jnp.zeros(out.shape)

@@ -18,7 +18,7 @@ use super::{Reader, Setting, origin};
 use crate::spec::document::Value;
 use crate::spec::graph::{Arithmetic, Expr, LocalId, ParamId};
 use crate::spec::lower::{Meaning, Scope};
-use crate::spec::program::{LaunchCondition, Local, Program, Ref, RefId};
+use crate::spec::program::{LaunchCondition, LineWaiver, Local, Program, Ref, RefId};
 use crate::spec::syntax::{Ast, Name};
 use crate::spec::{Error, Origin, Result, Source, Span, Spec, Target};
 
@@ -28,6 +28,7 @@ pub const OWN_KEYS: &[&str] = &[
     "refs",
     "pipelines",
     "lines",
+    "allow_at",
     "launched_if",
     "devices",
     "per_device",
@@ -132,7 +133,14 @@ pub(super) fn read(source: &Arc<Source>, root: &Value, settings: &[Setting]) -> 
         operands,
         body,
         lines: own.lines,
+        allow_at: fields.list("allow_at")?.iter().map(line_waiver).collect::<Result<_>>()?,
     })
+}
+
+fn line_waiver(value: &Value) -> Result<LineWaiver> {
+    let fields = Fields::new(value, &["source", "allow"])?;
+    let rules = fields.one_or_more("allow").iter().map(super::fields::rule_ids).collect::<Result<Vec<_>>>()?;
+    Ok(LineWaiver { line: origin(fields.require("source")?)?, rules: rules.concat() })
 }
 
 /// Their ranges are the mesh, so nothing may narrow them.

@@ -43,7 +43,9 @@ impl ProgramReader<'_> {
                 self.changed(view, &function.text, ast, scope)
             }
             Kind::Name(name) => match self.ref_in_scope(ast, scope) {
-                Some(of) => Ok(View { of, steps: vec![], layout: self.refs[of.0].layout.clone(), remote: None, no_store: None }),
+                Some(of) => {
+                    Ok(View { of, steps: vec![], layout: self.refs[of.0].layout.clone(), remote: None, no_store: None })
+                }
                 None => Err(self.ref_named(name, ast.span).err().unwrap_or_else(|| {
                     Error::at(ast.span, format!("the ref `{name}` does not exist here, outside its scope"))
                 })),

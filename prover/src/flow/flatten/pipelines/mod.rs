@@ -87,7 +87,8 @@ impl<'p> Context<'p> {
                 let reason = "the blocks that each core writes depend on values from outside the pipeline";
                 self.unchecked(&label.name, RuleId::ParallelRace, reason.into(), label.origin.as_ref());
             }
-            let placed = self.fitting.as_ref().filter(|_| !pipeline.is_inlined).map(|it| it.operand_keys(mapped.blocked));
+            let placed =
+                self.fitting.as_ref().filter(|_| !pipeline.is_inlined).map(|it| it.operand_keys(mapped.blocked));
             self.add_operand(&mut document, mapped, &axes, waived, placed.unwrap_or_default());
         }
         let line = pipeline.origin.as_ref().map(|origin| format!(":{}", origin.line)).unwrap_or_default();
