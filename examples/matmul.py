@@ -9,12 +9,13 @@ def matmul_kernel(x_ref, y_ref, out_ref):
     out_ref[...] = so_far + x_ref[...] @ y_ref[...]
 
 
-square = jax.ShapeDtypeStruct((1024, 1024), "float32")
+x = jax.ShapeDtypeStruct((1024, 4096), "float32")
+y = jax.ShapeDtypeStruct((4096, 2048), "float32")
 matmul = pl.pallas_call(
     matmul_kernel,
-    out_shape=square,
-    grid=(2, 2, 2),  # k comes first: right with interpret=True, wrong on a TPU
+    out_shape=jax.ShapeDtypeStruct((1024, 2048), "float32"),
+    grid=(8, 2, 4),
     in_specs=[pl.BlockSpec((512, 512), lambda k, i, j: (i, k)), pl.BlockSpec((512, 512), lambda k, i, j: (k, j))],
     out_specs=pl.BlockSpec((512, 512), lambda k, i, j: (i, j)),
 )
-print(gridproof.check(matmul, square, square))
+print(gridproof.check(matmul, x, y))

@@ -1,10 +1,8 @@
 """From a function, a jaxpr or an error of JAX's to the programs of the kernels in it."""
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-
-import jax
 
 from gridproof._code.transcript import Note
 from gridproof._host.survey import Survey
@@ -16,12 +14,14 @@ from gridproof._spec.document import Keys
 _DEVICE_QUERIES = ("device kind", "device_kind", "core_count", "num_cores", "compute_capability", "cuda_versions")
 
 
-def of_function(fn: Callable[..., Any], args: Sequence[Any], extraction: Extraction) -> list[Keys]:
+def of_function(
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], extraction: Extraction
+) -> list[Keys]:
     if not callable(fn):
         raise TypeError(f"the first argument must be a function, not {type(fn).__name__}")
     name = getattr(getattr(fn, "func", fn), "__name__", "the function")
     try:
-        jaxpr = tracing.trace(fn, args, extraction.device)
+        jaxpr, leaves = tracing.trace(fn, args, kwargs, extraction.device)
     except Exception as error:
         if spec := of_rejection(error, name, extraction):
             return [spec]
@@ -29,9 +29,10 @@ def of_function(fn: Callable[..., Any], args: Sequence[Any], extraction: Extract
         if extraction.device is None and any(word in said for word in _DEVICE_QUERIES):
             error.add_note('gridproof: if the kernel asks about its device, name one, as in device="TPU v6e".')
         raise
-    found = of_jaxpr(jaxpr, jax.tree.leaves(args), extraction)
+    found = of_jaxpr(jaxpr, leaves, extraction)
     if not found:
         raise ValueError(f"`{name}` launches no Pallas kernel with these arguments, so there is nothing to check")
+    extraction.waivers.require_kernels([spec["name"] for spec in found])
     extraction.assumptions.require_all_applied()
     extraction.matters.require_all_applied()
     return found

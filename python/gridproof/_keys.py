@@ -16,6 +16,16 @@ class SpecFile(NamedTuple):
     generated: bool
 
 
+class Settings(NamedTuple):
+    """How the prover is to check them."""
+
+    strict: bool
+    counterexamples: int | None
+    require: list[str]
+    only: list[str]
+    budget: float
+
+
 def to_toml(keys: Keys) -> str:
     return _native.to_toml(json.dumps(keys, default=lambda values: values.tolist()))
 

@@ -2,8 +2,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from gridproof._keys import SpecFile
-from gridproof._results import Settings
+from gridproof._keys import Settings, SpecFile
 
 VERSION: str
 MOST_COUNTEREXAMPLES: int

@@ -1,19 +1,29 @@
 """What `extract` and `check` return."""
 
+import functools
+import json
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from gridproof import _keys, _native
+from gridproof import _keys, _native, _waivers
+from gridproof._keys import Settings
+from gridproof._source import patches
 
 
-class Settings(NamedTuple):
-    strict: bool
-    counterexamples: int | None
-    require: list[str]
-    only: list[str]
-    budget: float
+@dataclass(frozen=True)
+class Finding:
+    """A refuted check. `counterexample` is as in the JSON report."""
+
+    kernel: str
+    rule: str
+    subject: str
+    message: str
+    file: str
+    line: int
+    counterexample: dict[str, Any]
 
 
 class Spec:
@@ -21,6 +31,9 @@ class Spec:
 
     def __init__(self, keys: dict[str, Any]) -> None:
         self._keys, self._generated = keys, False
+        self._unwaived, self._waivers = keys, list[_waivers.Waiver]()
+        #: The source of the kernel's function.
+        self._definition: dict[str, Any] | None = None
 
     @property
     def name(self) -> str:
@@ -30,6 +43,9 @@ class Spec:
     def to_toml(self) -> str:
         """A spec file, which gets the same verdicts from the command line."""
         return _keys.to_toml(self._keys)
+
+    def _patches(self, outline: str) -> str:
+        return json.dumps(patches.of_fix(self._keys | {"definition": self._definition}, json.loads(outline)))
 
     def __repr__(self) -> str:
         return f"<gridproof.Spec {self.name}>"
@@ -50,15 +66,44 @@ class Report:
     ) -> None:
         if counterexamples is not None and not 1 <= counterexamples <= _native.MOST_COUNTEREXAMPLES:
             raise ValueError(f"counterexamples must be from 1 to {_native.MOST_COUNTEREXAMPLES}, not {counterexamples}")
-        files = [_keys.to_file(spec._keys, generated=spec._generated) for spec in specs]
-        settings = Settings(strict, counterexamples, words(require), words(only), budget)
-        self._checked = _native.check(files, settings, lambda position, outline: "[]")
-        self._notes: list[str] = []
+        self._specs = given = list(specs)
+        self._settings = Settings(strict, counterexamples, words(require), words(only), budget)
+        self._checked = _native.check(
+            [_keys.to_file(spec._keys, generated=spec._generated) for spec in given],
+            self._settings,
+            lambda position, outline: given[position]._patches(outline),
+        )
 
     @property
     def verdict(self) -> Literal["proved", "refuted", "unknown"]:
         """The worst verdict of any check."""
         return self._checked.verdict()
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The refuted checks, in the order of the report."""
+        return [
+            Finding(
+                kernel["name"],
+                check["rule"],
+                check["subject"],
+                check["message"],
+                check["location"]["file"],
+                check["location"]["line"],
+                check["counterexample"],
+            )
+            for kernel in json.loads(self._checked.json([]))["kernels"]
+            for check in kernel["checks"]
+            if check["verdict"] == "refuted"
+        ]
+
+    def _waiver_use(self) -> dict[str, bool]:
+        """Whether each waiver waives anything."""
+        return _waivers.joined(_waivers.use(spec._waivers, spec._unwaived, self._settings) for spec in self._specs)
+
+    @functools.cached_property
+    def _notes(self) -> list[str]:
+        return _waivers.stale_notes([self._waiver_use()])
 
     def to_json(self) -> str:
         """The report for programs, as `gridproof check --format json` prints it."""
@@ -83,7 +128,7 @@ class Report:
         return self._checked.write_smtlib(Path(folder))
 
     def __str__(self) -> str:
-        return self._checked.text()
+        return "\n".join([self._checked.text(), *map(_native.printable, self._notes)])
 
     def __repr__(self) -> str:
         return f"<gridproof.Report {self.verdict}>"
@@ -99,14 +144,15 @@ def words(given: str | Sequence[str]) -> list[str]:
 
 def generated(keys: dict[str, Any]) -> Spec:
     """A spec that gridproof wrote. If it cannot be read, that is an internal error and not the user's."""
-    spec = Spec(keys)
-    spec._generated = True
+    unwaived = {key: value for key, value in keys.items() if key not in ("waivers", "definition")}
+    spec = Spec(_waivers.applied(unwaived, keys.get("waivers", ())))
+    spec._generated, spec._unwaived, spec._waivers = True, unwaived, keys.get("waivers", [])
+    spec._definition = keys.get("definition")
     return spec
 
 
 def refuse_unknown_rules(allow: Sequence[str]) -> None:
-    for word in allow:
-        _native.rules_of(word)
+    _waivers.Waivers(allow)
 
 
 def merged(reports: Iterable[Report]) -> Report:

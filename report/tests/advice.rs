@@ -26,7 +26,7 @@ fn most_refuted_specs_get_a_fix_that_the_solver_alone_proves() {
     let refuted = kernels.filter(|kernel| kernel.status() == Status::Refuted).collect_vec();
     let fixes = refuted.iter().filter_map(|kernel| kernel.advice.fix.as_ref()).collect_vec();
     assert!(fixes.len() * 5 >= refuted.len() * 4, "{} of {}", fixes.len(), refuted.len());
-    fixes.iter().for_each(|fix| common::expect(&fix.text, &[Engine::Smt(None)], "proved"));
+    fixes.iter().for_each(|fix| common::expect(&fix.patches[0].after, &[Engine::Smt(None)], "proved"));
 }
 
 #[test]
@@ -47,16 +47,16 @@ fn each_usual_repair_is_found() {
         (format!("{gpu}[[barriers]]\nshape = [8]\nindex = '[1::2]'"), "n in range(1, 8, 2)", true),
     ] {
         let fix = advised(&spec, None).advice.fix.unwrap_or_else(|| panic!("no fix for\n{spec}"));
-        assert!(fix.text.contains(repaired), "{}", fix.text);
-        assert_eq!(fix.repairs.iter().any(|repair| repair.change.is_some()), changes_result, "{}", fix.text);
-        common::expect(&fix.text, &[Engine::Reference], "proved");
+        assert!(fix.patches[0].after.contains(repaired), "{}", fix.patches[0].after);
+        assert_eq!(fix.repairs.iter().any(|repair| repair.change.is_some()), changes_result, "{}", fix.patches[0].after);
+        common::expect(&fix.patches[0].after, &[Engine::Reference], "proved");
     }
 }
 
 #[test]
 fn a_json_spec_is_fixed_as_json() {
     let spec = r#"{"target": "mosaic_gpu", "barriers": [{"shape": [8], "index": "[0:8:2]"}]}"#;
-    let fixed: serde_json::Value = serde_json::from_str(&advised(spec, None).advice.fix.unwrap().text).unwrap();
+    let fixed: serde_json::Value = serde_json::from_str(&advised(spec, None).advice.fix.unwrap().patches[0].after).unwrap();
     assert_eq!(fixed["barriers"][0]["loops"][0], "n in range(0, 8, 2)");
 }
 

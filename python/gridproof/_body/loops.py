@@ -9,6 +9,7 @@ from gridproof._body.transcriber import Handler, Transcriber
 from gridproof._body.writer import Writer, held_by
 from gridproof._code.statements import Lambda, Leave, Local, Statement, While, call
 from gridproof._jax import compat, source
+from gridproof._source.loops import counter_name
 from gridproof._terms import build
 from gridproof._terms.term import INT_MAX, Term
 
@@ -37,7 +38,8 @@ def _row(out: Writer, value: Value, position: Term) -> Value:
 
 def _scan(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
     jaxpr, length, out = eqn.params["jaxpr"], body.sizes.term(eqn.params["length"]), body.out
-    (fixed, carried), inner, step = compat.scan_counts(eqn), compat.opened(jaxpr), Local("step")
+    (fixed, carried), inner = compat.scan_counts(eqn), compat.opened(jaxpr)
+    step = Local(counter_name(source.function_code(jaxpr)) or "step")
     carries = _Carries(out, args[fixed : fixed + carried], inner.invars[fixed:], inner.outvars)
     # Of the results that are stacked, only what they are made from is kept.
     out.assign([stacked := Local("stacked")], [None])

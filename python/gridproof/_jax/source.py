@@ -7,6 +7,7 @@ import linecache
 import os
 import traceback
 from collections.abc import Iterable
+from types import CodeType
 from typing import Any, NamedTuple
 
 from gridproof._jax import compat
@@ -55,6 +56,32 @@ def at(eqn: Any) -> str:
 def of_function(jaxpr: Any) -> Line | None:
     info = compat.opened(jaxpr).debug_info
     return _innermost([(info.func_filename, info.func_lineno)])
+
+
+def function_code(body: Any) -> CodeType | None:
+    """The function that the author gave as this body. JAX's wrappers may have called it inside a scope of theirs."""
+    for eqn in compat.opened(body).eqns:
+        stack = eqn.source_info.traceback
+        inside = itertools.takewhile(lambda c: "trace_to_" not in c.co_name, stack.raw_frames()[0] if stack else ())
+        if users := [code for code in inside if not code.co_filename.startswith(_NOT_THE_USERS)]:
+            found: CodeType = users[-1]
+            return found
+        if eqn.primitive.name == "run_scoped" and (code := function_code(eqn.params["jaxpr"])):
+            return code
+    return None
+
+
+def of_kernel(body: Any) -> Line | None:
+    return of_function(body) or ((code := function_code(body)) and Line(code.co_filename, code.co_firstlineno)) or None
+
+
+def of_launch(eqn: Any, body: Any) -> Line | None:
+    """A launch that is itself traced, as by `jax.vmap(pl.pallas_call(...))`, has no frame of the user's."""
+    return of_equation(eqn) or of_kernel(body) or of_caller()
+
+
+def of_caller() -> Line | None:
+    return _innermost((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
 
 
 def of_exception(error: BaseException) -> Line | None:

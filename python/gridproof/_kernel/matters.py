@@ -54,6 +54,9 @@ class Matters:
         ]
         self._offered: dict[str, dict[str, None]] = {}
 
+    def mention(self, name: str) -> bool:
+        return any(name in part.text for part in self._all)
+
     def of(
         self, kernel: str, output: str, shape: Index, look_up: Callable[[str], Array | None], tables: Tables
     ) -> Use | None:

@@ -10,8 +10,8 @@ from gridproof._code.statements import Local, Statement, call
 from gridproof._code.transcript import Note
 from gridproof._host import blanks
 from gridproof._host.launch import Launch
-from gridproof._jax import compat
-from gridproof._jax.names import given_names
+from gridproof._jax import compat, source
+from gridproof._jax.names import given_names, identifier
 from gridproof._kernel.translation import Extraction, Translation, distinct_names
 from gridproof._spec.document import Keys
 from gridproof._terms import build
@@ -19,7 +19,7 @@ from gridproof._terms import build
 
 class MeshKernel(Translation):
     def __init__(self, extraction: Extraction, launch: Launch, name: str, mesh: Any, jaxpr: Any) -> None:
-        super().__init__(extraction, launch, name, compat.backend_of(mesh) or "tpu")
+        super().__init__(extraction, launch, name, compat.backend_of(mesh) or "tpu", jaxpr)
         self.mesh, self.jaxpr, self.on_gpu = mesh, jaxpr, self.document.target == "mosaic_gpu"
         self.names, document, position = self._ref_names(), self.document, self.position
         given = zip(launch.args, (atom.aval for atom in launch.eqn.invars), strict=True)
@@ -44,7 +44,24 @@ class MeshKernel(Translation):
         by_value = {id(value): name for name, value in self.extraction.arguments.items()}
         defaults = [by_value.get(id(arg), f"input_{number}") for number, arg in enumerate(self.launch.args)]
         defaults += [f"output_{number}" for number in range(len(self.launch.read))]
-        return distinct_names(given_names(self.jaxpr), defaults)
+        given = given_names(self.jaxpr)
+        if not any(given):
+            # A name that the caller's statements use must stay.
+            extraction, written = self.extraction, self._parameters(len(defaults))
+            kept = {
+                name for name in defaults if extraction.assumptions.mention(name) or extraction.matters.mention(name)
+            }
+            given = [None if ours in kept else own for own, ours in zip(written, defaults, strict=False)] or given
+        return distinct_names(given, defaults)
+
+    def _parameters(self, operands: int) -> list[str]:
+        """Those of the author's function, if there is plainly one for each operand and each buffer of scratch."""
+        code, eqns = source.function_code(self.jaxpr), compat.opened(self.jaxpr).eqns
+        scoped = [eqn.params["jaxpr"] for eqn in eqns if eqn.primitive.name == "run_scoped" and len(eqns) == 1]
+        scratch = sum(len(compat.opened(each).invars) for each in scoped)
+        if code is None or self.launch.eqn.primitive.name != "mpmd_map" or code.co_argcount != operands + scratch:
+            return []
+        return [identifier(name) for name in code.co_varnames[:operands]]
 
     def _transcribe(self) -> None:
         eqn, binders, body = self.launch.eqn, compat.binders(self.jaxpr), self.body

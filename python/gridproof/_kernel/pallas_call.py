@@ -19,7 +19,7 @@ from gridproof._spec.document import Keys
 class PallasCall(Translation):
     def __init__(self, extraction: Extraction, launch: Launch, name: str) -> None:
         platform = launch.platform or (extraction.device.platform if extraction.device else None)
-        super().__init__(extraction, launch, name, back_ends.target(launch.eqn, platform))
+        super().__init__(extraction, launch, name, back_ends.target(launch.eqn, platform), launch.eqn.params["jaxpr"])
         self.params, self.mapping = launch.eqn.params, launch.eqn.params["grid_mapping"]
         self.jaxpr, mapping = self.params["jaxpr"], self.mapping
         #: How many refs the kernel closes over. They come before all its arguments.

@@ -17,6 +17,7 @@ from gridproof._kernel.pallas_call import PallasCall
 from gridproof._kernel.translation import Extraction, Translation
 from gridproof._keys import fingerprint
 from gridproof._native import SpecError
+from gridproof._source import comments
 from gridproof._spec.document import Document, Keys
 
 
@@ -33,6 +34,7 @@ def of_jaxpr(extraction: Extraction, jaxpr: Any, leaves: Sequence[Any] | None) -
     for launch in {_identity(extraction, launch): launch for launch in walk.launches}.values():
         for wanted, mesh, body in _bodies(launch.eqn):
             spec = _translate(extraction, launch, fresh(wanted, names, "#"), mesh, body)
+            spec = _with_its_source(extraction, spec, body)
             if specs.setdefault(fingerprint({**spec, "name": wanted}), spec) is spec:
                 names.add(spec["name"])
     for eqn in walk.exported:
@@ -41,6 +43,15 @@ def of_jaxpr(extraction: Extraction, jaxpr: Any, leaves: Sequence[Any] | None) -
         reason = "this function came from `jax.export` with its kernels compiled; check it before it is exported"
         specs[name] = only_a_note(extraction, name, Note(name, "ref-bounds", reason, source.of_equation(eqn)))
     return list(specs.values())
+
+
+def _with_its_source(extraction: Extraction, spec: Keys, body: Any) -> Keys:
+    """Adds two keys that `generated` takes out again. Waivers would leave a kernel that was not read looking proved."""
+    if any(note.get("internal") for note in spec.get("unchecked", ())) and "body" not in spec:
+        return spec
+    definition = line.keys() if (line := source.of_kernel(body)) else None
+    given = [waiver for waiver in extraction.waivers if waiver.is_for(spec["name"])]
+    return spec | {"waivers": given + comments.waivers(spec, definition), "definition": definition}
 
 
 def _identity(extraction: Extraction, launch: Launch) -> object:
@@ -110,6 +121,7 @@ def _not_read(extraction: Extraction, name: str, error: Exception, line: source.
 
 def only_a_note(extraction: Extraction, name: str, note: Note) -> Keys:
     """For a kernel that was not read at all. No rule is waived, since that would leave it looking proved."""
+    note = note._replace(line=note.line or source.of_caller())
     document = Document(name, "tpu", note.line, extraction.sizes)
     document.notes.append(note)
     return document.finish({}, {})

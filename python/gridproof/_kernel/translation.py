@@ -30,6 +30,7 @@ from gridproof._spec.assumptions import Assumptions
 from gridproof._spec.document import Document, Keys
 from gridproof._terms import build, text
 from gridproof._terms.term import Table, Term, Variable, walk
+from gridproof._waivers import Waivers
 
 _FAMILIES = (control, loops, memory, mosaic_gpu, pipeline, scopes, semaphores)
 _HANDLERS = {name: handler for family in _FAMILIES for name, handler in family.HANDLERS.items()}
@@ -40,8 +41,7 @@ class Extraction:
     """What all the launches of one traced function share."""
 
     device: Device | None
-    #: The rules that the caller waives.
-    allow: Sequence[str]
+    waivers: Waivers
     assumptions: Assumptions = field(default_factory=lambda: Assumptions(()))
     sizes: Sizes = field(default_factory=Sizes)
     #: Its integer arguments, by name.
@@ -80,9 +80,9 @@ def _labelled(array: Array, name: str, constant: Constant) -> Array:
 
 
 class Translation(abc.ABC):
-    def __init__(self, extraction: Extraction, launch: Launch, name: str, target: str) -> None:
+    def __init__(self, extraction: Extraction, launch: Launch, name: str, target: str, body: Any) -> None:
         self.extraction, self.launch, self.sizes = extraction, launch, extraction.sizes
-        self.document = Document(name, target, source.of_equation(launch.eqn), self.sizes)
+        self.document = Document(name, target, source.of_launch(launch.eqn, body), self.sizes)
         self.document.naming.keep_for_the_user([*extraction.arguments, *self.sizes.parameters])
         for atom in (*launch.eqn.invars, *launch.eqn.outvars):
             self.sizes.shape(getattr(atom.aval, "shape", ()))
@@ -201,7 +201,6 @@ class Translation(abc.ABC):
         keys |= fit.launch_keys(self.launch, self.document.target, device, self.extraction.default_vmem_limit)
         if self.document.target == "tpu":
             self.document.notes += fit.barrier_refusals(self.launch, jaxpr, self.document.line)
-        keys["allow"] = [*keys.get("allow", ()), *self.extraction.allow]
         surroundings.note_what_is_unseen(self.launch, self.document.target, self.body.out)
         has_peers = self.body.out.transcript.has_peers
         devices = [index for index, _ in self.launch.named_axes.values() if has_peers]

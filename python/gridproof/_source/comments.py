@@ -1,0 +1,62 @@
+"""`# gridproof: allow RULE`."""
+
+import ast
+import contextlib
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+from typing import Any
+
+from gridproof._keys import Keys
+from gridproof._native import SpecError
+from gridproof._source import file
+from gridproof._waivers import Waiver, known
+
+_MARK = re.compile(r"#\s*gridproof:\s*allow\b(?P<rules>((?!\s--\s)[^#])*)")
+
+
+def waivers(keys: Keys, definition: Keys | None) -> list[Waiver]:
+    """Those that bear on this kernel. `definition` is the source of its function."""
+    sources = {(each["file"], each["line"]): each for each in _sources([keys, {"source": definition}])}
+    found = []
+    for path in dict.fromkeys(path for path, _ in sources):
+        if "gridproof:" not in (text := file.text_of(path)):
+            continue
+        parsed, own = file.read(path), definition["line"] if definition and definition["file"] == path else None
+        kernel = next((each for each in parsed.on_line(own or 0, ast.FunctionDef) if own in _header(each)), None)
+        for number, rules in _comments(text):
+            headed = next((each for each in parsed.on_line(number, ast.FunctionDef) if number in _header(each)), None)
+            reach = file.lines_of(headed) if headed else [number]
+            lines = [source for (where, line), source in sources.items() if where == path and line in reach]
+            if lines or (kernel and number in file.lines_of(kernel)):
+                place, is_whole = f"{path}:{number}", headed is not None and headed is kernel
+                if not (words := rules.replace(",", " ").split()):
+                    raise SpecError(f"{place}: `# gridproof: allow` names no rule")
+                found += [Waiver(known(word, place), place, None, None if is_whole else lines, True) for word in words]
+    return found
+
+
+def _header(function: ast.FunctionDef) -> range:
+    """The lines of its decorators and its signature."""
+    parts = [*ast.walk(function.args), *filter(None, [function.returns])]
+    last = max(getattr(part, "end_lineno", function.lineno) for part in parts)
+    # A signature of several lines often closes on a line of its own.
+    closing = min(last + (last > function.lineno), file.lines_of(function.body[0]).start - 1)
+    return range(file.lines_of(function).start, max(last, closing) + 1)
+
+
+def _comments(text: str) -> Iterator[tuple[int, str]]:
+    # A cell of a notebook need not be Python to its end.
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            if token.type == tokenize.COMMENT:
+                yield from ((token.start[0], mark["rules"]) for mark in _MARK.finditer(token.string))
+
+
+def _sources(value: Any) -> Iterator[Keys]:
+    if isinstance(value, dict) and "file" in value and "line" in value:
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _sources(each)
