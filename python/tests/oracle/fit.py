@@ -28,7 +28,8 @@ from oracle import fit_kernels
 OF_THE_COMPILER = {"vmem", "tpu-smem", "tpu-alignment"}
 #: What lowering says when it refuses something that a rule covers.
 LOWERING_SAYS = re.compile(
-    "only allowed on VMEM|scalars (from|to) [SV]MEM|Strided slices of references|DMA source and target|must divide tiling"
+    "only allowed on VMEM|scalars (from|to) [SV]MEM|Strided slices of references"
+    "|DMA source and target|must divide tiling"
 )
 COMPILER_SAYS = re.compile("RESOURCE_EXHAUSTED|[Aa]lign|multiple of|divisible")
 TOPOLOGIES = {"TPU v5e": "v5e:2x2", "TPU v5p": "v5p:2x2x1", "TPU v6e": "v6e:2x2", "TPU 7x": "tpu7x:2x2x1"}
@@ -64,9 +65,10 @@ def compiler_error(device, fn, args):
         return error_of(lambda: jax.jit(fn, out_shardings=there).lower(*arrays).compile())
 
 
-def compiler_errors(folder, seed, count):
+def with_the_compiler(folder, words):
+    """Runs Python with libtpu on its path and no network, and returns the JSON that it prints last."""
     path = os.pathsep.join([os.path.abspath(folder), *sys.path])
-    child = ["unshare", "--net", sys.executable, "-m", "oracle.fit", f"--seed={seed}", f"--kernels={count}", "--ask"]
+    child = ["unshare", "--net", sys.executable, *words]
     done = subprocess.run(child, env=os.environ | OFFLINE | {"PYTHONPATH": path}, stdout=subprocess.PIPE, text=True)
     if done.returncode:
         sys.exit(f"error: the compiler in {folder} could not be asked")
@@ -105,7 +107,8 @@ def main():
     if options.ask:
         print(json.dumps([compiler_error(*fit_kernels.nth(options.seed, n)) for n in range(options.kernels)]))
         return 0
-    errors = options.libtpu and compiler_errors(options.libtpu, options.seed, options.kernels)
+    asking = ["-m", "oracle.fit", f"--seed={options.seed}", f"--kernels={options.kernels}", "--ask"]
+    errors = options.libtpu and with_the_compiler(options.libtpu, asking)
     found = compare(options.seed, options.kernels, errors)
     for name, kernels in sorted(found.items()):
         print(f"{len(kernels):6} {name}")
