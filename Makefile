@@ -6,7 +6,7 @@ FIELD ?= $(VENV)/field
 Z3 := $(shell grep -o 'z3-solver==[0-9.]*' pyproject.toml)
 export JAX_PLATFORMS := cpu
 
-.PHONY: all build python test test-rust test-python test-releases test-install pin-counts lint docs bench field-table
+.PHONY: all build python wheel test test-rust test-python test-releases test-install pin-counts lint lint-workflows docs bench bench-fit field-table
 
 all: build
 	target/release/gridproof check specs/kernels
@@ -37,12 +37,21 @@ test-install: .venv/.tools
 python: .venv/.z3 $(VENV)/.tools
 	VIRTUAL_ENV=$(abspath $(VENV)) $(VENV)/bin/maturin develop --quiet --locked --profile $(PROFILE)
 
+# Builds a release wheel in dist/. On Linux it is a manylinux wheel.
+wheel: .venv/.tools
+	.ci/wheel dist --release
+
 lint: .venv/.z3 $(VENV)/.tools
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+
+# Needs actionlint on the PATH. The example in docs/ci.md is linted too.
+lint-workflows:
+	actionlint
+	sed -n '/^name:/,/^```/p' docs/ci.md | sed '/^```/d' | actionlint -stdin-filename docs/ci.md -
 
 # Rewrites the generated files and snapshots that the tests compare with.
 docs: .venv/.z3
@@ -54,6 +63,11 @@ bench: build
 	$(VENV)/bin/pip install --quiet -r benches/requirements.txt
 	cargo build --release --locked -p gridproof-benches
 	cd benches && $(abspath $(VENV))/bin/python -m compare
+
+# Prints what an autotuner pays for each configuration. With LIBTPU=FOLDER, the TPU compiler is timed too.
+bench-fit:
+	$(MAKE) python PROFILE=release
+	PYTHONPATH=python/tests $(VENV)/bin/python benches/autotune.py $(if $(LIBTPU),--libtpu $(LIBTPU))
 
 # Rewrites the table of production kernels in docs/real-kernels.md.
 field-table: | $(FIELD)

@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 from urllib.parse import unquote
@@ -16,48 +18,22 @@ import gridproof
 from answers import REPOSITORY, SPECS, bad_examples, command, reduce_outermost, spec_with_markup
 from helpers import f32, i32, look_up
 
+SARIF = jsonschema.Draft7Validator(json.loads((Path(__file__).parent / "sarif/sarif-schema-2.1.0.json").read_text()))
+A_USERS_TEST = """
+import jax
+from answers import reduce_outermost
 
-def record(required, **fields):
-    return {"type": "object", "required": required.split(), "properties": fields, "additionalProperties": False}
-
-
-def some(item, least=0):
-    return {"type": "array", "items": item, "minItems": least}
-
-
-# What SARIF 2.1.0 asks of the properties that gridproof writes.
-STRING, POSITION = {"type": "string", "minLength": 1}, {"type": "integer", "minimum": 1}
-MESSAGE = record("text", text=STRING, markdown=STRING)
-FILE = record("uri", uri={"type": "string", "pattern": r"^(file://)?([\w/.~-]|%[0-9A-F]{2})+$"})
-REGION = record("startLine", startLine=POSITION, startColumn=POSITION, endLine=POSITION, endColumn=POSITION)
-LOCATION = record(
-    "physicalLocation",
-    physicalLocation=record("artifactLocation", artifactLocation=FILE, region=REGION),
-    logicalLocations=some(record("", name=STRING, kind=STRING)),
-)
-REPLACEMENT = record("deletedRegion", deletedRegion=REGION, insertedContent=record("", text={"type": "string"}))
-CHANGE = record("artifactLocation replacements", artifactLocation=FILE, replacements=some(REPLACEMENT, 1))
-SAID = {"level": {"enum": ["error", "warning"]}, "message": MESSAGE, "locations": some(LOCATION, 1)}
-FIX = record("artifactChanges", description=MESSAGE, artifactChanges=some(CHANGE, 1))
-RULE = record("id", id=STRING, shortDescription=MESSAGE, fullDescription=MESSAGE, help=MESSAGE)
-INVOCATION = record(
-    "executionSuccessful",
-    executionSuccessful={"type": "boolean"},
-    toolExecutionNotifications=some(record("message", **SAID)),
-)
-RUN = record(
-    "tool",
-    tool=record("driver", driver=record("name", name=STRING, version=STRING, rules=some(RULE))),
-    columnKind={"enum": ["utf16CodeUnits", "unicodeCodePoints"]},
-    invocations=some(INVOCATION),
-    results=some(record("message", ruleId=STRING, ruleIndex={"type": "integer"}, fixes=some(FIX), **SAID)),
-)
-SARIF = record("version runs", version={"const": "2.1.0"}, runs=some(RUN), **{"$schema": STRING})
+def test_its_shape():
+    assert jax.jit(reduce_outermost).trace(jax.ShapeDtypeStruct((32, 384), "float32"))
+"""
 
 
 def only_run(text):
     log = json.loads(text)
-    jsonschema.validate(log, SARIF)
+    SARIF.validate(log)
+    assert log["$schema"].endswith("/sarif-schema-2.1.0.json")
+    # The validator does not look at the `format` of a string.
+    assert all(re.fullmatch(r"(file://)?([\w/.~-]|%[0-9A-F]{2})+", uri) for uri in re.findall(r'"uri": *"(.*?)"', text))
     [run] = log["runs"]
     assert all(run["tool"]["driver"]["rules"][each["ruleIndex"]]["id"] == each["ruleId"] for each in run["results"])
     return run
@@ -85,6 +61,14 @@ def test_sarif_points_into_python():
     assert (error["level"], pointed_at(error)[:23]) == ("error", "out_specs=pl.BlockSpec(")
     [warning] = only_run(gridproof.check(look_up, i32(4)).to_sarif())["results"]
     assert (warning["level"], pointed_at(warning)[:9]) == ("warning", "in_specs=")
+
+
+def test_sarif_is_valid_for_every_rule(tmp_path):
+    for rule, text in bad_examples().items():
+        (tmp_path / f"{rule}.toml").write_text(text)
+    run = only_run(command("check", "--format=sarif", "--strict", tmp_path).stdout)
+    assert {result["ruleId"] for result in run["results"]} >= set(bad_examples())
+    assert any("relatedLocations" in result for result in run["results"])
 
 
 def test_applying_sarifs_fixes_gives_specs_that_are_proved(tmp_path):
@@ -129,20 +113,30 @@ def test_the_hook_checks_the_files_that_it_selects(tmp_path):
     assert command(*words, SPECS / "broken/tpu_matmul.toml").returncode == 1
 
 
-def test_the_example_workflows_commands_work(tmp_path):
+def commands_of(job, program):
+    return [step["run"] for step in job["steps"] if step.get("run", "").startswith(program)]
+
+
+def test_the_manuals_workflow_uploads_the_findings_of_a_test_suite(tmp_path):
     [text] = re.findall(r"```yaml\n(name:.*?)```", (REPOSITORY / "docs/ci.md").read_text(), re.S)
-    jobs = yaml.safe_load(text)["jobs"]
-    shutil.copytree(SPECS / "kernels", tmp_path / "specs")
-    ran = 0
-    for job in jobs.values():
-        lines = [step["run"] for step in job["steps"] if step.get("run", "").startswith("gridproof")]
-        for shard in job.get("strategy", {}).get("matrix", {}).get("shard", [None]):
-            for line in lines:
-                line = re.sub(r"--runs \d+", "--runs 20", line.replace("${{ matrix.shard }}", str(shard)))
-                words, _, target = re.sub(r"\$\{\{.*?}}", "7", line).partition(" > ")
-                words = [found for word in shlex.split(words)[1:] for found in sorted(tmp_path.glob(word)) or [word]]
-                done = command(*words, cwd=tmp_path)
-                assert done.returncode == 0, (line, done.stdout, done.stderr)
-                (tmp_path / (target or "log")).write_text(done.stdout)
-                ran += 1
-    assert ran > len(jobs)
+    [job] = yaml.safe_load(text)["jobs"].values()
+    [line] = commands_of(job, "pytest")
+    [uploaded] = [step["with"]["sarif_file"] for step in job["steps"] if "upload-sarif" in step.get("uses", "")]
+    shutil.copy(Path(__file__).parent / "answers.py", tmp_path)
+    (tmp_path / "test_kernel.py").write_text(A_USERS_TEST)
+    done = subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "revisit" in {result["ruleId"] for result in only_run((tmp_path / uploaded).read_text())["results"]}
+
+
+def test_the_commands_of_the_fuzzing_workflow_work(tmp_path):
+    jobs = yaml.safe_load((REPOSITORY / ".github/workflows/fuzz.yml").read_text())["jobs"]
+    [campaign], [merge] = commands_of(jobs["fuzz"], "gridproof"), commands_of(jobs["total"], "gridproof")
+    shards = [campaign.replace("${{ matrix.shard }}", str(n)) for n in jobs["fuzz"]["strategy"]["matrix"]["shard"]]
+    for line in [*shards, merge]:
+        line = re.sub(r"--runs \d+", "--runs 20", re.sub(r"\$\{\{.*?}}", "7", line))
+        words, _, target = line.partition(" > ")
+        words = [found for word in shlex.split(words)[1:] for found in sorted(tmp_path.glob(word)) or [word]]
+        done = command(*words, cwd=tmp_path)
+        assert done.returncode == 0, (line, done.stdout, done.stderr)
+        (tmp_path / (target or "log")).write_text(done.stdout)
