@@ -16,7 +16,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 import gridproof
 from gridproof import _extract, _native
-from gridproof._jax import compat, release
+from gridproof._jax import compat
 from gridproof._jax.recognised import unrecognised
 from helpers import TILE, checks, copy_block, f32, gpu_kernel, outcome
 from shipped_kernels import KERNELS
@@ -116,15 +116,25 @@ def test_the_plugin_fails_only_the_test_of_a_broken_kernel(tmp_path):
 
 
 def test_run_tells_kernels_apart(tmp_path):
-    # JAX's own primitive is the only way to see the blocks of a pipeline in a program that may also run it.
-    builds = ["plain", "piped"] if release.has("PipelinePrimitive") else ["plain"]
+    builds = ["plain", "piped"]
     calls = (f"r.jax.jit(r.{build}({safe})).trace(r.ARRAY)" for build in builds for safe in (True, False))
     (tmp_path / "script.py").write_text("\n".join(["import test_releases as r", *calls]))
     words = ["-m", "gridproof", "run", "--device", "TPU v6e", "--json", "out.json", "script.py"]
-    done = python(tmp_path, *words, JAX_USE_EMIT_PIPELINE_PRIMITIVE="1")
+    done = python(tmp_path, *words)
     assert done.returncode == 1, done.stdout + done.stderr
     verdicts = [kernel["verdict"] for kernel in json.loads((tmp_path / "out.json").read_text())["kernels"]]
     assert set(verdicts) == {"proved", "refuted"} and verdicts.count("refuted") == len(builds)
+
+
+def test_run_does_not_know_a_table_from_a_stand_in(tmp_path):
+    script = """
+import helpers, test_releases as r
+table = r.plain(True)(r.jnp.ones((32, 128)))[0, :4].astype("int32")
+helpers.look_up(r.jax.device_put(table, may_alias=False))
+"""
+    (tmp_path / "script.py").write_text(script)
+    done = python(tmp_path, "-m", "gridproof", "run", "script.py")
+    assert done.returncode == 3 and "comes from a stand-in" in done.stdout, done.stdout + done.stderr
 
 
 def test_an_observer_outlives_one_that_started_before_it():

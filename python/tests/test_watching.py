@@ -59,7 +59,7 @@ def test_run_passes_arguments_and_leaves_the_script_its_environment(python, tmp_
 @pytest.mark.parametrize(
     ("script", "status", "shown"),
     [
-        ("gather(ids, x, 1, False)", 1, r"error\[block-bounds\].*kernels.py:10.*Only interpret mode"),
+        ("gather(ids, x, 1, False)", 1, r"error\[block-bounds\].*kernels.py:10.*results were stand-ins"),
         ("overrun()", 1, r"^error\[ref-bounds\](?!.*Traceback).*kernels.py:18"),
         ("jitted.lower(ids, x).compile()(ids + 1, x)", 3, "nothing is stated about `ids`"),
         ("gather(ids, x); raise SystemExit(1)", 2, "1 proved.*the script failed"),

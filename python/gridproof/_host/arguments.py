@@ -9,9 +9,9 @@ import numpy as np
 from gridproof._arrays.array import is_followed, narrow_range, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
-from gridproof._host.launch import Cell, Data, HostValue
+from gridproof._host.launch import Cell, Data, HostValue, distrusted
 from gridproof._ints import Ints
-from gridproof._jax import compat
+from gridproof._jax import compat, taint
 from gridproof._jax.names import fresh, given_names, identifier
 from gridproof._terms import build
 from gridproof._terms.term import INT_MAX, INT_MIN
@@ -43,7 +43,9 @@ def _argument(leaf: Any, aval: Any, label: str, sizes: Sizes, *, named: bool) ->
     if compat.is_ref(aval):
         return Cell(None)
     if not (leaf is None or isinstance(leaf, Ints | jax.ShapeDtypeStruct | compat.core.Tracer)):
-        return Constant.argument(label, aval, leaf)
+        if not (doubt := taint.distrust(leaf)):
+            return Constant.argument(label, aval, leaf)
+        return distrusted(aval, doubt, name)
     if not is_followed(aval):
         is_float = hasattr(aval, "dtype") and jax.numpy.issubdtype(aval.dtype, np.floating)
         return Data(Constant(aval)) if is_float else None

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from gridproof._arrays.array import Array, Axis, Concrete, is_followed, unknown_table
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
-from gridproof._jax import compat
+from gridproof._jax import compat, taint
+from gridproof._terms import build
 from gridproof._terms.term import Term
 
 
@@ -65,7 +66,10 @@ class Frame:
     concrete: frozenset[Concrete] = frozenset()
 
     def value(self, atom: Any) -> HostValue:
-        return Constant(atom.aval, atom.val) if compat.is_literal(atom) else self.values[atom]
+        if not compat.is_literal(atom):
+            return self.values[atom]
+        doubt = taint.distrust_literal(atom.val)
+        return distrusted(atom.aval, doubt) if doubt else Constant(atom.aval, atom.val)
 
     def consumers(self, variable: Any) -> list[tuple[Any, int]]:
         """The equations that matter and take it, with its position among their arguments."""
@@ -104,6 +108,13 @@ class Launch:
     conditions: tuple[Condition, ...]
     #: "tpu" or "gpu", if `lax.platform_dependent` keeps it to one.
     platform: str | None
+
+
+def distrusted(aval: Any, doubt: str, name: str | None = None) -> HostValue:
+    """In the place of a concrete value that may come from a stand-in."""
+    if not is_followed(aval):
+        return None
+    return unknown_table(tuple(map(build.const, aval.shape)), aval.dtype, name=name, unfollowed=doubt)
 
 
 def forget(args: Sequence[HostValue]) -> None:

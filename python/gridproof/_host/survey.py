@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gridproof._jax import compat
+from gridproof._jax import compat, taint
 
 #: Their results differ from one run, device or platform to another.
 _NOT_REPRODUCIBLE = frozenset({"empty", "empty2", "rng_uniform", "rng_bit_generator", "platform_index", "axis_index"})
@@ -40,11 +40,19 @@ class Survey:
         plain = all(not compat.is_ref(a) and not any(map(compat.is_symbolic, getattr(a, "shape", ()))) for a in avals)
         if not plain or eqn.effects or eqn.primitive.name in _NOT_REPRODUCIBLE:
             return False
+        if taint.STATE.has_begun and _holds_a_stand_in(eqn):
+            return False
         inner = [compat.opened(jaxpr) for jaxpr in compat.inner_jaxprs(eqn)]
         for jaxpr in inner:
             if jaxpr not in self._can_fold:
                 self._can_fold[jaxpr] = all(map(self.can_fold, jaxpr.eqns))
         return all(self._can_fold[jaxpr] for jaxpr in inner)
+
+
+def _holds_a_stand_in(eqn: Any) -> bool:
+    consts = (const for jaxpr in compat.inner_jaxprs(eqn) for const in compat.consts(jaxpr))
+    literals = (atom.val for atom in eqn.invars if compat.is_literal(atom))
+    return any(map(taint.distrust, consts)) or any(map(taint.distrust_literal, literals))
 
 
 def live_variables(jaxpr: Any, read: Sequence[bool] | None) -> set[Any]:

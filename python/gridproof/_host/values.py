@@ -12,11 +12,11 @@ from gridproof._arrays.array import Array, Axis, axis_index, is_followed, lanes,
 from gridproof._arrays.constant import Constant
 from gridproof._arrays.sizes import Sizes
 from gridproof._host import computing
-from gridproof._host.launch import Cell, Frame, HostValue, Whole, forget, operands
+from gridproof._host.launch import Cell, Frame, HostValue, Whole, distrusted, forget, operands
 from gridproof._host.samples import Recipes
 from gridproof._host.survey import Survey, live_variables
 from gridproof._host.tables import Tables
-from gridproof._jax import compat, source
+from gridproof._jax import compat, source, taint
 from gridproof._jax.recognised import unrecognised
 from gridproof._terms.term import tables
 
@@ -75,7 +75,8 @@ class Follower(abc.ABC):
         """A value that a jaxpr closes over."""
         if compat.is_ref(aval) or isinstance(value, compat.core.Tracer):
             return self.opaque(aval, "comes from outside the traced function")
-        return Constant(aval, value)
+        doubt = taint.distrust(value)
+        return distrusted(aval, doubt) if doubt else Constant(aval, value)
 
     def opaque(self, aval: Any, how: str, eqn: Any = None) -> HostValue:
         if not is_followed(aval):

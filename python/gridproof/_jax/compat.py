@@ -15,6 +15,7 @@ from gridproof._jax.observing import unobserved as unobserved
 from gridproof._jax.release import VERSION as VERSION
 from gridproof._jax.release import has
 from gridproof._jax.release import private as _private
+from gridproof._jax.twin_pipelines import twin_of
 from gridproof._jax.whole_pipelines import whole_pipelines as whole_pipelines
 
 JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
@@ -61,7 +62,7 @@ def inner_jaxprs(eqn: Any) -> list[Any]:
             for item in value.values() if isinstance(value, dict) else value:
                 yield from search(item)
 
-    return list(search(list(eqn.params.values())))
+    return list(search(twin_of(eqn) or list(eqn.params.values())))
 
 
 def equations(jaxpr: Any) -> Iterator[Any]:
@@ -79,7 +80,7 @@ _CALLS |= {"eval_jaxpr", "closed_call", "core_call", "custom_jvp_call", "custom_
 def callee(eqn: Any) -> Any:
     """The jaxpr that `eqn` merely calls, on its own arguments, or None."""
     keys = ("jaxpr", "call_jaxpr", "call") if eqn.primitive.name in _CALLS else ()
-    return next((eqn.params[key] for key in keys if key in eqn.params), None)
+    return twin_of(eqn) or next((eqn.params[key] for key in keys if key in eqn.params), None)
 
 
 def operation(eqn: Any) -> str:

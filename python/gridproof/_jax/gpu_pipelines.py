@@ -8,33 +8,38 @@ from typing import Any
 
 import jax
 
-from gridproof._jax import marked_pipeline
+from gridproof._jax import marked_pipeline, twin_pipelines
 from gridproof._jax.release import private
 
 PUBLIC = "jax.experimental.pallas.mosaic_gpu"
 
 
 @functools.cache
-def install_hook(wanted: Any) -> None:
-    """It changes nothing unless `wanted.value` is true."""
+def install_hook(wanted: Any, is_twinning: Callable[[], bool]) -> None:
+    """It changes nothing unless `wanted.value` is true, or the mark is to go in a twin."""
     lowering = private("pallas.mosaic_gpu.lowering")
     lowering._register_resource_estimator(marked_pipeline.PRIMITIVE)(lambda *_, **__: lowering.Resources())
+    for rules in lowering.mosaic_lowering_rules.values():
+        rules[twin_pipelines.REFERENCE] = twin_pipelines.nothing
     for name in ("emit_pipeline", "emit_pipeline_warp_specialized"):
-        setattr(sys.modules[PUBLIC], name, _marking(getattr(sys.modules[PUBLIC], name), wanted))
+        setattr(sys.modules[PUBLIC], name, _marking(getattr(sys.modules[PUBLIC], name), wanted, is_twinning))
 
 
-def _marking(emit: Callable[..., Any], wanted: Any) -> Callable[..., Any]:
+def _marking(emit: Callable[..., Any], wanted: Any, is_twinning: Callable[[], bool]) -> Callable[..., Any]:
     @functools.wraps(emit)
     def marking(*args: Any, **options: Any) -> Any:
         inlined = emit(*args, **options)
-        if not wanted.value:
+        if not (wanted.value or is_twinning()):
             return inlined
 
         @functools.wraps(inlined)
         def pipeline(*refs: Any, **others: Any) -> Any:
             # Without a mark, the report says that the blocks were not checked.
             with contextlib.suppress(NotImplementedError, TypeError, ValueError):
-                _mark(refs, options)
+                if wanted.value:
+                    _mark(refs, options)
+                else:
+                    twin_pipelines.refer_to(lambda: _mark(refs, options))
             return inlined(*refs, **others)
 
         return pipeline

@@ -87,7 +87,7 @@ def _bind(
     params: dict[str, Any],
 ) -> None:
     buffers = [getattr(mapping, "transformed_block_aval", None) or mapping.block_aval for mapping in mappings]
-    jaxpr, consts = _jaxpr(step, [*[_INDEX] * (len(grid) + 1), *buffers], written_as)
+    jaxpr, consts = traced(step, [*[_INDEX] * (len(grid) + 1), *buffers], written_as)
     map_consts = [const for mapping in mappings for const in mapping.index_map_jaxpr.consts]
     given = Arguments(list(consts), map_consts, _dynamic(grid), _dynamic(offsets), operands)
     flat, args_tree = private("tree_util").tracing_registry.flatten(given)
@@ -112,8 +112,8 @@ def _own_share(options: dict[str, Any]) -> Any:
     return share(options["grid"], options.get("core_axis_name") if axis is None else axis, semantics)
 
 
-def _jaxpr(function: Callable[..., Any], avals: Sequence[Any], written_as: Callable[..., Any]) -> tuple[Any, Any]:
-    """`written_as` is the user's function, which gives the jaxpr its name and line."""
+def traced(function: Callable[..., Any], avals: Sequence[Any], written_as: Callable[..., Any]) -> tuple[Any, Any]:
+    """A jaxpr and its constants. `written_as` is the user's function, which gives the jaxpr its name and line."""
     info = private("api_util").debug_info("emit_pipeline", written_as, (), {})
     info = info._replace(arg_names=("",) * len(avals))
     flat = private("linear_util").wrap_init(lambda *args: function(*args) or [], debug_info=info)
@@ -137,7 +137,7 @@ def _block_mapping(spec: Any, ref: Any, rank: int, space: Any = None) -> Any:
         trees.append(tree)
         return leaves
 
-    jaxpr, consts = _jaxpr(flat_map, [_INDEX] * rank, index_map)
+    jaxpr, consts = traced(flat_map, [_INDEX] * rank, index_map)
     space = space or spec.memory_space or private("pallas.mosaic.core").MemorySpace.VMEM
     buffer = private("state.types").AbstractRef(array.update(shape=pallas._get_ref_block_shape(block)), space)
     closed = _closed(jaxpr, consts)

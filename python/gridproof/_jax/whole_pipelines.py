@@ -6,15 +6,25 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from gridproof._jax import gpu_pipelines, marked_pipeline
+from gridproof._jax import gpu_pipelines, marked_pipeline, twin_pipelines
 from gridproof._jax.pipeline_forms import makes_its_own_copies
 from gridproof._jax.release import has, private
 
 _config, _lock = private("config"), threading.Lock()
 #: Local to a thread, and part of the key of JAX's caches, so that such a trace is never reused to run a kernel.
 _wanted = _config.make_user_context(False)
+_twinning: list[bool] = []
+#: Those that have an `emit_pipeline`.
+MODULES = ("jax._src.pallas.mosaic.pipeline", gpu_pipelines.PUBLIC)
+
+
+class _Core(NamedTuple):
+    """In the place of a core axis, what JAX has already made of it."""
+
+    total: int | None
+    own: Any
 
 
 @contextlib.contextmanager
@@ -23,7 +33,7 @@ def whole_pipelines(*, marked: bool = False) -> Iterator[None]:
     with _lock:
         _install_hook()
         if gpu_pipelines.PUBLIC in sys.modules:
-            gpu_pipelines.install_hook(_wanted)
+            gpu_pipelines.install_hook(_wanted, _is_twinning)
     with contextlib.ExitStack() as stack:
         stack.enter_context(_wanted(True))
         if has("PipelinePrimitive"):
@@ -31,13 +41,30 @@ def whole_pipelines(*, marked: bool = False) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def twinned_pipelines(module: str) -> Iterator[None]:
+    """For programs that may run, in every thread, once they have imported this one of `MODULES`."""
+    with _lock:
+        if module == gpu_pipelines.PUBLIC:
+            gpu_pipelines.install_hook(_wanted, _is_twinning)
+        else:
+            _install_hook()
+    _twinning.append(True)
+    try:
+        yield
+    finally:
+        _twinning.pop()
+
+
 @functools.cache
 def _install_hook() -> None:
-    """It stays, since another thread may still need it. It changes nothing outside `whole_pipelines`."""
+    """It stays, since another thread may still need it. It changes nothing outside the two contexts above."""
     module = private("pallas.mosaic.pipeline")
     if has("PipelineTakesStep"):
         primitive = module.emit_pipeline_p
         primitive.bind = functools.partial(_bind, primitive.bind)
+        resolve = module._resolve_core_info
+        module._resolve_core_info = lambda axis: axis if isinstance(axis, _Core) else resolve(axis)
     if has("PipelinePrimitive"):
         module._emit_pipeline = functools.partial(_emit, module._emit_pipeline)
     else:
@@ -58,11 +85,35 @@ def _emit(emit: Callable[..., Any], body: Callable[..., None], **options: Any) -
     inlined = emit(body, **options)
 
     def pipeline(*refs: Any, scratches: Any = None, **others: Any) -> Any:
-        if not _wanted.value or any(other is not None for other in others.values()):
-            return inlined(*refs, scratches=scratches, **others)
-        return marked_pipeline.trace(body, refs, scratches or (), options)
+        def marked() -> None:
+            with _wanted(True):
+                marked_pipeline.trace(body, refs, scratches or (), options)
+
+        def as_it_runs() -> None:
+            # JAX drops the arguments of a `jit` that it does not use, so this has to start from the twin's core id.
+            (emit(body, **options) if has("PipelineTakesCoreId") else inlined)(*refs, scratches=scratches, **others)
+
+        def primitive() -> None:
+            own = dict(options)
+            core = _Core(own.pop("num_cores"), own.pop("core_id"))
+            with whole_pipelines():
+                whole = private("pallas.mosaic.pipeline").emit_pipeline(body, core_axis=core, **own)
+                whole(*refs, scratches=scratches, **others)
+
+        can_be_marked = all(other is None for other in others.values())
+        if _wanted.value and can_be_marked:
+            return marked()
+        # JAX's own primitive needs no twin, and comes here only to be lowered.
+        is_lowering = has("PipelinePrimitive") and _config.use_emit_pipeline_primitive.value
+        if _twinning and not (_wanted.value or is_lowering) and (can_be_marked or has("PipelineTakesStep")):
+            return twin_pipelines.run(as_it_runs, marked if can_be_marked else primitive)
+        return inlined(*refs, scratches=scratches, **others)
 
     return pipeline
+
+
+def _is_twinning() -> bool:
+    return bool(_twinning)
 
 
 def _divert(function: Any) -> None:

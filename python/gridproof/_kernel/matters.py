@@ -79,6 +79,10 @@ class Matters:
 
         return use if boxes else None
 
+    def unapplied(self) -> list[tuple[str, str | None]]:
+        """Each one's text, and the kernel that it is for."""
+        return [(each.text, each.kernel) for each in self._all if not each.applied]
+
     def require_all_applied(self) -> None:
         for part in (each for each in self._all if not each.applied):
             offered = "".join(f"\n  {kernel}: {', '.join(names)}" for kernel, names in self._offered.items())

@@ -150,6 +150,10 @@ class Assumptions:
             assumption.applied = True
         return found
 
+    def unapplied(self) -> list[tuple[str, str | None]]:
+        """Each one's text, and the kernel that it is for."""
+        return [(each.text, each.kernel) for each in self._all if not each.applied]
+
     def require_all_applied(self) -> None:
         """A misspelt name would otherwise leave the caller with a check of something else."""
         for assumption in self._all:

@@ -27,7 +27,8 @@ class _Finder(importlib.abc.MetaPathFinder):
         execute = spec.loader.exec_module
 
         def execute_then_act(module: ModuleType) -> None:
-            del spec.loader.exec_module
+            # Another finder may be waiting for the same module.
+            vars(spec.loader).pop("exec_module", None)
             execute(module)
             self._action()
 

@@ -1,11 +1,12 @@
-"""The files that `gridproof run` writes beside its report."""
+"""The files that a watched run writes beside its report."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
 
 from gridproof._results import Report
 
-_FILES = {
+FILES = {
     "json": (Report.to_json, "the JSON report"),
     "sarif": (Report.to_sarif, "the findings as SARIF"),
     "html": (Report.to_html, "the report as one page, with pictures"),
@@ -18,18 +19,18 @@ _FOLDERS = {
 
 def declare(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("files to write")
-    for flag, (_, meaning) in (*_FILES.items(), *_FOLDERS.items()):
-        group.add_argument(f"--{flag}", metavar="FILE" if flag in _FILES else "DIR", help=meaning)
+    for flag, (_, meaning) in (*FILES.items(), *_FOLDERS.items()):
+        group.add_argument(f"--{flag}", metavar="FILE" if flag in FILES else "DIR", help=meaning)
 
 
-def reserve(options: argparse.Namespace) -> dict[str, Path]:
+def reserve(given: Mapping[str, str | None], prefix: str = "--") -> dict[str, Path]:
     """Fails before the script runs if a path is unusable. The paths are absolute, since it may change folder."""
-    paths = {flag: Path(given).absolute() for flag in (*_FILES, *_FOLDERS) if (given := getattr(options, flag))}
+    paths = {flag: Path(name).absolute() for flag in (*FILES, *_FOLDERS) if (name := given.get(flag))}
     for flag, path in paths.items():
         if flag in _FOLDERS:
             path.mkdir(parents=True, exist_ok=True)
         elif path.suffix == ".py":
-            raise ValueError(f"--{flag} takes the file to write, and will not replace {path.name}")
+            raise ValueError(f"{prefix}{flag} takes the file to write, and will not replace {path.name}")
         else:
             path.open("a").close()
     return paths
@@ -37,7 +38,7 @@ def reserve(options: argparse.Namespace) -> dict[str, Path]:
 
 def write(report: Report, paths: dict[str, Path]) -> None:
     for flag, path in paths.items():
-        if flag in _FILES:
-            path.write_text(_FILES[flag][0](report), encoding="utf-8")
+        if flag in FILES:
+            path.write_text(FILES[flag][0](report), encoding="utf-8")
         else:
             _FOLDERS[flag][0](report, path)

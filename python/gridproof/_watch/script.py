@@ -9,9 +9,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 from gridproof._results import Report, merged
-from gridproof._watch import outputs, tally
+from gridproof._watch import flags, outputs, project, tally
 from gridproof._watch.terminal import say
 from gridproof._watch.watcher import Watcher
 
@@ -30,58 +31,66 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--device", help='answer device queries as this device would, such as "TPU v6e" or H100')
-    parser.add_argument("--allow", action="append", default=[], metavar="RULE", help="waive a rule")
-    parser.add_argument("--strict", action="store_true", help="also check `injective` and `block-divides`")
-    parser.add_argument(
-        "--require", action="append", default=[], metavar="RULE", help="count an undecided check as unknown; or `all`"
-    )
-    parser.add_argument("--counterexamples", type=int, metavar="N", help="list the first N failing grid indices")
-    parser.add_argument(
-        "--budget", type=float, default=1, metavar="TIMES", help="give each kernel this many times the usual work"
-    )
+    flags.declare(parser.add_argument)
+    parser.add_argument("--no-stand-ins", action="store_true", help="let JAX refuse a kernel that a CPU cannot run")
     outputs.declare(parser)
     parser.add_argument("script", metavar="SCRIPT.py")
     parser.add_argument("args", nargs=argparse.REMAINDER, metavar="ARGS", help="the script's own arguments")
     return parser
 
 
+class _Seen:
+    """Prints each thing once, and at once, since the kernel may be about to crash or hang the script."""
+
+    def __init__(self) -> None:
+        self.reports: list[Report] = []
+        self.mistakes: set[str] = set()
+        self.stood_in = False
+        self._told: set[Report] = set()
+
+    def report(self, report: Report) -> None:
+        if report not in self._told:
+            self._told.add(report)
+            self.reports.append(report)
+            say(tally.text(report))
+
+    def mistake(self, message: str) -> None:
+        if message not in self.mistakes:
+            self.mistakes.add(message)
+            _complain(message)
+
+    def stand_in(self) -> None:
+        if not self.stood_in:
+            self.stood_in = True
+            say("note: a CPU cannot run this kernel, so the script goes on with zeros as stand-ins for its results")
+
+
 def main(words: Sequence[str]) -> int:
-    options = _parser().parse_args(words)
-    reports: dict[int, Report] = {}
-
-    def tell(report: Report) -> None:
-        # At once, since the kernel may be about to crash or hang the script.
-        if id(report) not in reports:
-            reports[id(report)] = report
-            say(str(report))
-
+    given, seen = _parser().parse_args(words), _Seen()
     with contextlib.ExitStack() as stack:
         try:
-            if not os.path.isfile(options.script):
-                raise ValueError(f"{options.script}: no such file")
-            watcher = Watcher(
-                tell,
-                options.device,
-                options.allow,
-                options.strict,
-                options.require,
-                options.counterexamples,
-                options.budget,
-            )
-            paths = outputs.reserve(options)
+            if not os.path.isfile(given.script):
+                raise ValueError(f"{given.script}: no such file")
+            options = flags.read(given).over(project.defaults(Path(given.script).resolve().parent, Path.cwd()))
+            watcher = Watcher(options, seen.report, seen.mistake, None if given.no_stand_ins else seen.stand_in)
+            paths = outputs.reserve(vars(given))
             stack.enter_context(watcher.watching())
         except (ValueError, OSError) as error:
             return _complain(str(error))
         try:
-            finished = _run_to_the_end(options.script, options.args, watcher)
+            finished = _run_to_the_end(given.script, given.args, watcher)
         except KeyboardInterrupt:
             return 130
+    uses = [tally.unused(options.allow), *(report._waiver_use() for report in seen.reports)] if seen.reports else []
+    whole = merged(seen.reports)
+    whole._notes = tally.notes(uses, stood_in=seen.stood_in)
     try:
-        outputs.write(merged(reports.values()), paths)
+        outputs.write(whole, paths)
     except OSError as error:
         return _complain(str(error))
-    return _conclude(list(reports.values()), finished)
+    for note in whole._notes:
+        say(note)
+    return _conclude(seen, finished)
 
 
 def _run_to_the_end(script: str, args: Sequence[str], watcher: Watcher) -> bool:
@@ -121,16 +130,20 @@ def _run(script: str, args: Sequence[str], watcher: Watcher) -> bool:
     return True
 
 
-def _conclude(reports: Sequence[Report], finished: bool) -> int:
-    verdicts = {report.verdict for report in reports}
-    say(f"gridproof: {tally.line([tally.Outcome.of(report) for report in reports])}\n" if reports else "", end="")
+def _conclude(seen: _Seen, finished: bool) -> int:
+    verdicts = {report.verdict for report in seen.reports}
+    if verdicts:
+        say(f"gridproof: {tally.line([tally.Outcome.of(report) for report in seen.reports])}")
     if not finished:
-        _complain("the script failed, so any kernels after that point were not checked")
+        why = ", perhaps because of the stand-ins" if seen.stood_in else ""
+        _complain(f"the script failed{why}, so any kernels after that point were not checked")
+    elif seen.mistakes:
+        _complain("some kernels were not checked, because of the errors above")
     elif not verdicts:
         _complain("the script traced no Pallas kernel, so there was nothing to check")
     if "refuted" in verdicts:
         return 1
-    return 2 if not (finished and verdicts) else 3 if "unknown" in verdicts else 0
+    return 2 if seen.mistakes or not (finished and verdicts) else 3 if "unknown" in verdicts else 0
 
 
 def _complain(message: str) -> int:

@@ -3,96 +3,89 @@
 import contextlib
 import functools
 import sys
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from gridproof import _devices
-from gridproof._keys import Keys, fingerprint
-from gridproof._results import Report, generated, refuse_unknown_rules
+from gridproof._results import Report
+from gridproof._watch.checker import Checker
 from gridproof._watch.imports import once_imported
+from gridproof._watch.options import Options
 
 
-def _needs_values(spec: Keys) -> bool:
-    untested = any("test" not in condition for condition in spec.get("launched_if", ()))
-    return untested or any("inexact" in table for table in spec.get("tables", ()))
+def _has_pallas() -> bool:
+    """Nothing that has not imported Pallas can hold a kernel, which keeps other programs fast."""
+    return "jax._src.pallas.core" in sys.modules
 
 
 class Watcher:
-    """`tell` is given a kernel's report each time it is launched. Equal kernels share one report."""
-
     def __init__(
         self,
+        options: Options,
         tell: Callable[[Report], None],
-        device: str | None,
-        allow: Sequence[str],
-        strict: bool,
-        require: Sequence[str],
-        counterexamples: int | None = None,
-        budget: float = 1,
+        complain: Callable[[str], object],
+        stood_in: Callable[[], None] | None,
     ) -> None:
-        """Raises ValueError if an option makes no sense."""
-        refuse_unknown_rules(allow)
-        required = [word for each in require for word in each.split(",")]
-        self._report = functools.partial(
-            Report, strict=strict, counterexamples=counterexamples, require=required, budget=budget
-        )
-        self._report([])
-        self._tell, self._allow = tell, allow
-        self._device = None if device is None else _devices.find(device)
+        """
+        Args:
+            options: Those of the whole run.
+            tell: Is given a kernel's report each time it is launched. Equal kernels share one report.
+            complain: Is given the user's mistakes in what they state or waive. Raised, a program could swallow them.
+            stood_in: Is called each time that a stand-in runs. Without it there are none.
+        """
+        self._tell, self._complain, self._stood_in = tell, complain, stood_in
         self._by_spec: dict[str, Report] = {}
-        #: None for one whose checks depend on the values of its arguments.
-        self._by_jaxpr: weakref.WeakKeyDictionary[Any, list[Report] | None] = weakref.WeakKeyDictionary()
+        self._device, self._checker = options.device, Checker(options, self._by_spec)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack, once_imported("jax", lambda: self._hook(stack)):
             yield
 
+    @contextlib.contextmanager
+    def using(self, options: Options) -> Iterator[Checker]:
+        """Lays these options over those of the run, in every thread."""
+
+        def pretend_to_be() -> None:
+            from gridproof._jax import pretend
+
+            stack.enter_context(pretend.everywhere(options.device))
+
+        usual, self._checker = self._checker, Checker(options.over(self._checker.options), self._by_spec)
+        try:
+            with contextlib.ExitStack() as stack, once_imported("jax", pretend_to_be):
+                yield self._checker
+        finally:
+            self._checker = usual
+
     def _hook(self, stack: contextlib.ExitStack) -> None:
-        from gridproof._jax import backward, compat, pretend
+        from gridproof._jax import backward, compat, pretend, stand_ins, whole_pipelines
+
+        def twin_pipelines(module: str) -> None:
+            stack.enter_context(whole_pipelines.twinned_pipelines(module))
 
         stack.enter_context(backward.OWN_LINES)
         stack.enter_context(pretend.everywhere(self._device))
         stack.enter_context(compat.observe(self._see))
+        for module in whole_pipelines.MODULES:
+            stack.enter_context(once_imported(module, functools.partial(twin_pipelines, module)))
+        if self._stood_in:
+            stack.enter_context(stand_ins.standing_in(self._stood_in))
+            for module in stand_ins.PRIMITIVES:
+                stack.enter_context(once_imported(module, functools.partial(stand_ins.install, module)))
 
     def _see(self, jaxpr: Any, args: Sequence[Any] | None) -> bool:
-        # Nothing that has not imported Pallas can hold a kernel, which keeps other programs fast.
-        if "jax._src.pallas.core" not in sys.modules:
-            return False
-        if jaxpr not in self._by_jaxpr:
-            general = self._extract(jaxpr, None)
-            self._by_jaxpr[jaxpr] = None if any(map(_needs_values, general)) else list(map(self._check, general))
-        reports = self._by_jaxpr[jaxpr]
-        if reports is None:
-            reports = list(map(self._check, self._extract(jaxpr, args)))
+        try:
+            reports = self._checker.of_jaxpr(jaxpr, args) if _has_pallas() else []
+        except ValueError as error:
+            self._complain(str(error).removeprefix("error: "))
+            return True
         for report in reports:
             self._tell(report)
         return bool(reports)
 
-    def _extract(self, jaxpr: Any, args: Sequence[Any] | None) -> list[Keys]:
-        from gridproof import _extract
-
-        return _extract.of_jaxpr(jaxpr, args, self._extraction())
-
-    def _extraction(self) -> Any:
-        from gridproof._kernel.translation import Extraction
-
-        return Extraction(self._device, self._allow)
-
-    def _check(self, spec: Keys) -> Report:
-        content = fingerprint(spec)
-        if content not in self._by_spec:
-            self._by_spec.setdefault(content, self._report([generated(spec)]))
-        return self._by_spec[content]
-
     def explain(self, error: BaseException) -> bool:
         """Reports `error` as a finding, if it is JAX refusing a kernel for breaking one of the rules."""
-        if "jax._src.pallas.core" not in sys.modules:
-            return False
-        from gridproof import _extract
-
-        spec = _extract.of_rejection(error, "kernel", self._extraction())
-        if spec is not None:
-            self._tell(self._check(spec))
-        return spec is not None
+        report = self._checker.of_rejection(error) if _has_pallas() else None
+        if report is not None:
+            self._tell(report)
+        return report is not None
