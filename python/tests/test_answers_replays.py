@@ -1,4 +1,4 @@
-"""Every finding has a replay, and running it shows that very fault."""
+"""Every finding that a CPU can show has a replay, and running it shows that very fault."""
 
 import re
 import runpy
@@ -38,7 +38,12 @@ WORDS = {rule: words for rule, (_, words) in RULES.items()} | {
     "barrier-phase": "Barrier .*completed phase",
     "missing-fence": "RACE DETECTED",
     "device-bounds": "IndexError|KeyError",
+    "tpu-access": "Can only load scalars from SMEM",
+    "tpu-dma": "DMA source and target shape mismatch",
+    "tpu-features": "Unsupported block dimension type",
 }
+#: These need a device or its compiler, or for `tma-contiguous` the copy's other end.
+NO_REPLAY = {"vmem", "tpu-smem", "tpu-alignment", "no-store", "cluster-size", "tma-offset", "tma-contiguous"}
 BAD_EXAMPLES = bad_examples()
 
 
@@ -83,10 +88,17 @@ def shows(rule, script):
 
 
 def test_every_rule_has_an_example():
-    assert set(BAD_EXAMPLES) == set(WORDS) == set(re.findall(r"^(\S+)  ", command("explain").stdout, re.M))
+    assert set(BAD_EXAMPLES) == {*WORDS, *NO_REPLAY} == set(re.findall(r"^(\S+)  ", command("explain").stdout, re.M))
 
 
-@pytest.mark.parametrize("rule", BAD_EXAMPLES)
+@pytest.mark.parametrize("rule", sorted(NO_REPLAY))
+def test_what_a_cpu_cannot_show_is_refuted_with_no_replay(rule, tmp_path):
+    (spec := tmp_path / "spec.toml").write_text(textwrap.dedent(BAD_EXAMPLES[rule]))
+    [kernel] = kernels("--replay", tmp_path, "--only", rule, spec)
+    assert kernel["verdict"] == "refuted" and not list(tmp_path.glob("*.py"))
+
+
+@pytest.mark.parametrize("rule", [rule for rule in BAD_EXAMPLES if rule not in NO_REPLAY])
 def test_a_rules_example_fails_in_jax(rule, tmp_path):
     if rule == "barrier-single" and not release.has("WholeBarrierArrayRefused"):
         pytest.skip("this JAX has no such rule")

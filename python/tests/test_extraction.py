@@ -368,7 +368,7 @@ def test_a_kernel_may_close_over_a_ref():
         ref = jax.new_ref(jnp.zeros(TILE))
 
         def kernel():
-            ref[row] = jnp.ones(128)
+            pltpu.sync_copy(ref.at[0], ref.at[row])
 
         pl.kernel(kernel, (), mesh=core_mesh())()
         return ref[...]

@@ -248,7 +248,8 @@ def test_a_counter_in_a_ref_is_a_counter():
     def fn(flag):
         return lax.fori_loop(0, 4, step, (flag, jnp.zeros(TILE)))[1]
 
-    assert outcome(fn, f32(), device="TPU v6e") == "unknown: ref-bounds"
+    # The sketch loads its row straight from HBM.
+    assert outcome(fn, f32(), device="TPU v6e", allow=["tpu-access"]) == "unknown: ref-bounds"
 
 
 @pytest.mark.parametrize(

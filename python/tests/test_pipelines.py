@@ -121,7 +121,7 @@ def test_a_value_that_changes_at_each_step_is_not_taken_as_fixed():
         spec = rows(lambda i: jnp.take(order, i, mode="clip") % 4)
         pipeline((4,), spec, spec)(x, out)
 
-    options = {"in_specs": [ANYWHERE] * 2, "out_specs": ANYWHERE, "scratch_shapes": [pltpu.SMEM((4,), jnp.float32)]}
+    options = {"in_specs": [ANYWHERE] * 2, "out_specs": ANYWHERE, "scratch_shapes": [pltpu.VMEM((4,), jnp.float32)]}
     assert "revisit" in outcome(pl.pallas_call(kernel, ARRAY, **options), ARRAY, ARRAY, device="TPU v6e")
 
 

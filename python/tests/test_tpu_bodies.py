@@ -143,7 +143,7 @@ def written_later(t, x):
 
 
 def written_in_a_loop(t, x):
-    lax.fori_loop(0, 2, lambda k, _: (clear(x, t[0]), t.set(jnp.full(4, 9) * k))[1], None)
+    lax.fori_loop(0, 2, lambda k, _: (clear(x, t[0]), t.at[0].set(9 * k))[1], None)
 
 
 def overwritten_by_a_copy(t, x):

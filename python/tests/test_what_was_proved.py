@@ -56,7 +56,8 @@ def test_only_what_no_rule_covers_is_said_not_to_be_examined():
 
     report = gridproof.check(lambda t: launch(waits_for_ever, t), Ints((1,), 0, 3))
     assert "error[deadlock]" in str(report)
-    assert kernel_of(report)["unexamined"] == ["on-chip memory and alignment"]
+    [unexamined] = kernel_of(report)["unexamined"]
+    assert unexamined == "the compiler's own temporaries in VMEM and SMEM; TPUs before v4 or after 7x"
 
 
 def copies_an_empty_array(x):

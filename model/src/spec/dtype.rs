@@ -26,6 +26,12 @@ impl Dtype {
         if self.name == "bool" { 32 } else { self.bits }
     }
 
+    /// Whether TPU lowering gives both one type. Its integers have no sign.
+    pub fn is_alike_on_a_tpu(self, other: Dtype) -> bool {
+        let lowered = |it: Dtype| if it.name == "bool" { "int32" } else { it.name.trim_start_matches('u') };
+        lowered(self) == lowered(other)
+    }
+
     pub fn all() -> impl Iterator<Item = Dtype> {
         WIDTHS.iter().flat_map(|&(bits, names)| names.iter().map(move |&name| Dtype { name, bits }))
     }

@@ -213,6 +213,25 @@ impl Graph {
         }
     }
 
+    /// Whether its form shows that it changes when this axis of the grid alone does.
+    pub fn follows(&self, mut expr: Expr, axis: usize) -> bool {
+        let has = |it: Expr| self[it].uses.axes >> axis & 1 == 1;
+        loop {
+            let (op, a, b) = match self[expr].op {
+                Op::Var(Var::Axis(own)) => return own == axis,
+                Op::Binary(op, a, b) if has(a) != has(b) => (op, a, b),
+                _ => return false,
+            };
+            let (moving, fixed) = if has(a) { (a, b) } else { (b, a) };
+            expr = match op {
+                Binary::Add | Binary::Sub => moving,
+                Binary::Mul if self.constant(fixed).is_some_and(|factor| factor != 0) => moving,
+                Binary::MultipleOf if moving == a => moving,
+                _ => return false,
+            };
+        }
+    }
+
     /// Every node that `roots` depend on, operands first.
     pub fn cone(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
         let mut pending: std::collections::BinaryHeap<Expr> = roots.into_iter().collect();

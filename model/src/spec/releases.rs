@@ -59,6 +59,10 @@ behaviours! {
     PipelinesRoundSlices = (0, 11, 1), "_src/pallas/mosaic/pipeline.py: _create_bounded_slice";
     /// The module that describes the TPU is outside Pallas.
     TpuInfoIsShared = (0, 11, 1), "_src/tpu_info.py: get_device_kind";
+    /// A TPU DMA may move bools. Before, lowering refused them.
+    DmaTakesBools = (0, 11, 2), "_src/pallas/mosaic/lowering.py: _dma_start_lowering_rule";
+    /// A wait for a TPU DMA needs two ends of one shape and type. Before, they were not compared.
+    WaitComparesEnds = (0, 12, 0), "_src/pallas/mosaic/lowering.py: _dma_wait_lowering_rule";
     /// `emit_pipeline` refuses an output with a `RevisitMode`. Before, it ignored the mode.
     PipelinesRefuseRevisit = (0, 12, 0), "_src/pallas/mosaic/pipeline.py: _make_pipeline_allocations";
     /// A partitioned copy is over the cluster's last axis. Before, the whole cluster had to be a pair.

@@ -16,6 +16,9 @@ pub fn refine(spec: &Spec, checks: &mut [Check], options: &Options) {
     for check in checks.iter_mut().filter(|it| it.rule.id == RuleId::TpuAlignment) {
         show_a_misaligned_step(spec, check, options);
     }
+    for check in checks.iter_mut().filter(|it| matches!(it.rule.id, RuleId::Vmem | RuleId::TpuSmem)) {
+        spare_large_sizes(spec, check, options);
+    }
     let proved = checks.iter_mut().filter(|check| check.verdict.status() == Status::Proved);
     let (checks, jobs): (Vec<&mut Check>, Vec<Job>) = proved
         .filter_map(|check| {
@@ -33,6 +36,19 @@ pub fn refine(spec: &Spec, checks: &mut [Check], options: &Options) {
             Verdict::Unknown(_) => check.verdict = margin,
             Verdict::Proved(_) | Verdict::Waived(_) => {}
         }
+    }
+}
+
+/// Any buffer outgrows every chip if its size is symbolic. A caller who names no device has not asked where that starts.
+fn spare_large_sizes(spec: &Spec, check: &mut Check, options: &Options) {
+    if spec.is_extracted()
+        && spec.fit.as_ref().is_some_and(|fit| fit.device.is_none())
+        && let Verdict::Refuted(found) = &check.verdict
+        && let Ok(Ok(smallest)) = super::smallest_instance(spec, options)
+        && !super::shows_fault(&World::new(spec, &smallest), check.rule, check.subject, &found.fault.points)
+    {
+        let reason = format!("at large sizes {}; name a `device` to find the sizes that fit", found.fault.message);
+        check.verdict = Verdict::Unknown(reason.into());
     }
 }
 
@@ -59,7 +75,11 @@ pub fn promise(spec: &Spec, subject: Subject, fault: &Fault, options: &Options) 
     let (mut trial, quick) = (spec.clone(), Options { effort: Effort::Quick, ..options.clone() });
     let divisors = std::iter::successors(Some(needed), |&it| (it < enough).then_some(2 * it));
     let proved = divisors.take_while(|&divisor| {
-        trial.sites[n].unused = vec![trial.graph.promise(offset, divisor)];
+        let promised = trial.graph.promise(offset, divisor);
+        let index = trial.sites[n].indexers.iter_mut().flatten().find(|it| it.span == span);
+        if let Some(IndexKind::At(start) | IndexKind::Ds { start, .. }) = index.map(|it| &mut it.kind) {
+            *start = promised;
+        }
         decide(&trial, rules::get(RuleId::MultipleOf), subject, &quick).status() == Status::Proved
     });
     proved.last().map(|divisor| {

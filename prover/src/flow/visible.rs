@@ -184,9 +184,33 @@ impl Reading<'_> {
         self.locals[counter.0] = if is_long { self.opaque(counter) } else { Sight::DOUBTFUL };
     }
 
-    fn looping(&mut self, carries: &[LocalId], is_written_out: bool, blocks: [&[Statement]; 2]) {
+    /// Whether it starts as a constant, and the loop's body only adds numbers to it. That is how `fori_loop` counts.
+    fn is_a_count(&self, local: LocalId, body: &[Statement]) -> bool {
+        let adds = |expr: Expr| {
+            self.graph.cone([expr]).into_iter().all(|part| match self.graph[part].op {
+                Op::Local(id, _) => id == local,
+                ref op => matches!(op, Op::Const(_) | Op::Binary(Binary::Add | Binary::Sub, ..)),
+            })
+        };
+        let counts = |statement: &Statement| match &statement.action {
+            Action::Assign(pairs) => {
+                pairs.iter().all(|&(id, value)| id != local || matches!(value, Value::Scalar(expr) if adds(expr)))
+            }
+            _ => Statement::all(std::slice::from_ref(statement)).all(|inner| match &inner.action {
+                Action::Assign(pairs) => pairs.iter().all(|pair| pair.0 != local),
+                _ => !inner.targets().contains(&local),
+            }),
+        };
+        self.locals[local.0].is_constant && body.iter().all(counts)
+    }
+
+    /// `counts` are the carries that are a constant in each copy of the body.
+    fn looping(&mut self, carries: &[LocalId], counts: &[LocalId], is_written_out: bool, blocks: [&[Statement]; 2]) {
         let first = self.program.launch.grid.len();
-        let carried = |local: LocalId| if is_written_out { Sight::DOUBTFUL } else { Sight::opaque(first + local.0) };
+        let carried = |local: LocalId| match is_written_out {
+            true => Sight { is_constant: counts.contains(&local), ..Sight::DOUBTFUL },
+            false => Sight::opaque(first + local.0),
+        };
         self.set(carries, carried);
         blocks.into_iter().for_each(|block| self.block(block));
         self.set(carries, carried);
@@ -236,9 +260,11 @@ impl Reading<'_> {
                 let is_written_out = may_be_short || each.unroll > 1;
                 self.locals[each.counter.0] =
                     if is_written_out { Sight { is_constant, ..counter.if_kept() } } else { counter };
-                self.looping(&each.carries, is_written_out, statement.blocks());
+                let counts = each.carries.iter().copied().filter(|&it| is_constant && self.is_a_count(it, &each.body));
+                let counts: Vec<LocalId> = counts.collect();
+                self.looping(&each.carries, &counts, is_written_out, statement.blocks());
             }
-            Action::While { carries, .. } => self.looping(carries, false, statement.blocks()),
+            Action::While { carries, .. } => self.looping(carries, &[], false, statement.blocks()),
             Action::Pipeline(pipeline) => {
                 pipeline.counters.iter().zip(&pipeline.grid).for_each(|(&counter, &size)| self.counter(counter, size));
                 self.block(&pipeline.body);

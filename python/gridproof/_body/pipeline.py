@@ -10,7 +10,7 @@ from gridproof._body.views import View
 from gridproof._code.refs import Ref, jax_space
 from gridproof._code.slices import Slices
 from gridproof._code.statements import Local, call
-from gridproof._code.transcript import Note, Operand, Pipeline
+from gridproof._code.transcript import Operand, Pipeline
 from gridproof._jax import compat, pretend, source
 from gridproof._jax.pipeline_forms import PRIMITIVES, PipelineArguments, pipeline_arguments
 from gridproof._jax.release import has
@@ -105,9 +105,13 @@ def _operand(body: Transcriber, eqn: Any, position: int, view: View, block: Ref,
     # A block that is not copied is the array itself.
     keeps = both_ways or ("vmem" if space in ("default", "None") else space) in ("any", "hbm", jax_space(view.ref.aval))
     block.hint, block.output, block.given = f"{view.ref.hint} block", output, keeps or not output
-    if output and not eqn.params.get("inlined") and (option := _refused_for_an_output(mapping.pipeline_mode)):
-        message = f"an output of `emit_pipeline` cannot have {option}"
-        body.out.transcript.notes.append(Note(view.ref.hint, "tpu-buffering", message, source.of_equation(eqn), "rejected"))
+    if not eqn.params.get("inlined"):
+        name, mode = view.ref.hint, mapping.pipeline_mode
+        if output and (option := _refused_for_an_output(mode)):
+            body.out.refuse(eqn, name, "tpu-buffering", f"an output of `emit_pipeline` cannot have {option}")
+        if not both_ways and isinstance(getattr(mode, "buffer_count", None), tuple):
+            message = f"`{name}` has a pair of buffer counts, which is only for a buffer that is copied both ways"
+            body.out.refuse(eqn, name, "tpu-buffering", message, is_certain=not keeps)
     keys = {"keeps_contents": keeps, "tiling": _tiling(body, mapping, eqn.params.get("tiling"))}
     return Operand(view.ref.hint, mapping, block, output, source.of_equation(eqn), of=view.spelt(body), keys=keys)
 

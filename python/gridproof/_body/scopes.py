@@ -104,6 +104,7 @@ def _get_global(body: Transcriber, eqn: Any, _: list[Value]) -> list[Value]:
 
 def _get_barrier_semaphore(body: Transcriber, eqn: Any, _: list[Value]) -> list[Value]:
     known, tag = body.barrier_semaphores, eqn.params.get("tag")
+    body.out.transcript.barrier_requests.append(body.out.may_be_dropped())
     if tag not in known:
         known[tag] = body.ref("barrier_semaphore", eqn.outvars[0], persistent=True)
     return [known[tag]]

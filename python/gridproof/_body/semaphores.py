@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gridproof._arrays.array import is_followed
-from gridproof._body import memory, named_barriers, peers
+from gridproof._body import dma_ends, memory, named_barriers, peers
 from gridproof._body.evaluator import Unreadable, Value, scalar
 from gridproof._body.indirect import Rows
 from gridproof._body.transcriber import Handler, Transcriber
@@ -65,6 +65,9 @@ def _dma_start(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     def start(origin: Any, destination: Any, *semaphores: Any) -> None:
         rows = Rows(body, eqn)
         read, written = (View(end, (), body.sizes, rows) for end in (origin, destination))
+        read.keep_sizes_traced()
+        written.keep_sizes_traced()
+        dma_ends.note_a_start(body, eqn, read, written)
         if rows.skips_some and written.ref.space != "global" and is_followed(written.ref.aval.inner_aval):
             raise Unreadable("a gather of integers that leaves out some rows")
         if rows.skips_some:
@@ -79,8 +82,9 @@ def _dma_start(body: Transcriber, eqn: Any, args: list[Value]) -> None:
 
 def _dma_wait(body: Transcriber, eqn: Any, args: list[Value]) -> None:
     """JAX waits for a send by swapping the two ends, so this is always for the bytes of the destination."""
-    (_, destination, semaphore, _), _ = compat.dma_operands(eqn, args)
+    (origin, destination, semaphore, _), _ = compat.dma_operands(eqn, args)
     _note_inlined_pipeline(body, eqn)
+    dma_ends.note_a_wait(body, eqn, [destination, origin])
 
     def wait(like: Any, on: Any) -> None:
         place = _semaphore(body, on)

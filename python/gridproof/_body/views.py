@@ -31,6 +31,8 @@ class Pick:
     items: list[Term | Interval | Array]
     extents: Index
     gather: Index = ()
+    #: The positions of the slices whose sizes are traced.
+    traced: tuple[int, ...] = ()
 
     @property
     def _gather_position(self) -> int:
@@ -117,7 +119,17 @@ class View:
             else:
                 items.append(item if isinstance(item, Array) and item.shape else self._scalar(item))
         loaded = next((item.shape for item in items if isinstance(item, Array)), ())
-        return Pick(items, self.shape, tuple(map(self._scalar, indexer.int_indexer_shape)) or loaded)
+        sizes = [item.size if isinstance(item, compat.Slice) else None for item in indexer.indices]
+        traced = tuple(at for at, size in enumerate(sizes) if isinstance(size, Array))
+        return Pick(items, self.shape, tuple(map(self._scalar, indexer.int_indexer_shape)) or loaded, traced)
+
+    def keep_sizes_traced(self) -> None:
+        """To a DMA, a traced size differs from a static one even if it comes to the same number."""
+        if self.steps and isinstance(last := self.steps[-1], Pick):
+            for at in last.traced:
+                if isinstance(item := last.items[at], Interval) and item.size.value is not None:
+                    last.items[at] = item._replace(size=build.unary("traced", item.size))
+            self.shape = last.shape
 
     def _change(self, kind: str, transform: Any) -> Change:
         if kind == "TransposeTransform":
@@ -153,6 +165,10 @@ class View:
         return self.remote is None and all(isinstance(s, Pick) or s.function != "recast" for s in self.steps)
 
     @property
+    def dtype(self) -> Any:
+        return self._dtype
+
+    @property
     def gathers(self) -> bool:
         return any(isinstance(step, Pick) and step.gather for step in self.steps)
 
@@ -186,5 +202,5 @@ def _as_traced(size: Term) -> Term:
 
     JAX let this one through, so if it looks static, that comes from folding or from a scalar that became a parameter.
     """
-    looks_static = (size.value or 0) <= 0 and size.op != "size" and not variables(size)
+    looks_static = (size.value or 0) <= 0 and size.op not in ("size", "traced") and not variables(size)
     return build.unary("traced", size) if looks_static else size

@@ -52,6 +52,19 @@ class Writer:
             line = source.of_equation(eqn)
             self.transcript.notes += [Note("order", rule, reason, line, kind="optional") for rule in rules]
 
+    def may_be_dropped(self) -> bool:
+        """Whether a constant decides if the open block runs, so that lowering may never look at it."""
+        lengths = (eqn.params["length"] for eqn in self.equations if eqn.primitive.name == "scan")
+        return any(test.value is not None for test in self.guards) or 0 in lengths
+
+    def refuse(self, eqn: Any, name: str, rule: str, text: str, *, is_certain: bool = True) -> None:
+        """For something that lowering refuses, and that no statement shows."""
+        note = Note(name, rule, text, source.of_equation(eqn) or self._line_around(), "rejected")
+        if self.may_be_dropped() or not is_certain:
+            note = note._replace(text=f"lowering may refuse this: {text}", section="unchecked", kind="optional")
+        if note not in self.transcript.notes:
+            self.transcript.notes.append(note)
+
     def steer_by(self, eqn: Any, values: Sequence[Value]) -> None:
         """For integers that steer the hardware in a way that no statement has, so that garbage in one is found."""
         for term in (value.at() for value in values if isinstance(value, Array) and not value.shape):

@@ -1,5 +1,6 @@
 """All that is written down about one kernel's body."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -80,6 +81,10 @@ class Transcript:
     values: dict[Index, Line | None] = field(default_factory=dict)
     #: The refs whose blocks an inlined pipeline describes.
     described: set[Ref] = field(default_factory=set)
+    #: For each request for a barrier semaphore, whether lowering may drop it.
+    barrier_requests: list[bool] = field(default_factory=list)
+    #: The shapes and types of the two ends of each DMA that is started.
+    started: set[Hashable] = field(default_factory=set)
     #: Some statement names a device.
     has_peers: bool = False
     #: Some view is on several devices at once.

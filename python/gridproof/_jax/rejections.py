@@ -12,6 +12,7 @@ _RULES = {
     "Only 32, 64 and 128 are accepted": "tma-swizzle",
     "Block size must divide tiling": "tpu-tiling",
     "emit_pipeline does not implement RevisitMode": "tpu-buffering",
+    "buffer_count must be a static int": "tpu-buffering",
     "Output buffering does not support lookahead": "tpu-buffering",
     "must be a GMEM reference": "copy-space",
     "must be a SMEM reference": "copy-space",

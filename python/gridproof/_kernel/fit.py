@@ -2,16 +2,18 @@
 
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 
 from gridproof._code.refs import jax_space
-from gridproof._code.transcript import Note
+from gridproof._code.transcript import Note, Transcript
 from gridproof._devices import Device
 from gridproof._host.launch import Frame, Launch
 from gridproof._jax import compat, source
 from gridproof._spec.document import Keys
+from gridproof._terms.term import Term, tables
 
 _FLAG = "xla_tpu_scoped_vmem_limit_kib"
 
@@ -39,9 +41,19 @@ def _set_by_a_flag(frame: Frame) -> int | None:
     return 1024 * int(given[-1]) if given and int(given[-1]) >= 0 else None
 
 
+def may_fold_to_one_step(size: Term) -> bool:
+    """Whether a dynamic grid's size may look like a static 1 in the program, where its blocks would get one buffer."""
+    if size.value is not None:
+        return size.value <= 1
+    return all(table.min is not None and table.min is table.max for table in tables(size))
+
+
 def may_be_resident(launch: Launch, atom: Any, mapping: Any, *, is_fused: bool) -> bool:
     """XLA may keep a value that it computes in VMEM, and a kernel that takes all of it then needs no buffer."""
-    if is_fused or ("vmem" in jax_space(atom.aval) if hasattr(atom.aval, "memory_space") else False):
+    # Only the launch says in which memory an output was asked for.
+    outputs = zip(launch.eqn.outvars, launch.eqn.params["out_avals"], strict=False)
+    avals = [atom.aval, *(aval for output, aval in outputs if output is atom)]
+    if is_fused or any("vmem" in jax_space(aval) for aval in avals if hasattr(aval, "memory_space")):
         return True
     return bool(mapping.has_trivial_window()) and not _crosses_the_function(launch.frame, atom)
 
@@ -58,12 +70,32 @@ def _crosses_the_function(frame: Frame, atom: Any) -> bool:
     return False
 
 
-def barrier_refusals(launch: Launch, jaxpr: Any, line: source.Line | None) -> list[Note]:
+def notes(launch: Launch, jaxpr: Any, transcript: Transcript, line: source.Line | None) -> list[Note]:
+    """For a launch on a TPU."""
+    return [*_barrier_refusals(launch, jaxpr, transcript, line), *_uncounted(launch, transcript, line)]
+
+
+def _uncounted(launch: Launch, transcript: Transcript, line: source.Line | None) -> Iterator[Note]:
+    """Memory that the program does not declare in full."""
+    if option(launch, "internal_scratch_in_bytes"):
+        reason = "gridproof does not count `internal_scratch_in_bytes`"
+        yield Note("grid", "vmem", reason, line, kind="optional")
+    for ref in transcript.refs:
+        is_an_array = any(size.value != 1 for size in ref.shape)
+        if ref.kind == "data" and ref.space != "global" and is_an_array and compat.is_extended(ref.aval.dtype):
+            reason = f"gridproof does not know how much memory an array of `{ref.aval.dtype}` takes"
+            yield Note(ref.hint, "tpu-smem" if ref.space == "smem" else "vmem", reason, line, kind="optional")
+
+
+def _barrier_refusals(launch: Launch, jaxpr: Any, transcript: Transcript, line: source.Line | None) -> list[Note]:
     """A barrier semaphore is found by its `collective_id`, unless JAX is to choose one."""
     asks = [eqn for eqn in compat.equations(jaxpr) if eqn.primitive.name == "get_barrier_semaphore"]
     has_an_id = option(launch, "collective_id") is not None
     if jax.config.values.get("jax_pallas_auto_assign_collective_ids", "no") != "no":
         return []
+    if transcript.barrier_requests and all(transcript.barrier_requests):
+        reason = "lowering may drop the code that takes the barrier semaphore, and then wants no `collective_id`"
+        return [Note("barrier_semaphore", "tpu-features", reason, line, kind="optional")]
     if asks and not has_an_id and all(eqn.params.get("tag") is None for eqn in asks):
         message = "the kernel takes a barrier semaphore, and its `compiler_params` have no `collective_id`"
         return [Note("barrier_semaphore", "tpu-features", message, source.of_equation(asks[0]), "rejected")]

@@ -90,6 +90,9 @@ class PallasCall(Translation):
         if is_windowed and isinstance(getattr(own.pipeline_mode, "buffer_count", 0), tuple):
             message = f"`{name}` has a pair of buffer counts, which only `emit_pipeline` takes"
             self.document.notes.append(Note(name, "tpu-buffering", message, self.document.line, "rejected"))
+        if is_windowed and any(fit.may_fold_to_one_step(self.axes[axis][1]) for axis in self.bounds):
+            reason = "the compiler does not know the size of a dynamic grid, and may give this block two buffers"
+            self.document.notes.append(Note(name, "vmem", reason, self.document.line, kind="optional"))
         arrays = [*eqn.invars[len(eqn.invars) - mapping.num_inputs :], *eqn.outvars]
         is_fused = position < mapping.num_inputs and any(fit.option(self.launch, "allow_input_fusion") or ())
         return {"resident": fit.may_be_resident(self.launch, arrays[position], own, is_fused=is_fused)}

@@ -200,7 +200,7 @@ class Translation(abc.ABC):
         keys["cores"] = device.num_cores if device and device.platform == self.document.target == "tpu" else None
         keys |= fit.launch_keys(self.launch, self.document.target, device, self.extraction.default_vmem_limit)
         if self.document.target == "tpu":
-            self.document.notes += fit.barrier_refusals(self.launch, jaxpr, self.document.line)
+            self.document.notes += fit.notes(self.launch, jaxpr, self.body.out.transcript, self.document.line)
         surroundings.note_what_is_unseen(self.launch, self.document.target, self.body.out)
         has_peers = self.body.out.transcript.has_peers
         devices = [index for index, _ in self.launch.named_axes.values() if has_peers]

@@ -88,5 +88,8 @@ DIFFERENCES = {
     "the oldest lowering drops a barrier slice's step": lambda t: (
         "barrier-stride" in t.refuted and not release.has("BarrierStepRefused")
     ),
+    "9 to 15 warpgroups lower, but a block cannot launch with more than 1024 threads": lambda t: (
+        "threads" in t.refuted and t.error is None and 9 <= sizes(t.spec, [t.spec["num_threads"]])[0] <= 15
+    ),
     "JAX has limits on 4-bit copies for which gridproof has no rule": lambda t: says(t, "Sub-byte|integer bytes"),
 }

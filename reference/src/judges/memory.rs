@@ -111,13 +111,17 @@ impl<'a> Census<'a> {
         // Two cores that share out an axis of two steps have one each.
         let moves_along = |axis: usize| match spec.grid[axis].parallel && self.count == Count::Least {
             _ if !graph[spec.grid[axis].size].uses.is_static() => true,
+            _ if self.count == Count::Most && graph.constant(spec.grid[axis].size).is_none() => true,
             true => eval.world.grid[axis] > cores.unwrap_or(1),
             false => eval.world.grid[axis] > 1,
         };
         let moves = operand.dims.iter().zip(&layout.dims).any(|(written, dim)| {
             let uses = graph[written.index].uses;
-            let by_step = (0..spec.grid.len()).any(|axis| uses.axes >> axis & 1 == 1 && moves_along(axis));
-            if self.count == Count::Least { by_step && dim.size < dim.extent } else { by_step || uses.tables }
+            let mut axes = (0..spec.grid.len()).filter(|&axis| moves_along(axis));
+            match self.count {
+                Count::Least => dim.size < dim.extent && axes.any(|axis| graph.follows(written.index, axis)),
+                Count::Most => uses.tables || axes.any(|axis| uses.axes >> axis & 1 == 1),
+            }
         });
         let is_in_doubt =
             operand.memory_space == MemorySpace::Smem && self.count == Count::Most && !spec.grid.is_empty();

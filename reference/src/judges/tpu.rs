@@ -91,10 +91,11 @@ pub fn dma(eval: &mut Eval, subject: Subject) -> Option<Fault> {
         let theirs =
             sizes.iter().enumerate().map(|(axis, size)| size.map(|it| eval.value(it)).or(own.get(axis).copied()));
         let theirs: Vec<i128> = theirs.map(Option::unwrap_or_default).collect();
+        let differ = own != theirs || !dtype.is_alike_on_a_tpu(site.dtype);
         let [own, theirs] =
             [(site.dtype, own), (*dtype, theirs)].map(|(dtype, shape)| format!("{} {}", dtype.name, tuple(shape)));
         let message = format!("a DMA has {own} in `{}`, and {theirs} at its other end", site.label.name);
-        (own != theirs).then(|| Fault::new(site.index_span, message, "both ends must have one shape and type"))
+        differ.then(|| Fault::new(site.index_span, message, "both ends must have one shape and type"))
     })
 }
 

@@ -5,8 +5,9 @@ use rustc_hash::FxHashSet;
 use serde_json::{Value, json};
 
 use super::document::keys_of;
+use super::dropped;
 use crate::deep;
-use crate::spec::program::{Action, Blocked, Contents, Memory, Owner, Pipeline, RefId, Statement};
+use crate::spec::program::{Action, Blocked, Contents, Memory, Owner, Pipeline, RefId, Statement, StatementId};
 use crate::spec::{Block, Expr, Program, TpuMemory};
 
 /// `None` for what is in no memory that the rules know.
@@ -29,10 +30,15 @@ pub fn size(program: &Program, size: Expr) -> Value {
 
 /// The entries of `buffers`. `listed` are the blocks that the spec has as operands.
 pub fn of(program: &Program, listed: &[RefId]) -> Vec<Value> {
-    let views = program.statements().flat_map(Statement::views);
-    let touched = views.map(|view| view.of).collect();
+    let dropped = dropped::of(program);
+    let uses = program.statements().filter(|it| !dropped.contains(&it.id)).filter(|it| match &it.action {
+        Action::Read(read) => read.into.is_some(),
+        Action::Write(write) => write.into.is_some(),
+        _ => true,
+    });
+    let used = uses.flat_map(Statement::views).map(|view| view.of).collect();
     let mut list =
-        List { program, touched, born: FxHashSet::default(), entries: vec![], within: vec![], is_dead: false };
+        List { program, used, dropped, born: FxHashSet::default(), entries: vec![], within: vec![], written_out: 1 };
     list.block(&program.body);
     for id in
         (0..program.refs.len()).map(RefId).filter(|id| !list.born.contains(id) && !listed.contains(id)).collect_vec()
@@ -45,7 +51,7 @@ pub fn of(program: &Program, listed: &[RefId]) -> Vec<Value> {
             list.add(id, 1, false);
         } else if program[id].alias.is_none() {
             // What a kernel is given in VMEM was put there by XLA, outside its limit.
-            list.add(id, 1, if is_given || program[id].output { is_a_table } else { list.touched.contains(&id) });
+            list.add(id, 1, if is_given || program[id].output { is_a_table } else { list.used.contains(&id) });
         }
     }
     list.entries
@@ -53,13 +59,15 @@ pub fn of(program: &Program, listed: &[RefId]) -> Vec<Value> {
 
 struct List<'p> {
     program: &'p Program,
-    /// The compiler may drop any other scratch.
-    touched: FxHashSet<RefId>,
+    /// The refs whose contents are used. The compiler may drop any other scratch.
+    used: FxHashSet<RefId>,
+    dropped: FxHashSet<StatementId>,
     born: FxHashSet<RefId>,
     entries: Vec<Value>,
     /// The statements that have opened the scopes around this one.
     within: Vec<usize>,
-    is_dead: bool,
+    /// How many times the loops around this statement unroll it.
+    written_out: i128,
 }
 
 impl List<'_> {
@@ -73,9 +81,17 @@ impl List<'_> {
             "space": memory.word(),
             "copies": (copies > 1).then_some(copies.min(1 << 20) as i64),
             "within": self.within,
-            "optional": !is_needed || self.is_dead,
+            "optional": !is_needed,
         });
         self.entries.push(keys_of(entry).into());
+    }
+
+    /// The unrolled copies of a scope may or may not share their memory.
+    fn add_scoped(&mut self, statement: &Statement, id: RefId, copies: i128, is_used: bool) {
+        self.add(id, copies, is_used && !self.dropped.contains(&statement.id));
+        if self.written_out > 1 {
+            self.add(id, copies.saturating_mul(self.written_out - 1), false);
+        }
     }
 
     fn block(&mut self, statements: &[Statement]) {
@@ -83,35 +99,31 @@ impl List<'_> {
     }
 
     fn statement(&mut self, statement: &Statement) {
-        let (depth, was_dead, graph) = (self.within.len(), self.is_dead, &self.program.graph);
+        let (depth, written_out, graph) = (self.within.len(), self.written_out, &self.program.graph);
         match &statement.action {
             Action::Scope { refs, .. } => {
                 self.within.push(statement.id.0);
                 self.born.extend(refs);
-                refs.iter().for_each(|&id| self.add(id, 1, self.touched.contains(&id)));
+                refs.iter().for_each(|&id| self.add_scoped(statement, id, 1, self.used.contains(&id)));
             }
             Action::Pipeline(pipeline) => {
                 self.within.push(statement.id.0);
                 self.born.extend(pipeline.operands.iter().map(|it| it.block));
                 for blocked in pipeline.operands.iter().filter(|it| !it.keeps_contents && !pipeline.borrows) {
-                    self.add(blocked.block, self.copies(pipeline, blocked), true);
+                    self.add_scoped(statement, blocked.block, self.copies(pipeline, blocked), true);
                 }
+            }
+            Action::For(each) => {
+                let bounds = graph.constant(each.start).zip(graph.constant(each.stop));
+                let trips = bounds.map_or(i128::MAX, |(start, stop)| (stop - start - 1) / i128::from(each.step) + 1);
+                // The iterations that are left over are written out too.
+                self.written_out = written_out.saturating_mul(trips.clamp(1, 2 * each.unroll - 1));
             }
             _ => {}
         }
-        for (block, is_first) in statement.blocks().into_iter().zip([true, false]) {
-            self.is_dead = was_dead
-                || match &statement.action {
-                    Action::If { test, .. } => graph.constant(*test).is_some_and(|test| (test != 0) != is_first),
-                    Action::For(each) => {
-                        graph.constant(each.stop).zip(graph.constant(each.start)).is_some_and(|(a, b)| a <= b)
-                    }
-                    _ => false,
-                };
-            self.block(block);
-        }
+        statement.blocks().into_iter().for_each(|block| self.block(block));
         self.within.truncate(depth);
-        self.is_dead = was_dead;
+        self.written_out = written_out;
     }
 
     /// JAX gives one buffer to a block that is the whole array and that no long axis moves.

@@ -3,20 +3,25 @@
 //! Most are about how the kernel is written, which terms have forgotten. So they come from the program's own views.
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
 use super::buffers::{memory_of, size};
 use super::document::keys_of;
+use super::dropped;
+use super::refusals::{self, Remark, before_the_site, dtype_of, has_a_stride, is_a_slice, is_an_index, items};
 use crate::flow::record::{Note, Role, Site};
 use crate::flow::visible::{self, Sight, Sights};
-use crate::spec::program::{Action, Blocked, Change, Copy, Item, RefId, Statement, View};
-use crate::spec::{Block, Dtype, Expr, Keys, NoteKind, Program, RuleId, Target, TpuMemory};
+use crate::spec::program::{Action, Blocked, Change, Copy, Item, RefId, Statement, StatementId, Step, View};
+use crate::spec::{Block, Expr, Keys, NoteKind, Program, RuleId, Target, TpuMemory};
+
+const UNKNOWN_TILES: Remark =
+    (RuleId::TpuAlignment, "gridproof does not follow the tiles of this view", NoteKind::Optional);
 
 pub struct Fitting<'p> {
     program: &'p Program,
-    /// By their numbers.
-    statements: Vec<&'p Statement>,
+    statements: FxHashMap<StatementId, &'p Statement>,
+    dropped: FxHashSet<StatementId>,
     sights: Sights,
     /// The refs with a promise of no store, and whether that is for the whole ref.
     promised: FxHashMap<RefId, bool>,
@@ -30,43 +35,74 @@ struct Cut {
     is_whole: bool,
 }
 
-fn is_whole(change: &Change) -> bool {
-    matches!(change, Change::Index { items, .. } if items.iter().all(|item| matches!(item, Item::Whole)))
+fn is_whole(step: &Step) -> bool {
+    is_an_index(step) && !is_a_slice(step)
 }
 
-fn is_an_index(change: &Change) -> bool {
-    matches!(change, Change::Index { .. })
+fn cuts_a_tiled_axis(step: &Step) -> bool {
+    items(step).iter().rev().take(2).any(|item| !matches!(item, Item::Whole))
+}
+
+fn gathers(view: &View) -> bool {
+    view.items().any(|item| matches!(item, Item::Array(_)))
 }
 
 impl<'p> Fitting<'p> {
     /// `None` if the program names no device.
     pub fn new(program: &'p Program) -> Option<Self> {
         program.launch.fit.as_ref()?;
-        let statements = program.statements().sorted_by_key(|it| it.id).collect_vec();
+        let statements = program.statements().map(|it| (it.id, it)).collect();
         let mut promised = FxHashMap::default();
-        for (view, steps) in statements.iter().flat_map(|it| it.views()).filter_map(|it| Some((it, it.no_store?))) {
-            *promised.entry(view.of).or_default() |= view.steps[..steps].iter().all(|step| is_whole(&step.change));
+        for (view, steps) in program.statements().flat_map(Statement::views).filter_map(|it| Some((it, it.no_store?))) {
+            *promised.entry(view.of).or_default() |= view.steps[..steps].iter().all(is_whole);
         }
         let sights = if program.launch.target == Target::Tpu { visible::of(program) } else { Sights::default() };
-        Some(Fitting { program, statements, sights, promised })
+        Some(Fitting { program, statements, dropped: dropped::of(program), sights, promised })
     }
 
     /// Adds to `notes` what the keys cannot say.
     pub fn site_keys(&self, site: &Site, notes: &mut Vec<Note>) -> Keys {
         let Some(role) = site.role else { return Keys::new() };
-        let uses = site.uses.iter().map(|each| self.statements[each.0.0]);
+        let uses = site.uses.iter().map(|each| self.statements[&each.0]);
         let views = uses.flat_map(|it| views_of(it, role).into_iter().map(move |view| (it, view)));
         let views = views.filter(|(_, view)| site.uses[0].1 == Some(view.of)).collect_vec();
-        let Some(&(first, view)) = views.first() else { return Keys::new() };
-        let copy = if let Action::Copy(copy) = &first.action { Some(&**copy) } else { None };
-        if self.program.launch.target != Target::Tpu {
-            return copy.map(|copy| self.staged(copy, view)).unwrap_or_default();
-        }
-        let mut note = |rule, text: &str, kind| {
-            notes.push(Note { name: site.name.clone(), rule, text: text.into(), origin: site.origin.clone(), kind });
+        let mut remarks = Vec::new();
+        let keys = match views.first() {
+            Some(_) if self.program.launch.target == Target::Tpu => self.on_a_tpu(site, role, &views, &mut remarks),
+            Some(&(Statement { action: Action::Copy(copy), .. }, view)) => self.staged(copy, view, &mut remarks),
+            _ => Keys::new(),
         };
-        let Some(memory) = memory_of(self.program, view.of) else { return Keys::new() };
+        let (name, origin) = (&site.name, &site.origin);
+        notes.extend(remarks.into_iter().unique_by(|it| it.1).map(|(rule, text, kind)| Note {
+            name: name.clone(),
+            rule,
+            text: text.into(),
+            origin: origin.clone(),
+            kind,
+        }));
+        keys
+    }
+
+    fn on_a_tpu(&self, site: &Site, role: Role, views: &[(&Statement, &View)], remarks: &mut Vec<Remark>) -> Keys {
+        let (program, (first, view)) = (self.program, views[0]);
+        let Some(memory) = memory_of(program, view.of) else { return Keys::new() };
         let (is_copied, stores) = (!matches!(role, Role::Load | Role::Store), role == Role::Store);
+        let is_strided = view.steps.iter().any(has_a_stride);
+        let cuts = views.iter().map(|&(statement, view)| self.cuts(statement, view, is_copied)).collect_vec();
+        let is_scalar = view.steps.last().map_or(&program[view.of].shape, |step| &step.shape).is_empty();
+        let is_taken = match memory {
+            TpuMemory::Vmem => !(stores && is_scalar),
+            TpuMemory::Smem => is_scalar || program[view.of].dtype.is_none(),
+            TpuMemory::Hbm | TpuMemory::Shared => false,
+        };
+        if views.iter().all(|it| self.dropped.contains(&it.0.id)) {
+            let rule = if is_copied { RuleId::TpuDma } else { RuleId::TpuAccess };
+            let is_fine = !is_copied && is_taken && refusals::of_an_access(program, first, view, false).is_none();
+            let text = "a constant keeps this from running, and lowering may or may not look at it";
+            remarks.extend((!is_fine).then_some((rule, text, NoteKind::Optional)));
+            return Keys::new();
+        }
+
         let mut keys = keys_of(json!({ "stores": stores }));
         match self.promised.get(&view.of).filter(|_| !is_copied) {
             Some(&is_whole) if is_whole || views.iter().any(|it| it.1.no_store.is_some()) => {
@@ -74,28 +110,31 @@ impl<'p> Fitting<'p> {
             }
             Some(_) if stores => {
                 let reason = "gridproof does not compare this store with the part that is annotated `no_store`";
-                note(RuleId::NoStore, reason, NoteKind::Optional);
+                remarks.push((RuleId::NoStore, reason, NoteKind::Optional));
             }
             _ => {}
         }
 
-        let cuts = views.iter().map(|&(statement, view)| self.cuts(statement, view, is_copied)).collect_vec();
-        let has_a_stride = view.items().any(|item| matches!(item, Item::Slice { stride, .. } if *stride != 1));
-        let is_static = !has_a_stride && cuts.iter().flatten().all(|cut| cut.offset.is_constant);
-        let is_scalar = view.steps.last().map_or(&self.program[view.of].shape, |step| &step.shape).is_empty();
-        let is_plain = match memory {
-            TpuMemory::Vmem => is_static && !(stores && is_scalar),
-            TpuMemory::Smem => is_scalar || self.program[view.of].dtype.is_none(),
-            TpuMemory::Hbm | TpuMemory::Shared => false,
-        };
+        let is_static = !is_strided && cuts.iter().flatten().all(|cut| cut.offset.is_constant);
+        let is_plain = (is_taken && !is_copied && (is_static || memory == TpuMemory::Smem)) || gathers(view);
         // A site gives one element for a mask or an index array, and its shape before any later reshape.
         let site_rank =
             site.chain.last().map_or(site.shape.len(), |items| items.iter().filter(|it| it.keeps_axis()).count());
-        let has_the_shape = site_rank == view.steps.last().map_or(site_rank, |step| step.shape.len());
-        if (is_plain && !is_copied) || view.items().any(|item| matches!(item, Item::Array(_))) {
+        let has_the_shape = is_copied || site_rank == view.steps.last().map_or(site_rank, |step| step.shape.len());
+        let is_placed = !is_plain && has_the_shape && cuts.iter().all(|cuts| cuts.len() == site.shape.len().min(2));
+        for &(statement, view) in views.iter().filter(|it| !gathers(it.1)) {
+            remarks.extend(match role {
+                Role::Load | Role::Store => refusals::of_an_access(program, statement, view, is_placed),
+                Role::Source | Role::Destination => refusals::of_an_end(program, view),
+            });
+            let is_tiled = is_copied || memory == TpuMemory::Vmem;
+            remarks.extend((is_tiled && before_the_site(view).iter().any(cuts_a_tiled_axis)).then_some(UNKNOWN_TILES));
+        }
+        if is_plain {
             return if keys.contains_key("no_store") { keys } else { Keys::new() };
-        } else if (!has_the_shape && !is_copied) || cuts.iter().any(|cuts| cuts.len() != site.shape.len().min(2)) {
-            note(RuleId::TpuAlignment, "gridproof does not follow the tiles of this view", NoteKind::Optional);
+        } else if !is_placed {
+            let ends = (RuleId::TpuDma, "gridproof does not follow the shape of this end of a DMA", NoteKind::Optional);
+            remarks.extend([UNKNOWN_TILES].into_iter().chain(is_copied.then_some(ends)));
             return keys;
         }
         let visible = (0..cuts[0].len()).map(|axis| {
@@ -111,42 +150,56 @@ impl<'p> Fitting<'p> {
                 "size": sizes.min(),
             })))
         });
-        let other =
-            copy.and_then(|copy| if role == Role::Source { copy.destination.as_ref() } else { Some(&copy.source) });
+        let other = match &first.action {
+            Action::Copy(copy) if role == Role::Source => copy.destination.as_ref(),
+            Action::Copy(copy) => Some(&copy.source),
+            _ => None,
+        };
         let meets_smem = other.is_some_and(|other| memory_of(self.program, other.of) == Some(TpuMemory::Smem));
         let tiled_axes = if meets_smem { 0 } else { self.tiled_axes(view) };
         keys.extend(keys_of(
             json!({ "space": memory.word(), "tiled_axes": tiled_axes, "visible": visible.collect_vec() }),
         ));
-
-        // The two ends are compared at one of them, which a reshape must not hide.
-        let ends_in_an_index =
-            |view: &View| view.steps.iter().skip_while(|it| !is_an_index(&it.change)).all(|it| is_an_index(&it.change));
-        let is_the_place = |other: &View| ends_in_an_index(view) && (role == Role::Source || !ends_in_an_index(other));
-        let is_comparable =
-            |other: &&View| is_the_place(other) && !other.items().any(|it| matches!(it, Item::Array(_)));
-        if let Some(other) = other.filter(is_comparable) {
-            let pairs = self.shape(view).into_iter().zip(self.shape(other));
-            if pairs
-                .clone()
-                .any(|(a, b)| (a.1.is_constant && b.1.is_dynamic()) || (b.1.is_constant && a.1.is_dynamic()))
-            {
-                note(
-                    RuleId::TpuDma,
-                    "a DMA has a dynamic size at one end, and a static one at the other",
-                    NoteKind::Rejected,
-                );
-            }
-            let own = self.shape(view).into_iter().map(|it| it.0.is_null()).chain(std::iter::repeat(false));
-            let shape = self
-                .shape(other)
-                .into_iter()
-                .zip(own)
-                .map(|(it, is_dynamic)| if is_dynamic { Value::Null } else { it.0 });
-            let dtype = self.dtype(other).or(self.dtype(view)).map(|dtype| dtype.name);
-            keys.insert("other_end".into(), keys_of(json!({ "shape": shape.collect_vec(), "dtype": dtype })).into());
+        if let Some(other) = other.filter(|other| !gathers(other)) {
+            keys.extend(self.other_end(view, other, role, remarks).map(|end| ("other_end".to_owned(), end.into())));
         }
         keys
+    }
+
+    /// The two ends of a DMA are compared at one of them, which a reshape must not hide.
+    fn other_end(&self, view: &View, other: &View, role: Role, remarks: &mut Vec<Remark>) -> Option<Keys> {
+        let shows = |view: &View| view.steps.iter().skip_while(|it| !is_an_index(it)).all(is_an_index);
+        if if shows(view) == shows(other) { role != Role::Source } else { !shows(view) } {
+            return None;
+        }
+        let (own, theirs) = (self.shape(view), self.shape(other));
+        let [own_type, their_type] = [view, other].map(|end| dtype_of(self.program, end));
+        let mut remark = |text, is_certain| {
+            remarks.push((RuleId::TpuDma, text, if is_certain { NoteKind::Rejected } else { NoteKind::Optional }));
+        };
+        for (a, b) in own.iter().zip(&theirs).filter(|(a, b)| a.0.is_null() != b.0.is_null()) {
+            if a.1.is_dynamic() || b.1.is_dynamic() {
+                remark("a DMA has a dynamic size at one end, and a static one at the other", true);
+            } else {
+                remark("a DMA has a static size at one end, and at the other one that lowering may not fold", false);
+            }
+        }
+        if shows(view) {
+            let is_dynamic = own.iter().map(|it| it.0.is_null()).chain(std::iter::repeat(false));
+            let shape = theirs.into_iter().zip(is_dynamic).map(|(it, no)| if no { Value::Null } else { it.0 });
+            let dtype = their_type.or(own_type).map(|dtype| dtype.name);
+            return Some(keys_of(json!({ "shape": shape.collect_vec(), "dtype": dtype })));
+        }
+        let differing = own.iter().zip(&theirs).filter(|(a, b)| a.0 != b.0).collect_vec();
+        if own.len() != theirs.len()
+            || own_type.zip(their_type).is_some_and(|(a, b)| !a.is_alike_on_a_tpu(b))
+            || differing.iter().any(|(a, b)| a.0.is_number() && b.0.is_number())
+        {
+            remark("the two ends of a DMA differ in shape or type", true);
+        } else if !differing.is_empty() {
+            remark("gridproof does not compare the symbolic sizes of a DMA whose ends are both reshaped", false);
+        }
+        None
     }
 
     /// For an operand of a pipeline that copies its blocks.
@@ -155,25 +208,28 @@ impl<'p> Fitting<'p> {
             return Keys::new();
         };
         // A view that is cut on its tiled axes has other tiles than its shape suggests.
-        let is_cut = view.steps.iter().any(|step| match &step.change {
-            Change::Index { items, .. } => items.iter().rev().take(2).any(|item| !matches!(item, Item::Whole)),
-            _ => true,
-        });
+        let is_cut = view.steps.iter().any(|step| !is_an_index(step) || cuts_a_tiled_axis(step));
         let is_known = !is_cut && memory_of(self.program, blocked.block) == Some(TpuMemory::Vmem);
         let space = memory_of(self.program, view.of).map(TpuMemory::word);
         keys_of(json!({ "space": space, "tiled_axes": if is_known { self.tiled_axes(view) } else { 0 } }))
     }
 
-    fn staged(&self, copy: &Copy, view: &View) -> Keys {
-        let is_sliced = view.steps.last().is_some_and(|step| is_an_index(&step.change) && !is_whole(&step.change));
-        let is_transposed = view.steps.iter().any(|step| matches!(step.change, Change::Transpose { .. }));
+    fn staged(&self, copy: &Copy, view: &View, remarks: &mut Vec<Remark>) -> Keys {
+        let ends_in_a_slice = view.steps.iter().rev().take_while(|step| is_an_index(step)).any(is_a_slice);
+        let is_transposed = refusals::is_transposed(view);
         let shape = view.steps.last().map_or(&[][..], |step| &step.shape);
         // Warpgroup lowering may choose tiles of 8 rows itself, and a part of one such row of tiles has no gap.
         let rows = shape.iter().rev().nth(1).and_then(|&rows| self.program.graph.constant(rows));
         let is_known =
             !view.layout.tiling.is_empty() || self.program.launch.lane_lowering || rows.is_none_or(|it| it > 8);
         let tiling = view.layout.tiling.iter().map(|&size| size as i64).collect_vec();
-        let applies = copy.tma && is_sliced && !is_transposed && is_known && tiling.len() <= shape.len();
+        let applies = copy.tma && ends_in_a_slice && !is_transposed && is_known && tiling.len() <= shape.len();
+        let unseen = if applies { before_the_site(view) } else { &view.steps };
+        let is_cut_across = is_transposed && view.steps.iter().skip_while(|step| is_an_index(step)).any(is_a_slice);
+        if copy.tma && (is_cut_across || unseen.iter().any(|step| refusals::may_leave_gaps(self.program, step))) {
+            let reason = "this slice may have gaps, and gridproof does not follow how lowering lays it out";
+            remarks.push((RuleId::TmaContiguous, reason, NoteKind::Optional));
+        }
         applies.then(|| ("staged".to_owned(), Value::from(tiling))).into_iter().collect()
     }
 
@@ -190,27 +246,19 @@ impl<'p> Fitting<'p> {
             .collect()
     }
 
-    fn dtype(&self, view: &View) -> Option<Dtype> {
-        let recast = view.steps.iter().rev().find_map(|step| match step.change {
-            Change::Recast { dtype, .. } => dtype,
-            _ => None,
-        });
-        recast.or(self.program[view.of].dtype)
-    }
-
     fn tiled_axes(&self, view: &View) -> usize {
         // A block of `pallas_call` keeps its squeezed axes in memory, with a length of 1.
         let dims = self.program.operand_of(view.of).map_or(&[][..], |blocked| &blocked.operand.dims);
         let squeezed = dims.iter().rev().take(2).position(|dim| matches!(dim.block, Block::Squeezed));
-        let is_reshaped = !view.steps.iter().all(|step| is_an_index(&step.change));
+        let is_reshaped = !view.steps.iter().all(is_an_index);
         if is_reshaped { 0 } else { squeezed.unwrap_or(2).min(self.program[view.of].shape.len()) }
     }
 
     /// For the last two axes of the array that the view's last indices are into.
     fn cuts(&self, statement: &Statement, view: &View, is_copied: bool) -> Vec<Cut> {
-        let end = view.steps.iter().rposition(|step| is_an_index(&step.change) && !is_whole(&step.change));
+        let end = view.steps.iter().rposition(is_a_slice);
         let end = end.map_or(if is_copied { view.steps.len() } else { 0 }, |last| last + 1);
-        let start = view.steps[..end].iter().rposition(|step| !is_an_index(&step.change)).map_or(0, |at| at + 1);
+        let start = view.steps[..end].iter().rposition(|step| !is_an_index(step)).map_or(0, |at| at + 1);
         let rank = start.checked_sub(1).map_or(&self.program[view.of].shape, |at| &view.steps[at].shape).len();
         let mut cuts = vec![Cut { offset: Sight::number(0), size: Sight::number(0), is_whole: true }; rank];
         let mut open = (0..rank).collect_vec();
@@ -224,10 +272,12 @@ impl<'p> Fitting<'p> {
                 };
                 let before = cuts[axis];
                 let offset = if before.is_whole { start } else { before.offset.plus(start).as_a_slice(before.size) };
-                // Every index but the last of a load or store makes a view, as those of a DMA do.
+                // Every index but the last of a load or store makes a view, as those of a DMA do. The compiler may fold
+                // that into the access, so it is never surely refused.
                 let is_a_view = !is_copied && at + 1 < view.steps.len();
-                cuts[axis] =
-                    Cut { offset: if is_a_view { offset.as_a_slice(size) } else { offset }, size, is_whole: false };
+                let offset = if is_a_view { offset.as_a_slice(size) } else { offset };
+                let may_fold = is_a_view || (!is_copied && !before.is_whole);
+                cuts[axis] = Cut { offset: if may_fold { offset.if_kept() } else { offset }, size, is_whole: false };
             }
             open = open.into_iter().zip(items).filter(|it| !matches!(it.1, Item::At(_))).map(|it| it.0).collect();
         }

@@ -93,13 +93,17 @@ impl<'a> Symbolic<'a> {
         let cores = estimate.chips(self.fit()).iter().map(|chip| chip.cores).max().unwrap_or(1);
         let long = spec.grid.iter().map(|axis| {
             let (size, each) = (self.term(axis.size), self.terms.int(if is_low && axis.parallel { cores } else { 1 }));
-            if spec.graph[axis.size].uses.is_static() { self.terms.lt(each, size) } else { TRUE }
+            // A size that is not a number may be one that the compiler is only given at run time.
+            let is_known =
+                if is_low { spec.graph[axis.size].uses.is_static() } else { spec.graph.constant(axis.size).is_some() };
+            if is_known { self.terms.lt(each, size) } else { TRUE }
         });
         let long = long.collect_vec();
         let moving = operand.dims.iter().map(|dim| {
             let (uses, size, extent) = (spec.graph[dim.index].uses, self.block_size(dim), self.term(dim.extent));
-            let moves =
-                self.terms.any((0..long.len()).filter(|axis| uses.axes >> axis & 1 == 1).map(|axis| long[axis]));
+            let counts =
+                |&axis: &usize| if is_low { spec.graph.follows(dim.index, axis) } else { uses.axes >> axis & 1 == 1 };
+            let moves = self.terms.any((0..long.len()).filter(counts).map(|axis| long[axis]));
             let both = [moves, self.terms.lt(size, extent)];
             if is_low {
                 self.terms.all(both)

@@ -41,7 +41,7 @@ fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
         let mut claims = vec![s.has_unit_steps(site)];
         if let Some((dtype, sizes, _)) = site.fit.placed.as_ref().and_then(|placed| placed.other.as_ref()) {
             let own = s.view(site).shape;
-            claims.extend((*dtype != site.dtype || sizes.len() != own.len()).then_some(FALSE));
+            claims.extend((!dtype.is_alike_on_a_tpu(site.dtype) || sizes.len() != own.len()).then_some(FALSE));
             for (size, own) in sizes.iter().zip(own).filter_map(|(size, own)| Some(((*size)?, own))) {
                 let size = s.term(size);
                 claims.push(s.terms.eq(size, own));

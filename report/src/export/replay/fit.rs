@@ -45,9 +45,14 @@ pub fn site(finding: &Finding) -> Option<String> {
                 sizes.map(|(axis, size)| size.map(|it| eval.value(it)).or(view.shape.get(axis).copied()).unwrap_or(1));
             let shape = if other.is_some() { tuple(sizes) } else { tuple(&view.shape) };
             let dtype = other.as_ref().map_or(site.dtype, |other| other.0).name;
-            format!(
-                "pl.run_scoped(lambda other: pltpu.sync_copy({part}, other), pltpu.VMEM({shape}, jnp.dtype({dtype:?})))"
-            )
+            formatdoc! {"
+                def copy(other):
+                    pltpu.sync_copy({part}, other)
+                    # JAX drops a scope that has no effect outside itself.
+                    out[...] = jnp.zeros(out.shape)
+
+                pl.run_scoped(copy, pltpu.VMEM({shape}, jnp.dtype({dtype:?})))"
+            }
         }
     };
     Some(kernel(&body, &array(view.array.clone(), site.dtype), placed.memory))
