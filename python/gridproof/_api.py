@@ -37,13 +37,15 @@ def extract(
     from gridproof._kernel.translation import Extraction
     from gridproof._spec.assumptions import Assumptions
 
-    extraction = Extraction(
-        None if device is None else _devices.find(device),
-        Waivers(allow),
-        Assumptions(assume),
-        matters=Matters(matters),
-        default_vmem_limit=default_vmem_limit,
-    )
+    def extraction() -> Extraction:
+        return Extraction(
+            None if device is None else _devices.find(device),
+            Waivers(allow),
+            Assumptions(assume),
+            matters=Matters(matters),
+            default_vmem_limit=default_vmem_limit,
+        )
+
     return [generated(keys) for keys in _extract.of_function(fn, args, kwargs, extraction)]
 
 

@@ -15,13 +15,26 @@ _DEVICE_QUERIES = ("device kind", "device_kind", "core_count", "num_cores", "com
 
 
 def of_function(
-    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], extraction: Extraction
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], afresh: Callable[[], Extraction]
 ) -> list[Keys]:
+    """If the function or an assumption needs more or fewer of the arguments to be traced, that is tried too."""
     if not callable(fn):
         raise TypeError(f"the first argument must be a function, not {type(fn).__name__}")
+    errors: dict[tracing.Traced, Exception] = {}
+    for way in tracing.ways_to_trace(fn, args, kwargs):
+        try:
+            return _of_call(fn, args, kwargs, way, afresh())
+        except Exception as error:
+            errors[way] = error
+    raise errors.get(tracing.Traced.ARRAYS) or next(iter(errors.values()))
+
+
+def _of_call(
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], way: tracing.Traced, extraction: Extraction
+) -> list[Keys]:
     name = getattr(getattr(fn, "func", fn), "__name__", "the function")
     try:
-        jaxpr, leaves = tracing.trace(fn, args, kwargs, extraction.device)
+        jaxpr, leaves = tracing.trace(fn, args, kwargs, way, extraction.device)
     except Exception as error:
         if spec := of_rejection(error, name, extraction):
             return [spec]

@@ -34,7 +34,8 @@ class Waiver(NamedTuple):
     def covers(self, check: Keys) -> bool:
         at = check.get("location") or {}
         here = self.lines is None or any((at.get("file"), at.get("line")) == (s["file"], s["line"]) for s in self.lines)
-        return here and check["rule"] in self.rules()
+        own = _native.rules_of(self.word)
+        return (here and check["rule"] in own) or any(check["rule"] in others for others in own.values())
 
 
 def known(word: object, place: str) -> str:
@@ -87,7 +88,8 @@ def _on_operands(launch: Keys, by_line: Sequence[Keys]) -> Keys:
 
     def waived(operand: Keys) -> Keys:
         words = [word for each in by_line if each["source"] == operand.get("source") for word in each["allow"]]
-        return operand | {"allow": [*operand.get("allow", ()), *words]} if words else operand
+        rules = [rule for word in words for rule, others in _native.rules_of(word).items() if others]
+        return operand | {"allow": [*operand.get("allow", ()), *rules]} if rules else operand
 
     return launch | {key: list(map(waived, launch[key])) for key in ("inputs", "outputs") if key in launch}
 

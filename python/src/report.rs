@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gridproof::advice;
 use gridproof::check::{Kernel, Multiple, Options, Require, Status};
+use gridproof::rules::{self, Rule};
 use gridproof::spec::{self, RuleId, Source};
 use gridproof_report::export::{self, File, Folder};
 use gridproof_report::{Style, html, json, sarif, text};
@@ -126,8 +127,16 @@ pub fn html_page(parts: Vec<String>) -> PyResult<String> {
 /// The ids that a rule's or a family's name stands for, each with the ids that a waiver of it covers too.
 #[pyfunction]
 pub fn rules_of(word: &str) -> PyResult<BTreeMap<&'static str, Vec<&'static str>>> {
-    let ids = gridproof::rules::select(word, &[]).map_err(SpecError::new_err)?.into_iter().map(|rule| rule.id);
+    let ids = rules::select(word, &[]).map_err(SpecError::new_err)?.into_iter().map(|rule| rule.id);
     Ok(ids.map(|id| (id.name(), id.also_shows_as().iter().map(|other| other.name()).collect())).collect())
+}
+
+/// A fault that two rules can show may be left to the older, as a gap is to `coverage`.
+fn with_their_causes(word: &str) -> Result<Vec<&'static Rule>, String> {
+    let own = rules::select(word, &[])?;
+    let is_a_cause = |rule: &&Rule| own.iter().any(|it| rule.id.also_shows_as().contains(&it.id));
+    let causes: Vec<_> = rules::select("blocks", &[])?.into_iter().filter(is_a_cause).collect();
+    Ok([own, causes].concat())
 }
 
 #[derive(FromPyObject)]
@@ -151,7 +160,7 @@ pub fn check(
     let (Settings { strict, counterexamples, require, only, budget }, advises) = (settings, patches_for.is_some());
     let require = Require::parse(require.iter().map(String::as_str)).map_err(SpecError::new_err)?;
     let budget = Multiple::new(budget).map_err(PyValueError::new_err)?;
-    let only = only.iter().map(|word| gridproof::rules::select(word, &[])).collect::<Result<Vec<_>, _>>();
+    let only = only.iter().map(|word| with_their_causes(word)).collect::<Result<Vec<_>, _>>();
     let options =
         Options { strict, require, budget, ..Options::default() }.selecting(only.map_err(SpecError::new_err)?);
     let specs = specs.iter().map(|file| Ok((file.source(py)?, file.generated))).collect::<PyResult<Vec<_>>>()?;

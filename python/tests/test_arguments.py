@@ -50,6 +50,20 @@ def test_static_arguments_reach_the_function(call):
     assert "coverage" in {finding.rule for finding in call(gridproof.check, 24).findings}
 
 
+ODD = {
+    "a flag": (lambda x, flag: by_rows(x, 24 if flag is True else 8), X, True),
+    "an integer": (lambda x, n: by_rows(x, n if isinstance(n, int) else 8), X, 24),
+    "a dictionary's order": (lambda xs: by_rows(next(iter(xs.values())), 24), {"z": X, "a": jnp.ones((48, 128))}),
+    "keys with no order": (lambda x, rows: by_rows(x, rows[None]), X, {None: 24, "a": 8}),
+    "an array read on the host": (lambda x, rows: by_rows(x, int(rows[0])), X, np.array([24])),
+}
+
+
+@pytest.mark.parametrize("call", ODD.values(), ids=ODD)
+def test_the_branch_of_a_real_call_is_checked(call):
+    assert [finding.rule for finding in gridproof.check(*call).findings] == ["coverage"]
+
+
 def test_a_table_given_by_name_keeps_its_name_and_its_range():
     def pick(x, *, scale, at):
         def kernel(at_ref, src, dst):

@@ -27,10 +27,11 @@ def f(x):
     spec = pl.BlockSpec(({rows}, 128), lambda r: ({index}, 0))
     return pl.pallas_call(body, x, grid=(x.shape[0] // {rows},), in_specs=[spec], out_specs=spec)(x)
 """
-SUM = """
+HELPER = """
 def is_first():
     return pl.program_id(0) == 0
-
+"""
+SUM = """
 def body(src, dst):
     dst[...] = jnp.where({first}, 0, dst[...]) + src[...]
 
@@ -92,7 +93,10 @@ PATCHED = {
     "no mask": (TAIL, "mask=at < dst.shape[0])"),
 }
 IN_WORDS = {
-    "a helper asks for an axis": (SUM.format(first="is_first()"), "renumber any `program_id`"),
+    "a helper asks for an axis": (HELPER + SUM.format(first="is_first()"), "renumber any `program_id`"),
+    "the axes come from a map": (SUM.format(first="[*map(pl.program_id, [0])][0] == 0"), "renumber any `program_id`"),
+    "the counter is rebound": (RING.format(slot="n % 2; m = n; n = 7; n = m", prefetch=START), "guard the copy"),
+    "the start has a keyword": (LAST_ROW.format("pl.ds(start=-1, size=1)][0"), "src.shape[0] - 1"),
     "the index is not written out": (LAST_ROW.format("1 - 2"), "src.shape[0] - 1"),
 }
 
@@ -130,3 +134,7 @@ def test_a_source_that_is_not_plain_gets_words_at_its_line(fix_of, text, wanted)
     fix = fix_of(text)
     assert fix["diff"] == "" and wanted in fix["repairs"][0]["action"]
     assert fix["repairs"][0]["location"]["file"] == "kernel.py"
+
+
+def test_a_patch_keeps_the_line_ends_of_its_file(fix_of):
+    assert "-    dst[...] = src[-1]\r\n" in fix_of(LAST_ROW.format(-1).replace("\n", "\r\n"))["diff"]

@@ -3,7 +3,9 @@
 import json
 import runpy
 
+import jax
 import pytest
+from jax.experimental import pallas as pl
 
 import gridproof
 
@@ -96,3 +98,15 @@ def test_a_wrong_waiver_is_an_error_with_its_place(check, waiver, message):
 def test_only_selects_a_family(check):
     assert {finding.rule for finding in check(only="blocks").findings} == {"coverage"}
     assert check(only="fit").verdict == "proved"
+
+
+def test_only_takes_in_the_rule_that_a_fault_is_left_to(check):
+    assert refuted(check(only="unwritten")) == {"head_only", "short_grid"}
+
+
+def test_only_does_not_prove_a_kernel_that_jax_refused():
+    def body(src, dst):
+        dst[...] = src[pl.ds(4, 8)]
+
+    x = jax.ShapeDtypeStruct((8, 128), "float32")
+    assert gridproof.check(pl.pallas_call(body, x), x, only="order").verdict == "refuted"

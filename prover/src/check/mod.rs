@@ -238,7 +238,9 @@ pub fn plan(spec: &Spec, options: &Options) -> Vec<Planned> {
             planned.push(Planned { rule: rules::get(spec.notes[n].rule), subject, waived: None });
             continue;
         }
-        for &rule in rules::ALL.iter().filter(|rule| options.includes(rule.id)) {
+        // So does the note on a kernel that was not read at all.
+        let is_all = matches!(subject, Subject::Note(_)) && spec.operands.is_empty() && spec.sites.is_empty();
+        for &rule in rules::ALL.iter().filter(|rule| is_all || options.includes(rule.id)) {
             let applies = match subject {
                 Subject::Note(n) if spec.notes[n].rule == rule.id => Applies::Yes,
                 Subject::Note(_) => Applies::No,

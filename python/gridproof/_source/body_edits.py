@@ -6,7 +6,7 @@ import textwrap
 from gridproof._keys import Keys
 from gridproof._source import loops
 from gridproof._source.edits import Edit, NotPlain, Place, elements, kernel_of, require, the, uses
-from gridproof._source.file import Function, called
+from gridproof._source.file import Function, called, is_set
 
 
 def of_step(program: Keys, step: Keys) -> list[Edit]:
@@ -30,7 +30,11 @@ def _index(node: ast.Subscript, axis: int) -> ast.expr | None:
 def _from_the_end(_: Keys, step: Keys, place: Place) -> list[Edit]:
     ref, axis, back = step["ref"], step["axis"], step["back"]
     indices = [_index(node, axis) for node in place.file.on_line(place.line, ast.Subscript) if _is_on(node, ref)]
-    starts = [each.args[0] if isinstance(each, ast.Call) and called(each) == "ds" else each for each in indices if each]
+    starts = [
+        each.args[0] if isinstance(each, ast.Call) and each.args and called(each) == "ds" else each
+        for each in indices
+        if each
+    ]
     require(wrong := [each for each in starts if ast.unparse(each) == f"-{back}"])
     return [place.replace(each, f"{ref}.shape[{axis}] - {back}") for each in wrong]
 
@@ -48,10 +52,20 @@ def _wrap(program: Keys, step: Keys, _: Place) -> list[Edit]:
         index = _index(node, step["axis"])
         if index is None or isinstance(index, ast.Slice) or called(index) == "ds":
             continue
+        require(all(map(_may_be_a_number, _values(kernel, index))))
         if ast.unparse(index) not in map(str, range(step["slots"])):
             edits.append(place.replace(index, f"{place.operand(index)} % {step['slots']}"))
     require(edits)
     return edits
+
+
+def _values(scope: ast.AST, name: ast.expr) -> list[ast.expr]:
+    made = (each for each in ast.walk(scope) if isinstance(each, ast.Assign))
+    return [each.value for each in made if ast.unparse(each.targets[0]) == ast.unparse(name)]
+
+
+def _may_be_a_number(value: ast.expr) -> bool:
+    return isinstance(value, ast.Name | ast.BinOp | ast.Constant) or called(value) in ("program_id", "rem")
 
 
 def _mask(_: Keys, step: Keys, place: Place) -> list[Edit]:
@@ -67,8 +81,7 @@ def _mask(_: Keys, step: Keys, place: Place) -> list[Edit]:
     require(isinstance(index, ast.Name | ast.BinOp) and not call.keywords and step["axis"] == 0)
     if isinstance(index, ast.Name):
         # A name may stand for a slice or a tuple, which cannot be compared.
-        made = [each for each in ast.walk(place.scope(call)) if isinstance(each, ast.Assign)]
-        value = the(each.value for each in made if ast.unparse(each.targets[0]) == index.id)
+        value = the(_values(place.scope(call), index))
         require(isinstance(value, ast.BinOp) or called(value) == "arange")
     mask = f", mask={place.file.segment(index)} < {step['ref']}.shape[0]" + (", other=0" if step["loads"] else "")
     end = place.file.span(call)[0] + len(place.file.segment(call)[:-1].rstrip().removesuffix(",").encode())
@@ -91,7 +104,16 @@ def _guard(program: Keys, step: Keys, place: Place) -> list[Edit]:
         axis = len(program["grid"]) - 1
         counter, stop = f"{pallas}.program_id({axis})", f"{pallas}.num_programs({axis})"
     elif (loop := loops.of_body(place.file, outer)) and loop.is_plain:
-        counter, stop = loop.counter, place.file.segment(loop.stop)
+        counter = loop.counter
+        stop = place.file.segment(loop.stop) if isinstance(loop.stop, ast.BinOp) else place.operand(loop.stop)
+        # Inside the loop, these names must mean what they do at its head.
+        inner = [
+            each
+            for each in ast.walk(outer)
+            if isinstance(each, ast.arg) or (isinstance(each, ast.Name) and is_set(each))
+        ]
+        bound = [getattr(each, "id", None) or getattr(each, "arg", None) for each in inner]
+        require(bound.count(counter) == 1 and not any(uses(loop.stop, name) for name in bound if name))
     else:
         raise NotPlain
     test = f"{counter} >= {distance}" if step["below"] else f"{counter} + {distance} < {stop}"
@@ -102,8 +124,8 @@ def _guard(program: Keys, step: Keys, place: Place) -> list[Edit]:
     indent = place.file.lines[statement.lineno - 1][: statement.col_offset].decode()
     require(indent.isspace() and place.file.lines[(statement.end_lineno or 0) - 1].count(b";") == 0)
     unit = "\t" if "\t" in indent else " " * (statement.col_offset - functions[0].col_offset)
-    inner = textwrap.indent(indent + place.file.segment(statement), unit)
-    return [place.replace(statement, f"@{pallas}.when({test})\n{indent}def _():\n{inner}")]
+    indented = textwrap.indent(indent + place.file.segment(statement), unit)
+    return [place.replace(statement, f"@{pallas}.when({test})\n{indent}def _():\n{indented}")]
 
 
 def _condition(function: Function) -> ast.expr | None:

@@ -24,26 +24,39 @@ def waivers(keys: Keys, definition: Keys | None) -> list[Waiver]:
         if "gridproof:" not in (text := file.text_of(path)):
             continue
         parsed, own = file.read(path), definition["line"] if definition and definition["file"] == path else None
-        kernel = next((each for each in parsed.on_line(own or 0, ast.FunctionDef) if own in _header(each)), None)
+        kernel = next(
+            (each for each in parsed.on_line(own or 0, ast.FunctionDef) if own in _header(parsed, each)), None
+        )
         for number, rules in _comments(text):
-            headed = next((each for each in parsed.on_line(number, ast.FunctionDef) if number in _header(each)), None)
-            reach = file.lines_of(headed) if headed else [number]
+            functions = parsed.on_line(number, ast.FunctionDef)
+            headed = next((each for each in functions if number in _header(parsed, each)), None)
+            opened = (
+                [headed] if headed else [each for each in parsed.on_line(number, ast.Call) if each.lineno == number]
+            )
+            reach = {number, *(line for each in opened for line in file.lines_of(each))}
             lines = [source for (where, line), source in sources.items() if where == path and line in reach]
             if lines or (kernel and number in file.lines_of(kernel)):
-                place, is_whole = f"{path}:{number}", headed is not None and headed is kernel
+                # What was launched may be a mere wrapper of the function that has the whole body.
+                body = keys.get("lines") or [None]
+                is_whole = headed is not None and (
+                    headed is kernel or (not _launches(headed) and all(each in lines for each in body))
+                )
+                place = f"{path}:{number}"
                 if not (words := rules.replace(",", " ").split()):
                     raise SpecError(f"{place}: `# gridproof: allow` names no rule")
                 found += [Waiver(known(word, place), place, None, None if is_whole else lines, True) for word in words]
     return found
 
 
-def _header(function: ast.FunctionDef) -> range:
+def _launches(function: ast.FunctionDef) -> bool:
+    return any(file.called(node) in ("pallas_call", "kernel", "core_map") for node in ast.walk(function))
+
+
+def _header(parsed: file.File, function: ast.FunctionDef) -> range:
     """The lines of its decorators and its signature."""
-    parts = [*ast.walk(function.args), *filter(None, [function.returns])]
-    last = max(getattr(part, "end_lineno", function.lineno) for part in parts)
-    # A signature of several lines often closes on a line of its own.
-    closing = min(last + (last > function.lineno), file.lines_of(function.body[0]).start - 1)
-    return range(file.lines_of(function).start, max(last, closing) + 1)
+    below = range(function.lineno, file.lines_of(function.body[0]).start)
+    code = [line for line in below if parsed.lines[line - 1].strip()[:1] not in (b"", b"#")]
+    return range(file.lines_of(function).start, max(code, default=function.lineno) + 1)
 
 
 def _comments(text: str) -> Iterator[tuple[int, str]]:

@@ -30,7 +30,12 @@ class Place:
     def __init__(self, source: Keys | None) -> None:
         if not source:
             raise NotPlain
-        self.path, self.line, self.file = source["file"], source["line"], file.read(source["file"])
+        self.path, self.line, self.file = source["file"], source["line"], file.as_saved(source["file"])
+        # The file may have been edited since it was imported.
+        require(
+            [line.decode().rstrip() for line in self.file.lines[self.line - 1 : self.line]] == [source.get("text")]
+            or "text" not in source
+        )
 
     def replace(self, node: ast.expr | ast.stmt | ast.arg, text: str) -> Edit:
         return Edit(self.path, *self.file.span(node), text, self.file.text)
@@ -44,7 +49,9 @@ class Place:
 
     def pallas(self) -> str:
         """What this file calls the module."""
-        imports = (each for each in ast.walk(self.file.tree) if isinstance(each, ast.alias))
+        imports = (
+            each for line in self.file.tree.body if isinstance(line, ast.Import | ast.ImportFrom) for each in line.names
+        )
         return the({each.asname or each.name for each in imports if each.name.split(".")[-1] == "pallas"})
 
 

@@ -6,6 +6,7 @@ import linecache
 import os
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -60,6 +61,10 @@ def lines_of(node: ast.AST) -> range:
     return range(first, getattr(node, "end_lineno", 0) + 1)
 
 
+def is_set(name: ast.Name) -> bool:
+    return not isinstance(name.ctx, ast.Load)
+
+
 def called(node: ast.AST) -> str | None:
     """`pl.when(x)` calls `when`."""
     return getattr(node.func, "attr", getattr(node.func, "id", None)) if isinstance(node, ast.Call) else None
@@ -70,3 +75,13 @@ _parsed = functools.lru_cache(maxsize=32)(File)
 
 def read(path: str) -> File:
     return _parsed(text_of(path))
+
+
+def as_saved(path: str) -> File:
+    """With its own line ends, which a patch has to match. It is empty unless it is UTF-8."""
+    try:
+        return _parsed(Path(path).read_bytes().decode())
+    except UnicodeDecodeError:
+        return _parsed("")
+    except OSError:
+        return read(path)

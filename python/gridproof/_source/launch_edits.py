@@ -2,13 +2,14 @@
 
 import ast
 import builtins
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from gridproof._keys import Keys
 from gridproof._source.edits import Edit, NotPlain, Place, elements, kernel_of, require, the, uses
 from gridproof._source.file import Function, called
 
 _AXIS_QUERIES = ("program_id", "num_programs")
+_LAUNCHES = ("pallas_call", "emit_pipeline", "emit_pipeline_warp_specialized")
 _LIBRARIES = ("jax", "numpy", "math", "functools")
 _ARITHMETIC = (ast.BinOp, ast.Name, ast.Constant, ast.Load, ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
 
@@ -24,10 +25,14 @@ def between(program: Keys, before: Keys, after: Keys) -> list[Edit]:
     place, first = next(iter(maps.values()))
     scope = place.scope(first)
     require(all(own.path == place.path and own.scope(function) is scope for own, function in maps.values()))
+    # Another launch might share them.
+    launch = the(each for each in ast.walk(scope) if isinstance(each, ast.Call) and called(each) in _LAUNCHES)
     if names != moved:
-        require("pipeline" not in before)
-        # Another launch may share them.
-        _option(place, scope, "grid")
+        require("pipeline" not in before and launch.args)
+        kernel, functions = kernel_of(program)[1], [function for _, function in maps.values()]
+        require(launch.args[0] is kernel or uses(launch.args[0], getattr(kernel, "name", "")))
+        others = (each for each in ast.walk(scope) if isinstance(each, Function) and each not in (scope, *functions))
+        require(not any(_is_a_map(place, each) for each in others))
         for _, function in maps.values():
             require(len(uses(scope, getattr(function, "name", ""))) <= len(old))
             edits += _permuted(place, function.args.args[: len(order)], order)
@@ -56,7 +61,9 @@ def _maps(operands: Sequence[Keys], rank: int) -> dict[int, tuple[Place, Functio
         beside = [n for n, each in enumerate(operands) if each.get("source") == operand["source"]]
         functions = [each for each in place.file.functions_at(place.line) if _is_a_map(place, each)]
         if functions or "index_map" in operand:
-            functions.sort(key=lambda each: "out_specs" in (getattr(n, "arg", None) for n in place.file.around(each)))
+            under = {each: {getattr(node, "arg", None) for node in place.file.around(each)} for each in functions}
+            require(len(functions) == 1 or all(keys & {"in_specs", "out_specs"} for keys in under.values()))
+            functions.sort(key=lambda each: "out_specs" in under[each])
             function = functions[beside.index(position)] if len(functions) == len(beside) else the(functions)
             require(len(function.args.args) - len(function.args.defaults) >= rank and not function.args.posonlyargs)
             found[position] = place, function
@@ -116,6 +123,10 @@ def _results(place: Place, function: Function, names: Sequence[str], old: Keys, 
         tree = ast.parse(entry, mode="eval").body
         for node in ast.walk(tree):
             require(isinstance(node, _ARITHMETIC))
+            if isinstance(node, ast.Constant) and node.value not in (0, 1):
+                # It may stand for a size, and so hold for this call's shapes alone.
+                grid = elements(_option(place, place.scope(function), "grid"))
+                require(all(isinstance(size, ast.Constant) for size in grid))
             if isinstance(node, ast.Name):
                 require(node.id in own)
                 node.id = own[node.id]
@@ -135,7 +146,13 @@ def _entries(operand: Keys, names: Sequence[str]) -> list[str]:
 
 def _renumbered(program: Keys, order: Sequence[int]) -> list[Edit]:
     place, kernel = kernel_of(program)
-    require(not any(called(node) in _AXIS_QUERIES for helper in _helpers(place, kernel) for node in ast.walk(helper)))
+    require(not getattr(kernel, "decorator_list", ()))
+    _require_no_unseen_code(place, kernel)
+    for node in ast.walk(place.file.tree):
+        if any(getattr(node, field, None) in _AXIS_QUERIES for field in ("attr", "id", "name")):
+            parent, *outer = place.file.around(node)
+            is_here = kernel in outer and getattr(parent, "func", None) is node
+            require(is_here or (kernel not in outer and any(_is_only_launched(place, each) for each in outer)))
     edits = []
     for call in (each for each in ast.walk(kernel) if isinstance(each, ast.Call) and called(each) in _AXIS_QUERIES):
         axis = the([*call.args, *(keyword.value for keyword in call.keywords)])
@@ -145,8 +162,14 @@ def _renumbered(program: Keys, order: Sequence[int]) -> list[Edit]:
     return edits
 
 
-def _helpers(place: Place, kernel: Function) -> Iterator[ast.AST]:
-    """The functions that the kernel reaches. Code that cannot be seen may ask for an axis, so there must be none."""
+def _is_only_launched(place: Place, function: ast.AST) -> bool:
+    """Whether it is another kernel, which this one cannot be calling."""
+    mentions = uses(place.file.tree, function.name) if isinstance(function, ast.FunctionDef) else []
+    return bool(mentions) and all(called(next(place.file.around(each))) == "pallas_call" for each in mentions)
+
+
+def _require_no_unseen_code(place: Place, kernel: Function) -> None:
+    """It might ask for an axis."""
     nodes = list(ast.walk(place.file.tree))
     defined = [each for each in nodes if isinstance(each, ast.FunctionDef | ast.ClassDef)]
     defined = [each for each in defined if kernel not in (each, *place.file.around(each))]
@@ -165,4 +188,3 @@ def _helpers(place: Place, kernel: Function) -> Iterator[ast.AST]:
             if isinstance(node, ast.Name):
                 require(imported.get(node.id, "jax") in _LIBRARIES)
                 reached += [each for each in defined if each.name == node.id and each not in reached]
-    yield from reached[1:]

@@ -5,7 +5,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from gridproof._source import file
-from gridproof._source.file import File, Function, called
+from gridproof._source.file import File, Function, called, is_set
 
 
 class Loop(NamedTuple):
@@ -22,7 +22,15 @@ def of_body(source: File, function: Function) -> Loop | None:
     for call in (each for each in ast.walk(scope) if isinstance(each, ast.Call) and called(each) == "fori_loop"):
         if any(arg is function or ast.unparse(arg) == getattr(function, "name", None) for arg in call.args[2:3]):
             calls.append(call)
-    if len(calls) != 1 or len(calls[0].args) < 2 or not function.args.args:
+    name = getattr(function, "name", None)
+    # A name that is bound again, as to a `partial`, no longer has the counter for its first parameter.
+    is_rebound = any(isinstance(each, ast.Name) and each.id == name and is_set(each) for each in ast.walk(scope))
+    if (
+        (is_rebound and not getattr(function, "decorator_list", ()))
+        or len(calls) != 1
+        or len(calls[0].args) < 2
+        or not function.args.args
+    ):
         return None
     is_plain = ast.unparse(calls[0].args[0]) == "0" and all(each.arg == "unroll" for each in calls[0].keywords)
     return Loop(function.args.args[0].arg, calls[0].args[1], is_plain)

@@ -120,6 +120,9 @@ impl Escape<'_> {
         let is_scratch = program[self.of].memory != Memory::Global && program.operand_of(self.of).is_none();
         let slots = graph.constant(self.extent()).filter(|slots| (2..=MOST_SLOTS).contains(slots))?;
         (is_scratch && matches!(self.item, Item::At(_)) && !program[self.of].holds_integers()).then_some(())?;
+        // A buffer that is only loaded and stored is more likely too small, and `%` would overwrite what it holds.
+        let mut transfers = program.statements().filter(|it| !matches!(it.action, Action::Read(_) | Action::Write(_)));
+        transfers.any(|it| it.views().iter().any(|view| view.of == self.of)).then_some(())?;
         let views = program.statements().flat_map(Statement::views).filter(|view| view.of == self.of);
         let edits = views.filter_map(|view| match *item(view, self.axis)? {
             Item::At(at) if graph.constant(at).is_none_or(|it| !(0..slots).contains(&it)) => {
@@ -182,7 +185,13 @@ impl Escape<'_> {
         let action =
             format!("give the {what} `{0}` a mask: `mask=index < {0}.shape[{1}]{more}`", self.label(), self.axis);
         let outline = json!({ "loads": into.is_some() });
-        Some(self.step("mask", action, "the lanes past the end are now left out", vec![Edit::new(span, text)], outline))
+        Some(self.step(
+            "mask",
+            action,
+            "the lanes past the end are now left out, and a load gives 0 for them",
+            vec![Edit::new(span, text)],
+            outline,
+        ))
     }
 
     /// The counter of the innermost loop around the statement, or else of the grid: its name, its end and its noun.
