@@ -203,6 +203,7 @@ def masking(_, x, out, __):
     ("kernel", "rule"),
     [
         (copying(out=STACK, out_spec=SQUEEZED), "tpu-dma"),
+        (copying(x=f32(1, 16, 256), out=STACK, out_spec=SQUEEZED), "tpu-dma"),
         (copying(destination=lambda out: out.at[:, :], out=STACK, out_spec=SQUEEZED), "tpu-dma"),
         (copying(lambda x: x.at[pl.ds(0, jnp.int32(16))]), "tpu-dma"),
         (copying(lambda x: x.at[pl.ds(0, jnp.int32(4) + 4)], lambda out: out.at[:8]), "tpu-dma"),
@@ -218,6 +219,16 @@ def masking(_, x, out, __):
 def test_what_lowering_may_refuse_is_not_proved(kernel, rule):
     report = check(*kernel)
     assert report and rule in undecided(report)
+
+
+@pytest.mark.parametrize(("space", "cast"), [(ANY, pltpu.VMEM), (VMEM, pl.ANY)])
+def test_a_view_that_is_cast_to_another_memory_is_undecided(space, cast):
+    def value(_, x, __):
+        if not hasattr(x, "memory_space_cast"):
+            pytest.skip("this JAX has no such cast")
+        return x.memory_space_cast(cast)[...]
+
+    assert fits(*loading(value, space=space)) == "undecided: tpu-access tpu-alignment"
 
 
 def test_a_traced_size_that_comes_to_a_constant_is_dynamic():

@@ -31,7 +31,14 @@ def note_a_wait(body: Transcriber, eqn: Any, ends: list[Any]) -> None:
         # Ends that a start has too are judged there.
         is_new = _form(body, views) not in body.out.transcript.started
         if is_new and not any(view.gathers for view in views) and (fault := _fault(*views)):
-            body.out.refuse(eqn, views[0].ref.hint, "tpu-dma", fault[0], is_certain=fault[1])
+            is_certain = fault[1] and not any(_hides_an_axis(body, view) for view in views)
+            body.out.refuse(eqn, views[0].ref.hint, "tpu-dma", fault[0], is_certain=is_certain)
+
+
+def _hides_an_axis(body: Transcriber, view: View) -> bool:
+    """Lowering keeps the squeezed axes of a `pallas_call` block."""
+    own = (operand for operand in body.out.transcript.operands if operand.block is view.ref)
+    return any(len(operand.mapping.block_shape) != len(view.ref.shape) for operand in own)
 
 
 def _form(body: Transcriber, ends: list[View]) -> Hashable:

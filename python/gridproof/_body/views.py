@@ -91,6 +91,7 @@ class View:
         self.remote: Any = None
         #: After how many steps it is annotated `no_store`.
         self.no_store: int | None = None
+        self._is_cast = any(type(transform).__name__ == "MemorySpaceCastTransform" for transform in transforms)
         self._sizes, self._dtype, self._rows = sizes, self.ref.aval.dtype, rows
         for transform in transforms:
             if (kind := type(transform).__name__) in _ON_OTHER_MEMORY:
@@ -178,6 +179,7 @@ class View:
             code = call("no_store", code) if number == self.no_store else code
             code = (code, _indexer(body, step)) if isinstance(step, Pick) else call(step.function, code, *step.args)
         code = call("no_store", code) if self.no_store == len(self.steps) else code
+        code = call("space_cast", code) if self._is_cast else code
         if self.layout:
             tiling = self.layout.get("tiling")
             code = call("tiled", code, tiling=bracketed(tiling) if tiling else None, swizzle=self.layout.get("swizzle"))

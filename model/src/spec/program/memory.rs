@@ -92,6 +92,8 @@ pub struct View {
     pub remote: Option<Peer>,
     /// After how many of its steps the kernel promises that nothing is stored to it.
     pub no_store: Option<usize>,
+    /// The kernel tells lowering to take it for some other memory than its ref's.
+    pub space_cast: bool,
 }
 
 /// One change of a view, with the shape that it leaves.

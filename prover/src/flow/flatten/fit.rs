@@ -115,6 +115,12 @@ impl<'p> Fitting<'p> {
             _ => {}
         }
 
+        if !is_copied && views.iter().any(|it| it.1.space_cast) {
+            let reason = "gridproof does not follow to which memory this view is cast";
+            remarks.extend([(RuleId::TpuAccess, reason, NoteKind::Optional), UNKNOWN_TILES]);
+            return keys;
+        }
+
         let is_static = !is_strided && cuts.iter().flatten().all(|cut| cut.offset.is_constant);
         let is_plain = (is_taken && !is_copied && (is_static || memory == TpuMemory::Smem)) || gathers(view);
         // A site gives one element for a mask or an index array, and its shape before any later reshape.
@@ -160,7 +166,8 @@ impl<'p> Fitting<'p> {
         keys.extend(keys_of(
             json!({ "space": memory.word(), "tiled_axes": tiled_axes, "visible": visible.collect_vec() }),
         ));
-        if let Some(other) = other.filter(|other| !gathers(other)) {
+        let is_comparable = |end: &View| !gathers(end) && !refusals::hides_an_axis(program, end);
+        if let Some(other) = other.filter(|other| is_comparable(view) && is_comparable(other)) {
             keys.extend(self.other_end(view, other, role, remarks).map(|end| ("other_end".to_owned(), end.into())));
         }
         keys

@@ -88,14 +88,19 @@ pub fn of_an_access(program: &Program, statement: &Statement, view: &View, has_a
     }
 }
 
+/// Whether it is a block of `pallas_call` with a squeezed axis, so that lowering sees another shape than the kernel.
+pub fn hides_an_axis(program: &Program, view: &View) -> bool {
+    let dims = program.operand_of(view.of).map_or(&[][..], |blocked| &blocked.operand.dims);
+    dims.iter().any(|dim| matches!(dim.block, Block::Squeezed))
+}
+
 /// For one end of a TPU's DMA.
 pub fn of_an_end(program: &Program, view: &View) -> Option<Remark> {
-    let dims = program.operand_of(view.of).map_or(&[][..], |blocked| &blocked.operand.dims);
     let (text, kind) = if is_transposed(view) {
         ("a DMA has a transposed view at one end", NoteKind::Rejected)
     } else if before_the_site(view).iter().any(has_a_stride) {
         ("a DMA is through a view that has a stride", NoteKind::Rejected)
-    } else if dims.iter().any(|dim| matches!(dim.block, Block::Squeezed)) {
+    } else if hides_an_axis(program, view) {
         ("lowering may refuse a DMA on a block with a squeezed axis, which it keeps at length 1", NoteKind::Optional)
     } else {
         return None;

@@ -7,7 +7,7 @@ use crate::spec::program::{Change, Item, Layout, RefId, Step, Value, View};
 use crate::spec::syntax::{Ast, Kind};
 use crate::spec::{Dtype, Error, IndexKind, Result, Span};
 
-const FUNCTIONS: [&str; 6] = ["reshape", "transpose", "recast", "tiled", "no_store", "remote"];
+const FUNCTIONS: [&str; 7] = ["reshape", "transpose", "recast", "tiled", "no_store", "space_cast", "remote"];
 
 impl ProgramReader<'_> {
     pub(super) fn ref_in_scope(&self, ast: &Ast, scope: &Scope) -> Option<RefId> {
@@ -43,9 +43,14 @@ impl ProgramReader<'_> {
                 self.changed(view, &function.text, ast, scope)
             }
             Kind::Name(name) => match self.ref_in_scope(ast, scope) {
-                Some(of) => {
-                    Ok(View { of, steps: vec![], layout: self.refs[of.0].layout.clone(), remote: None, no_store: None })
-                }
+                Some(of) => Ok(View {
+                    of,
+                    steps: vec![],
+                    layout: self.refs[of.0].layout.clone(),
+                    remote: None,
+                    no_store: None,
+                    space_cast: false,
+                }),
                 None => Err(self.ref_named(name, ast.span).err().unwrap_or_else(|| {
                     Error::at(ast.span, format!("the ref `{name}` does not exist here, outside its scope"))
                 })),
@@ -90,6 +95,10 @@ impl ProgramReader<'_> {
                 let swizzle = swizzle.map(|bytes| self.number(bytes, 1..=0xffff, scope)).transpose()?;
                 let tiling = if sizes.is_empty() { view.layout.tiling } else { sizes };
                 view.layout = Layout { tiling, swizzle: swizzle.or(view.layout.swizzle) };
+            }
+            "space_cast" => {
+                arguments(call, ["view"], 1)?;
+                view.space_cast = true;
             }
             "no_store" => {
                 arguments(call, ["view"], 1)?;
