@@ -61,7 +61,7 @@ impl Report {
 
     fn json(&self, notes: Vec<String>) -> String {
         json::report_with_notes(
-            &self.kernels.iter().map(|kernel| json::kernel(kernel)).collect::<Vec<_>>(),
+            &self.kernels.iter().map(|kernel| json::traced_kernel(kernel)).collect::<Vec<_>>(),
             &[],
             &notes,
         )

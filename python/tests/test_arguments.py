@@ -101,3 +101,14 @@ def test_a_gpu_kernel_is_reported_in_the_authors_names():
     kernel = plgpu.kernel(body, out_type=X, grid=(1,), grid_names=("r",))
     (finding,) = gridproof.check(kernel, X, device="H100", only="ref-bounds").findings
     assert finding.subject.startswith("rows_out:") and "chunk = 8" in finding.message
+
+
+def test_a_loop_with_a_dynamic_bound_has_the_authors_counter():
+    def body(count, src, dst):
+        @pl.loop(0, count[0])
+        def _(row_block):
+            dst[pl.ds(row_block * 8, 8)] = src[:8]
+
+    kernel = pl.pallas_call(body, X, in_specs=[pl.BlockSpec(memory_space=pltpu.SMEM), pl.BlockSpec()])
+    (finding,) = gridproof.check(kernel, gridproof.Ints((1,), min=0, max=9), X, only="ref-bounds").findings
+    assert "row_block = 8" in finding.message

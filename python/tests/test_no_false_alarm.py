@@ -146,7 +146,7 @@ def masked(mask):
         (lambda log: launch(by_step, grid=(1 << log[0],)), Ints((1,), 0, 2), "proved"),
         (lambda log: launch(by_step, grid=(1 << log[0],)), Ints((1,), 0, 3), "refuted: ref-bounds"),
         (lambda log: launch(by_step, grid=(64 >> log[0],)), Ints((1,), 4, 6), "proved"),
-        (lambda n: launch(by_step, grid=(n - 4,)), 3, "refuted: coverage"),
+        (jax.jit(lambda n: launch(by_step, grid=(n - 4,))), 3, "refuted: coverage"),
         (lambda n: launch(write_row, (n * 2**30 // 2**30 + 2)[None]), Ints((), 5, 5), "proved"),
     ],
 )

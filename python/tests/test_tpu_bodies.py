@@ -106,7 +106,7 @@ def test_a_finding_has_its_line_step_and_loop_values():
 
     [finding] = having("refuted", check_indices(kernel_of(body, 13), TABLE))
     assert finding["location"]["line"] == clear.__code__.co_firstlineno + 1
-    assert (finding["counterexample"]["steps"], finding["counterexample"]["loops"]) == ([[2]], {"step": 3})
+    assert (finding["counterexample"]["steps"], finding["counterexample"]["loops"]) == ([[2]], {"k": 3})
 
 
 def test_semaphores_and_tables_have_bounds_too():

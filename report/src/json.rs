@@ -258,6 +258,15 @@ pub fn input_error(path: &str, source: Option<&Source>, error: &Error) -> Fragme
 }
 
 pub fn kernel(kernel: &check::Kernel) -> Fragment {
+    kernel_in(kernel, &kernel.spec.source.path)
+}
+
+/// For a spec that was never a file: its path is that of the Python that it came from.
+pub fn traced_kernel(kernel: &check::Kernel) -> Fragment {
+    kernel_in(kernel, kernel.spec.label.origin.as_ref().map_or(&kernel.spec.source.path, |it| &it.file))
+}
+
+fn kernel_in(kernel: &check::Kernel, path: &str) -> Fragment {
     let spec = &kernel.spec;
     let checks = kernel.checks.iter().enumerate().map(|(at, check)| {
         let found = check.verdict.counterexample();
@@ -292,7 +301,7 @@ pub fn kernel(kernel: &check::Kernel) -> Fragment {
     });
     fragment(&KernelEntry {
         name: &spec.name,
-        path: spec.label.origin.as_ref().filter(|_| spec.is_from_python()).map_or(&spec.source.path, |it| &it.file),
+        path,
         verdict: kernel.status().name(),
         all_waived: !kernel.checks.is_empty() && kernel.standing() == check::Status::Waived,
         checks: checks.collect(),

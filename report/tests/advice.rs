@@ -41,14 +41,18 @@ fn each_usual_repair_is_found() {
         (rows("grid = [4]", 32, "i: (i * 8, 0)"), "lambda i: (i, 0)", true),
         (output("grid = [2, 3]", "[16, 384]", "[8, 128]", "i, j: (j, i)"), "lambda i, j: (i, j)", true),
         (rows("grid = ['36 // 8']", 36, "i: (i, 0)"), "cdiv(36, 8)", true),
-        (rows("grid = [4]", 32, "i: (i - 1, 0)").replace("outputs", "inputs"), "jnp.maximum(i - 1, 0)", true),
         (rows("grid = [4]\ndimension_semantics = ['parallel']", 8, "i: (0, 0)"), "[\"arbitrary\"]", false),
         (format!("{gpu}{copy}"), "ds(0, 8)", true),
         (format!("{gpu}[[barriers]]\nshape = [8]\nindex = '[1::2]'"), "n in range(1, 8, 2)", true),
     ] {
         let fix = advised(&spec, None).advice.fix.unwrap_or_else(|| panic!("no fix for\n{spec}"));
         assert!(fix.patches[0].after.contains(repaired), "{}", fix.patches[0].after);
-        assert_eq!(fix.repairs.iter().any(|repair| repair.change.is_some()), changes_result, "{}", fix.patches[0].after);
+        assert_eq!(
+            fix.repairs.iter().any(|repair| repair.change.is_some()),
+            changes_result,
+            "{}",
+            fix.patches[0].after
+        );
         common::expect(&fix.patches[0].after, &[Engine::Reference], "proved");
     }
 }
@@ -56,7 +60,8 @@ fn each_usual_repair_is_found() {
 #[test]
 fn a_json_spec_is_fixed_as_json() {
     let spec = r#"{"target": "mosaic_gpu", "barriers": [{"shape": [8], "index": "[0:8:2]"}]}"#;
-    let fixed: serde_json::Value = serde_json::from_str(&advised(spec, None).advice.fix.unwrap().patches[0].after).unwrap();
+    let fixed: serde_json::Value =
+        serde_json::from_str(&advised(spec, None).advice.fix.unwrap().patches[0].after).unwrap();
     assert_eq!(fixed["barriers"][0]["loops"][0], "n in range(0, 8, 2)");
 }
 
@@ -157,4 +162,11 @@ fn a_part_that_was_not_checked_gets_no_condition() {
     let kernel = advised(&(output(&sized, "[32, 128]", "[8, 128]", "i: (i, 0)") + note), None);
     let condition = kernel.advice.condition.expect("the output can be proved");
     assert!(!condition.complete && condition.checks.len() < kernel.checks.len());
+}
+
+#[test]
+fn a_clamp_that_only_silences_a_finding_is_no_fix() {
+    let spec = output("grid = [4]", "[32, 128]", "[8, 128]", "i: (i - 1, 0)").replace("outputs", "inputs");
+    let kernel = advised(&spec, None);
+    assert!(kernel.checks.iter().any(|check| check.verdict.counterexample().is_some()) && kernel.advice.fix.is_none());
 }

@@ -78,6 +78,8 @@ def _while(body: Transcriber, eqn: Any, args: list[Value]) -> list[Value]:
         raise Unreadable("a condition or bound that is not an integer scalar")
     inner, block = compat.opened(params["body_jaxpr"]), list[Statement]()
     carries = _Carries(out, args[fixed:], inner.invars[fixed - tested :], inner.outvars)
+    if carries.variables and (name := counter_name(source.function_code(inner))):
+        carries.variables[0].hint = f"counter_{name}"
     out.add(While(line=source.of_equation(eqn), body=block, carries=carries.variables))
     with out.into(block):
         out.add(Leave(scalar(body.run(test, [*args[:tested], *carries.values])[0])))

@@ -177,10 +177,15 @@ impl Moment {
     /// The named axes of the cluster, and the loops, each with its value.
     pub fn variables(&self, program: &Program) -> Vec<(String, i128)> {
         let axes = program.launch.cluster.iter().zip(&self.cluster);
-        let full = |counter: &Counter| counter.variable.map_or("turn", |id| &program.locals[id.0].name);
+        let turns = |id| program.name_of_turns(program.statements().find(|it| it.id == id)?);
+        let full = |counter: &Counter| match counter.variable {
+            Some(id) => &program.locals[id.0].name,
+            None => turns(counter.statement).unwrap_or("turn"),
+        };
         // Python numbers each variable that it writes down, and the author knows it by the rest of its name.
         let stem = |counter: &Counter| {
-            full(counter).rsplit_once('_').filter(|_| program.launch.is_from_python()).map(|it| it.0)
+            let is_numbered = program.launch.is_from_python() && counter.variable.is_some();
+            full(counter).rsplit_once('_').filter(|_| is_numbered).map(|it| it.0)
         };
         let is_alone = |own: &&str| self.loops.iter().filter(|other| stem(other) == Some(own)).count() == 1;
         let loops = self.loops.iter().map(|it| (stem(it).filter(is_alone).unwrap_or(full(it)).to_owned(), it.value));

@@ -105,6 +105,13 @@ impl Program {
         statement.line.map(|line| &self.lines[line])
     }
 
+    /// The author's name for the number of a `while` loop's turn. Python calls that variable `counter_NAME_1`.
+    pub fn name_of_turns(&self, statement: &Statement) -> Option<&str> {
+        let Action::While { carries, .. } = &statement.action else { return None };
+        let numbered = carries.iter().find_map(|id| self.locals[id.0].name.strip_prefix("counter_"))?;
+        numbered.rsplit_once('_').filter(|_| self.launch.is_from_python()).map(|parts| parts.0)
+    }
+
     /// Whether it is known when the kernel is launched. If not, it may never be, and a fault in it is no finding.
     pub fn launch_is_followed(&self) -> bool {
         self.launch.remarks.may_not_run.is_none() && self.conditions.iter().all(|it| it.test.is_some())

@@ -227,7 +227,8 @@ impl<'p> Walk<'p> {
         carried.dedup();
 
         let before = [self.record.sites.len(), self.mentioned.len()];
-        let mut open = self.open_loop("step", None, &[head, body], &carried);
+        let name = self.statement.and_then(|it| self.program.name_of_turns(it));
+        let mut open = self.open_loop(name.unwrap_or("step"), None, &[head, body], &carried);
         let recorded = (self.record.sites.len(), self.record.notes.len());
         self.block(if only_looks { head } else { &[] })?;
         let holds = self.condition(test);
