@@ -129,7 +129,7 @@ def test_run_tells_kernels_apart(tmp_path):
 def test_run_does_not_know_a_table_from_a_stand_in(tmp_path):
     script = """
 import helpers, test_releases as r
-table = r.plain(True)(r.jnp.ones((32, 128)))[0, :4].astype("int32")
+table = r.looped(True)(r.jnp.ones((32, 128)))[0, :4].astype("int32")
 helpers.look_up(r.jax.device_put(table, may_alias=False))
 """
     (tmp_path / "script.py").write_text(script)

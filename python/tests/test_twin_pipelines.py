@@ -136,10 +136,11 @@ def test_the_tpu_gets_the_same_code(build, capsys, monkeypatch):
         assert mosaic() == usual
 
 
-def test_an_interpreted_pipeline_still_runs():
+@pytest.mark.parametrize("interpret", [True, pltpu.InterpretParams()])
+def test_an_interpreted_pipeline_still_runs(interpret):
     x = jnp.arange(32 * 128.0).reshape(32, 128)
     with watched() as reports:
-        np.testing.assert_array_equal(plain(x, 4, interpret=pltpu.InterpretParams()), x + 1)
+        np.testing.assert_array_equal(plain(x, 4, interpret=interpret), x + 1)
     assert [report.verdict for report in reports] == ["proved"]
 
 

@@ -122,3 +122,14 @@ def test_the_plugin_does_nothing_unless_asked(python):
     """
     status, output = run_pytest(python, test_suite=suite)
     assert status == 0 and "block-bounds" not in output
+
+
+def test_check_may_be_the_first_to_import_jax(python):
+    script = """
+        import gridproof
+        def f():
+            from kernels import gather, jnp
+            return gather(jnp.arange(2), jnp.ones((16, 128)))
+        print("checked", gridproof.check(f).verdict)
+    """
+    assert "checked proved" in python("gridproof", "run", "script.py", script=script)[1]

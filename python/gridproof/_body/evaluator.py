@@ -77,7 +77,7 @@ class Evaluator(abc.ABC):
         def look_up(atom: Any) -> Value:
             return _constant(atom.aval, atom.val) if compat.is_literal(atom) else values[atom]
 
-        for eqn in compat.opened(jaxpr).eqns:
+        for eqn in compat.own_equations(jaxpr):
             results = self.equation(eqn, [look_up(atom) for atom in eqn.invars])
             for variable, result in zip(eqn.outvars, results, strict=True):
                 # Working a scalar out now keeps recursion shallow.

@@ -15,7 +15,7 @@ from gridproof._jax.observing import unobserved as unobserved
 from gridproof._jax.release import VERSION as VERSION
 from gridproof._jax.release import has
 from gridproof._jax.release import private as _private
-from gridproof._jax.twin_pipelines import twin_of
+from gridproof._jax.twin_pipelines import as_read, twin_of
 from gridproof._jax.whole_pipelines import whole_pipelines as whole_pipelines
 
 JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
@@ -65,9 +65,14 @@ def inner_jaxprs(eqn: Any) -> list[Any]:
     return list(search(twin_of(eqn) or list(eqn.params.values())))
 
 
+def own_equations(jaxpr: Any) -> Sequence[Any]:
+    """Those to read. In a watched program they are not all that run: see `twin_pipelines`."""
+    return as_read(opened(jaxpr))
+
+
 def equations(jaxpr: Any) -> Iterator[Any]:
     """Each before those inside it."""
-    for eqn in opened(jaxpr).eqns:
+    for eqn in own_equations(jaxpr):
         yield eqn
         for inner in inner_jaxprs(eqn):
             yield from equations(inner)

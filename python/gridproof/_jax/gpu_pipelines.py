@@ -20,7 +20,7 @@ def install_hook(wanted: Any, is_twinning: Callable[[], bool]) -> None:
     lowering = private("pallas.mosaic_gpu.lowering")
     lowering._register_resource_estimator(marked_pipeline.PRIMITIVE)(lambda *_, **__: lowering.Resources())
     for rules in lowering.mosaic_lowering_rules.values():
-        rules[twin_pipelines.REFERENCE] = twin_pipelines.nothing
+        rules[twin_pipelines.BRACKET] = twin_pipelines.nothing
     for name in ("emit_pipeline", "emit_pipeline_warp_specialized"):
         setattr(sys.modules[PUBLIC], name, _marking(getattr(sys.modules[PUBLIC], name), wanted, is_twinning))
 
@@ -39,7 +39,7 @@ def _marking(emit: Callable[..., Any], wanted: Any, is_twinning: Callable[[], bo
                 if wanted.value:
                     _mark(refs, options)
                 else:
-                    twin_pipelines.refer_to(lambda: _mark(refs, options))
+                    twin_pipelines.run(twin_pipelines.nothing, lambda: _mark(refs, options))
             return inlined(*refs, **others)
 
         return pipeline

@@ -1,18 +1,19 @@
 """Lets a watched program run its pipelines as JAX writes them, while gridproof reads them whole.
 
 JAX inlines `emit_pipeline`, which loses its BlockSpecs, and the marked form that keeps them cannot be run. So both are
-traced. The inlined one goes into the kernel, inside a `jit` with a name of its own, which every back end inlines. The
-marked one, its *twin*, takes the same arguments and is kept here under that name.
+traced. The inlined one goes into the kernel, between two *brackets*: equations that every back end and interpreter
+lowers to nothing. The marked one, its *twin*, is kept here, and the closing bracket takes its arguments. gridproof
+reads that bracket as a call of the twin, and passes over what the brackets enclose.
 
-A GPU's pipeline is read inlined, and lacks only a mark before it. That mark is the twin of an
-equation that does nothing.
+If there is no twin, or a transformation has disturbed the brackets, the inlined form is read, and the report says that
+its blocks were not checked.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.extend.core
 
 from gridproof._jax.marked_pipeline import traced
@@ -22,61 +23,82 @@ _core = private("core")
 _closed: Any = jax.extend.core.ClosedJaxpr
 _numbers = itertools.count()
 #: With the types of its arguments.
-_twins: dict[str, tuple[Any, list[object]]] = {}
+_twins: dict[int, tuple[Any, list[object]]] = {}
 
 
 def nothing(*_: object, **__: object) -> list[Any]:
     return []
 
 
-#: Mosaic GPU's interpreter cannot run a `jit` of refs, even an empty one.
-REFERENCE = _core.Primitive("gridproof_twin")
-REFERENCE.multiple_results = True
-REFERENCE.def_impl(nothing)
-REFERENCE.def_abstract_eval(nothing)
-private("interpreters.mlir").register_lowering(REFERENCE, nothing)
+def _keep(*args: Any) -> tuple[list[bool], Any]:
+    """A bracket is not dead code. What else this rule is given depends on the release."""
+    [eqn] = (arg for arg in args if isinstance(arg, _core.JaxprEqn))
+    return [True] * len(eqn.invars), eqn
 
 
-def run(inlined: Callable[[], None], marked: Callable[[], None]) -> None:
-    """Does what `inlined` does. If `marked` cannot be traced there is no twin, and the report says what it lacks."""
-    real = traced(inlined, [], inlined)
+BRACKET = _core.Primitive("gridproof_bracket")
+BRACKET.multiple_results = True
+BRACKET.def_impl(nothing)
+BRACKET.def_abstract_eval(nothing)
+private("interpreters.mlir").register_lowering(BRACKET, nothing)
+private("interpreters.partial_eval").dce_rules[BRACKET] = _keep
+private("state.discharge").register_discharge_rule(BRACKET)(lambda *_, operands, **__: ([None] * operands, []))
+
+
+@functools.cache
+def teach_the_tpu() -> None:
+    lowering = private("pallas.mosaic.lowering")
+    cores = list(lowering.lowering_rules)
+    lowering.register_lowering_rule(BRACKET, kernel_types=cores, ensure_mlir_values=False)(nothing)
+    getattr(lowering, "_uncacheable_primitives", set()).add(BRACKET)
+
+
+def run(inlined: Callable[[], Any], marked: Callable[[], None]) -> Any:
+    """Calls `inlined`, with `marked` for its twin."""
+    number = next(_numbers)
+    BRACKET.bind(number=number, closes=False, operands=0)
+    result = inlined()
     try:
-        name, captured = _keep_twin(marked, real[1])
+        jaxpr, consts = traced(marked, [], marked)
     except Exception:  # The marked form lacks some features, and JAX has no one type for that.
-        _core.eval_jaxpr(*real)
-    else:
-        jax.jit(_taking(captured, name, *real))(*captured)
+        return result
+    captured = [const for const in consts if isinstance(const, _core.Tracer)]
+    avals = [tracer.aval for tracer in captured]
 
-
-def refer_to(mark: Callable[[], None]) -> None:
-    name, captured = _keep_twin(mark, ())
-    REFERENCE.bind(*captured, name=name)
-
-
-def _keep_twin(marked: Callable[[], None], others: Sequence[Any]) -> tuple[str, list[Any]]:
-    """Its name and its arguments, which are the tracers that it closes over and those among `others`."""
-    jaxpr, consts = traced(marked, [], marked)
-    captured = list({id(each): each for each in (*others, *consts) if isinstance(each, _core.Tracer)}.values())
-    avals, name = [each.aval for each in captured], f"gridproof_pipeline_{next(_numbers)}"
-    _twins[name] = _closed(*traced(_taking(captured, name, jaxpr, consts), avals, marked)), list(map(_outline, avals))
-    return name, captured
-
-
-def _taking(captured: Sequence[Any], name: str, jaxpr: Any, consts: Sequence[Any]) -> Callable[..., None]:
-    def pipeline(*values: Any) -> None:
+    def twin(*values: Any) -> None:
         given = dict(zip(map(id, captured), values, strict=True))
         _core.eval_jaxpr(jaxpr, [given.get(id(const), const) for const in consts])
 
-    pipeline.__name__ = pipeline.__qualname__ = name
-    return pipeline
+    # JAX splits a value of a high-level type into several, which a bracket has no rule for.
+    if not any(aval.is_high for aval in avals):
+        _twins[number] = _closed(*traced(twin, avals, marked)), list(map(_outline, avals))
+        BRACKET.bind(*captured, number=number, closes=True, operands=len(captured))
+    return result
 
 
 def twin_of(eqn: Any) -> Any:
-    """None also if a transformation has changed what the call takes or gives, since its name survives that."""
-    if eqn.primitive.name not in ("jit", REFERENCE.name) or eqn.outvars or eqn.params["name"] not in _twins:
+    if eqn.primitive is not BRACKET or not eqn.params["closes"]:
         return None
-    twin, outlines = _twins[eqn.params["name"]]
+    twin, outlines = _twins[eqn.params["number"]]
     return twin if [_outline(atom.aval) for atom in eqn.invars] == outlines else None
+
+
+def as_read(jaxpr: Any) -> Sequence[Any]:
+    """Its equations, with a closing bracket in the place of each pipeline that has a twin, and no other bracket."""
+    if not any(eqn.primitive is BRACKET for eqn in jaxpr.eqns):
+        return list(jaxpr.eqns)
+    kept: list[Any] = []
+    starts: dict[int, int] = {}
+    for position, eqn in enumerate(jaxpr.eqns):
+        if eqn.primitive is not BRACKET:
+            kept.append(eqn)
+        elif not eqn.params["closes"]:
+            starts[eqn.params["number"]] = len(kept)
+        elif (start := starts.pop(eqn.params["number"], None)) is not None and twin_of(eqn):
+            later = {id(atom) for each in jaxpr.eqns[position:] for atom in each.invars} | set(map(id, jaxpr.outvars))
+            if later.isdisjoint(id(variable) for each in kept[start:] for variable in each.outvars):
+                kept[start:] = [eqn]
+    return kept
 
 
 def _outline(aval: Any) -> object:

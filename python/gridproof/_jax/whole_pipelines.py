@@ -30,6 +30,8 @@ class _Core(NamedTuple):
 @contextlib.contextmanager
 def whole_pipelines(*, marked: bool = False) -> Iterator[None]:
     """With `marked`, JAX's own primitive is not used even where there is one."""
+    # Outside the lock, since a watcher that waits for this import takes the lock too.
+    private("pallas.mosaic.pipeline")
     with _lock:
         _install_hook()
         if gpu_pipelines.PUBLIC in sys.modules:
@@ -89,10 +91,6 @@ def _emit(emit: Callable[..., Any], body: Callable[..., None], **options: Any) -
             with _wanted(True):
                 marked_pipeline.trace(body, refs, scratches or (), options)
 
-        def as_it_runs() -> None:
-            # JAX drops the arguments of a `jit` that it does not use, so this has to start from the twin's core id.
-            (emit(body, **options) if has("PipelineTakesCoreId") else inlined)(*refs, scratches=scratches, **others)
-
         def primitive() -> None:
             own = dict(options)
             core = _Core(own.pop("num_cores"), own.pop("core_id"))
@@ -106,6 +104,8 @@ def _emit(emit: Callable[..., Any], body: Callable[..., None], **options: Any) -
         # JAX's own primitive needs no twin, and comes here only to be lowered.
         is_lowering = has("PipelinePrimitive") and _config.use_emit_pipeline_primitive.value
         if _twinning and not (_wanted.value or is_lowering) and (can_be_marked or has("PipelineTakesStep")):
+            twin_pipelines.teach_the_tpu()
+            as_it_runs = functools.partial(inlined, *refs, scratches=scratches, **others)
             return twin_pipelines.run(as_it_runs, marked if can_be_marked else primitive)
         return inlined(*refs, scratches=scratches, **others)
 
