@@ -45,7 +45,7 @@ def reduce_outermost(x):
     """Its reduction axis comes first, so it revisits each output block."""
 
     def total(x_ref, o_ref):
-        o_ref[...] += x_ref[...]
+        o_ref[...] = jnp.where(pl.program_id(0) == 0, 0, o_ref[...]) + x_ref[...]
 
     return pl.pallas_call(
         total,

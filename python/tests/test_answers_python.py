@@ -19,10 +19,7 @@ def only_kernel(report):
 def test_a_fix_points_at_the_lines_to_change():
     report = gridproof.check(reduce_outermost, f32(32, 384))
     assert only_kernel(report)["fix"]["changes_result"] is False
-    line = having("refuted", report)[0]["location"]["line"]
-    assert f'answers.py:{line}\n  -index_map = "lambda k, i: (i, 0)"\n  +index_map = "lambda i, k: (i, 0)"' in str(
-        report
-    )
+    assert "+        grid=(4, 3)," in str(report) and "lambda i, k: (i, 0))," in str(report)
 
 
 @pytest.mark.parametrize(

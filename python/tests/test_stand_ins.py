@@ -66,7 +66,9 @@ def test_run_goes_on_and_follows_what_is_made_from_a_stand_in(python, tmp_path):
     )
 
 
-@pytest.mark.parametrize("read", ["np.asarray(table)", "table.tolist()", "table.addressable_shards[0].data"])
+@pytest.mark.parametrize(
+    "read", ["np.asarray(table)", "table.tolist()", "table.addressable_shards[0].data", "table.addressable_data(0)"]
+)
 def test_a_table_is_unknown_after_the_host_reads_a_stand_in(python, tmp_path, read):
     script = f"""
         from sources import *
@@ -74,6 +76,8 @@ def test_a_table_is_unknown_after_the_host_reads_a_stand_in(python, tmp_path, re
         use("safe_on_zeros", jnp.asarray({read}))
         use("unsafe_on_zeros", jnp.asarray({read}), -1)
         use("earlier", ids)
+        number = int(made(2, dtype="float32")[0])
+        jax.jit(lambda: use("from_a_number", jnp.full(2, number - 1)))()
         steps = int(made(2)[0]) + 1
         spec = pl.BlockSpec((8, 128), lambda i: (i, 0))
         pl.pallas_call(lambda a, b: copy(0, a, b), x, grid=(steps,), in_specs=[spec], out_specs=spec, name="sized")(x)

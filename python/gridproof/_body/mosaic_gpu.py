@@ -52,7 +52,9 @@ def _pair(body: Transcriber, eqn: Any, axis: Any) -> Code | None:
     named = _collective(body, axis)
     if named is not None and not isinstance(axis, tuple) and axis != (last := list(body.position.cluster_names)[-1]):
         message = f"a collective matrix instruction is along `{axis}`, and not the cluster's last axis `{last}`"
-        body.out.transcript.notes.append(Note(str(axis), "partition-pair", message, source.of_equation(eqn), "rejected"))
+        body.out.transcript.notes.append(
+            Note(str(axis), "partition-pair", message, source.of_equation(eqn), "rejected")
+        )
     return named
 
 

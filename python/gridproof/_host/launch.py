@@ -68,7 +68,7 @@ class Frame:
     def value(self, atom: Any) -> HostValue:
         if not compat.is_literal(atom):
             return self.values[atom]
-        doubt = taint.distrust_literal(atom.val)
+        doubt = taint.distrust(atom.val)
         return distrusted(atom.aval, doubt) if doubt else Constant(atom.aval, atom.val)
 
     def consumers(self, variable: Any) -> list[tuple[Any, int]]:

@@ -52,7 +52,7 @@ class Survey:
 def _holds_a_stand_in(eqn: Any) -> bool:
     consts = (const for jaxpr in compat.inner_jaxprs(eqn) for const in compat.consts(jaxpr))
     literals = (atom.val for atom in eqn.invars if compat.is_literal(atom))
-    return any(map(taint.distrust, consts)) or any(map(taint.distrust_literal, literals))
+    return any(map(taint.distrust, consts)) or any(map(taint.distrust, literals))
 
 
 def live_variables(jaxpr: Any, read: Sequence[bool] | None) -> set[Any]:

@@ -69,11 +69,6 @@ def distrust(value: Any) -> str | None:
     return None
 
 
-def distrust_literal(value: Any) -> str | None:
-    """A plain number in a jaxpr is part of the program, like its sizes."""
-    return distrust(value) if STATE.has_begun and (isinstance(value, jax.Array) or np.ndim(value)) else None
-
-
 def _storage(value: Any) -> Any:
     """The plain array behind a ref, or behind random keys."""
     if isinstance(value, private("core").Ref):
@@ -175,7 +170,8 @@ def _install_hooks() -> None:
     for name in ("_value", "_arrays"):
         usual = getattr(array, name)
         setattr(array, name, property(_reading(usual.fget), usual.fset))
-    for name in filter(functools.partial(hasattr, array), ("__buffer__", "__dlpack__", "unsafe_buffer_pointer")):
+    views = ("__buffer__", "__dlpack__", "unsafe_buffer_pointer", "addressable_data", "_fully_replicated_shard")
+    for name in filter(functools.partial(hasattr, array), views):
         setattr(array, name, _reading(getattr(array, name)))
     for name in ("__repr__", "__str__", "__format__"):
         setattr(array, name, _harmless_reads()(getattr(array, name)))

@@ -126,6 +126,8 @@ def _run(script: str, args: Sequence[str], watcher: Watcher) -> bool:
             while frames and frames.tb_frame.f_code.co_filename != script:
                 frames = frames.tb_next
             say("".join(traceback.format_exception(type(error), error, frames)), sys.stderr, end="")
+            if "device kind" in str(error):
+                say('gridproof: the script asks about its device; name one, as in --device "TPU v6e".', sys.stderr)
         return False
     return True
 
