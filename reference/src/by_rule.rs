@@ -68,7 +68,7 @@ impl Judge {
             RuleId::AlignmentMargin => Judge::Points(alignment::margin),
             RuleId::VisibleMargin => Judge::Once(alignment::margin),
             RuleId::TpuAccess => Judge::Once(tpu::access),
-            RuleId::TpuDma => Judge::Once(tpu::dma),
+            RuleId::TpuDma => Judge::SliceShape(tpu::dma),
             RuleId::TpuFeatures => Judge::Once(tpu::features),
             RuleId::NoStore => Judge::Points(tpu::no_store),
             RuleId::ClusterSize => Judge::Once(launch::cluster_size),

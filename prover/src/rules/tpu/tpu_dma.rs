@@ -37,10 +37,10 @@ fn applies(spec: &Spec, subject: Subject) -> Applies {
 
 fn obligation(s: &mut Symbolic, subject: Subject) -> Obligation {
     let site = s.site(subject);
-    s.once(subject, |s| {
+    s.about_slice(subject, |s, view| {
         let mut claims = vec![s.has_unit_steps(site)];
         if let Some((dtype, sizes, _)) = site.fit.placed.as_ref().and_then(|placed| placed.other.as_ref()) {
-            let own = s.view(site).shape;
+            let own = view.shape.clone();
             claims.extend((!dtype.is_alike_on_a_tpu(site.dtype) || sizes.len() != own.len()).then_some(FALSE));
             for (size, own) in sizes.iter().zip(own).filter_map(|(size, own)| Some(((*size)?, own))) {
                 let size = s.term(size);
