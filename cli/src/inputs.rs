@@ -110,12 +110,15 @@ impl TypedValueParser for RuleParser {
     }
 }
 
-/// The same for a word that may also name a family.
+/// What one word names. Under its own name, clap would take it for several words.
+pub type Rules = Vec<&'static Rule>;
+
+/// As `RuleParser`, for a word that may also name a family.
 #[derive(Clone)]
 pub struct RulesParser;
 
 impl TypedValueParser for RulesParser {
-    type Value = Vec<&'static Rule>;
+    type Value = Rules;
 
     fn parse_ref(&self, command: &Command, arg: Option<&Arg>, word: &OsStr) -> Result<Self::Value, clap::Error> {
         (|word: &str| rules::select(word, &[])).parse_ref(command, arg, word)
@@ -126,7 +129,7 @@ impl TypedValueParser for RulesParser {
     }
 }
 
-pub fn rule(id: &str) -> Result<&'static Rule, String> {
+fn rule(id: &str) -> Result<&'static Rule, String> {
     rules::find(id).ok_or_else(|| match spec::closest(id, RuleId::names()) {
         Some(near) => format!("unknown rule; did you mean `{near}`?"),
         None => "unknown rule; `gridproof explain` lists them".to_owned(),

@@ -156,3 +156,13 @@ fn a_program_is_searched_and_replayed() {
     let replayed = json(&format!("fuzz --replay {path}"));
     assert_eq!([&replayed["disagreements"], &replayed["rules"]["all"]["refuted"]], [0, 1]);
 }
+
+#[test]
+fn a_family_stands_for_its_rules() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |only: &str| json(&format!("fuzz --only {only} --runs 12 --out {}", folder.path().display()));
+    let (by_family, by_rule) = (run("triton"), run("triton-pow2,triton-features,triton-grid"));
+    let rules = |report: &Value| report["rules"].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(rules(&by_family), rules(&by_rule));
+    assert_eq!(rules(&by_family).len(), 3);
+}

@@ -4,19 +4,15 @@ use std::sync::OnceLock;
 
 use gridproof::advice;
 use gridproof::check::{self, Kernel, Multiple, Options, Status};
-use gridproof::rules::Rule;
 use gridproof::spec::{Input, Setting};
 use gridproof_report::export;
 use gridproof_report::{Style, json, sarif, summary, text};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use crate::inputs::{self, Refused};
+use crate::inputs::{self, Refused, Rules};
 use crate::outputs::{self, Outputs};
 use crate::{Exit, terminal};
-
-/// What one word names. Under its own name, clap would take it for several words.
-type Rules = Vec<&'static Rule>;
 
 #[derive(clap::Args)]
 pub struct Args {

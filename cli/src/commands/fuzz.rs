@@ -4,14 +4,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use gridproof::check::{Options, Status};
-use gridproof::rules::Rule;
 use gridproof::spec::{Input, Setting, Source};
 use gridproof_fuzzer::campaign::{self, Finding, Plan, Report, Resources, Shard, Tally};
 use gridproof_fuzzer::hunt::{Hunt, hunt};
 use gridproof_fuzzer::{Case, oracle, programs};
 use gridproof_report::{json, text};
 
-use crate::inputs::{self, Refused};
+use crate::inputs::{self, Refused, Rules};
 use crate::{Exit, terminal};
 
 const DEFAULT_RUNS: u64 = 10_000;
@@ -33,9 +32,10 @@ pub struct Args {
     /// Run only part I of N of the campaign
     #[arg(long, value_name = "I/N", default_value = "1/1", conflicts_with = "specs")]
     shard: Shard,
-    /// Only this rule
-    #[arg(long, value_name = "RULE", value_parser = inputs::rule, value_delimiter = ',')]
-    only: Vec<&'static Rule>,
+    /// Only this rule or family
+    #[arg(long, value_name = "RULE", value_parser = inputs::RulesParser, hide_possible_values = true)]
+    #[arg(value_delimiter = ',')]
+    only: Vec<Rules>,
     /// Generate only programs (format 2), and hold the prover against the executor
     #[arg(long, conflicts_with_all = ["specs", "only"])]
     programs: bool,
@@ -90,7 +90,7 @@ pub fn run(args: Args, program: &[OsString]) -> Result<Exit, String> {
         seed: args.seed,
         runs,
         shard: args.shard,
-        only: args.only.iter().map(|rule| rule.id.name().into()).collect(),
+        only: args.only.iter().flatten().map(|rule| rule.id.name().into()).collect(),
         programs: args.programs,
         folder: args.out.clone(),
     };
@@ -179,7 +179,8 @@ fn replay(paths: &[PathBuf], shard: Shard) -> Result<Report, Box<Refused>> {
 }
 
 fn search_specs(args: &Args) -> Result<Exit, String> {
-    let options = Options { only: args.only.clone(), cancel: terminal::cancel_on_interrupt(), ..Options::default() };
+    let options =
+        Options { cancel: terminal::cancel_on_interrupt(), ..Options::default() }.selecting(args.only.clone());
     let (began, files) = (Instant::now(), inputs::expand(&args.specs));
     let time = args.time.map(|time| time / files.len() as u32);
     let settings = Hunt {
