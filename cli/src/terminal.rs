@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use gridproof::Cancel;
 use gridproof::check::Progress;
-use gridproof_report::{Style, printable};
+use gridproof_report::{Style, printable, printable_json};
 use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 use signal_hook::consts::SIGINT;
 use signal_hook::flag;
@@ -14,26 +14,14 @@ use signal_hook::flag;
 /// Writes to standard output. A reader that has left, such as `head`, is no error.
 pub fn say(text: &str) -> Result<(), String> {
     let mut out = std::io::stdout().lock();
-    match out.write_all(harmless(text).as_bytes()).and_then(|()| out.flush()) {
+    match out.write_all(printable_json(text).as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(format!("cannot write the report: {error}")),
         _ => Ok(()),
     }
 }
 
 pub fn complain(text: &str) {
-    let _ = std::io::stderr().write_all(harmless(text).as_bytes());
-}
-
-/// Escapes the control codes that JSON allows raw, in the way that JSON reads. Text has been through `printable`.
-fn harmless(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '\x7f'.. if !is_printable(c.encode_utf8(&mut [0; 4])) => shown += &format!("\\u{:04x}", u32::from(c)),
-            _ => shown.push(c),
-        }
-    }
-    shown
+    let _ = std::io::stderr().write_all(printable_json(text).as_bytes());
 }
 
 fn is_printable(text: &str) -> bool {

@@ -1,6 +1,7 @@
 """The rules that a user waives, where each was waived, and which of those waivers are still of use."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -48,13 +49,23 @@ def known(word: object, place: str) -> str:
     return word
 
 
+def _whole_kernel(name: str | None, place: str) -> str | None:
+    """Reports name a pipeline by its line, which the next edit would move."""
+    if pipeline := re.fullmatch(r"(.+)/pipeline:\d+", str(name)):
+        raise _native.SpecError(
+            f"{place}: `{name}` is a pipeline; name its kernel `{pipeline[1]}`, "
+            "or put `# gridproof: allow RULE` on the line of the finding"
+        )
+    return name
+
+
 class Waivers:
     """Those that a caller gives. Raises ValueError for an unknown rule."""
 
     def __init__(self, allow: Allow = (), place: str = "allow") -> None:
         by_kernel = allow.items() if isinstance(allow, Mapping) else [(None, allow)]
         self._all = [
-            Waiver(known(word, place), place, kernel)
+            Waiver(known(word, place), place, _whole_kernel(kernel, place))
             for kernel, given in by_kernel
             for word in (given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
         ]

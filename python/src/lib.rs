@@ -36,6 +36,7 @@ fn printable(text: &str) -> String {
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("MOST_COUNTEREXAMPLES", gridproof::advice::MOST_COUNTEREXAMPLES)?;
+    module.add("RULE_WORDS", gridproof::spec::RuleId::words().collect::<Vec<_>>())?;
     module.add("SpecError", module.py().get_type::<report::SpecError>())?;
     devices::register(module)?;
     releases::register(module)?;

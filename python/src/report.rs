@@ -1,5 +1,6 @@
 //! Checks specs, and keeps the results for Python to render.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use gridproof::check::{Kernel, Multiple, Options, Require, Status};
 use gridproof::rules::{self, Rule};
 use gridproof::spec::{self, RuleId, Source};
 use gridproof_report::export::{self, File, Folder};
-use gridproof_report::{Style, html, json, sarif, text};
+use gridproof_report::{Style, html, json, printable_json, sarif, text};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rayon::prelude::*;
@@ -59,16 +60,20 @@ impl Report {
         self.kernels.iter().map(|kernel| text::kernel(kernel, Style::Plain)).collect::<Vec<_>>().join("\n")
     }
 
+    fn worst_first(&self) -> Self {
+        let mut kernels = self.kernels.clone();
+        kernels.sort_by_key(|kernel| Reverse(kernel.status()));
+        Report { kernels }
+    }
+
     fn json(&self, notes: Vec<String>) -> String {
-        json::report_with_notes(
-            &self.kernels.iter().map(|kernel| json::traced_kernel(kernel)).collect::<Vec<_>>(),
-            &[],
-            &notes,
-        )
+        let kernels: Vec<_> = self.kernels.iter().map(|kernel| json::traced_kernel(kernel)).collect();
+        printable_json(&json::report_with_notes(&kernels, &[], &notes))
     }
 
     fn sarif(&self) -> String {
-        sarif::report(&self.kernels.iter().flat_map(|kernel| sarif::results(kernel)).collect::<Vec<_>>(), &[])
+        let results: Vec<_> = self.kernels.iter().flat_map(|kernel| sarif::results(kernel)).collect();
+        printable_json(&sarif::report(&results, &[]))
     }
 
     fn html(&self, py: Python) -> PyResult<String> {

@@ -85,6 +85,9 @@ def test_only_the_idle_rule_of_a_waiver_is_mentioned(check):
     [
         ({"head": "# gridproof: allow coverge"}, r"kernels.py:9: .*coverge"),
         ({"head": "# gridproof: allow"}, r"kernels.py:9: .*names no rule"),
+        ({"head": "# gridproof: alow coverage -- unused"}, r"kernels.py:9: unknown word `alow`"),
+        ({"first": "# gridproof: ignore[coverage, tpu]"}, r"kernels.py:17: unknown word `ignore`"),
+        ({"allow": {"head_only/pipeline:3": "coverage"}}, r"is a pipeline; name its kernel `head_only`"),
         ({"allow": {"head_only": ["coverge"]}}, r"allow: .*coverge"),
         ({"allow": {"head": ["coverage"]}}, r"no kernel is named `head`.*`head_only`"),
         ({"allow": {"head_only": [3]}}, r"expected the name of a rule, not 3"),
@@ -93,6 +96,16 @@ def test_only_the_idle_rule_of_a_waiver_is_mentioned(check):
 def test_a_wrong_waiver_is_an_error_with_its_place(check, waiver, message):
     with pytest.raises(ValueError, match=message):
         check(**waiver)
+
+
+def test_prose_about_gridproof_is_no_waiver(check):
+    assert refuted(check(head="# gridproof: finds coverage gaps here")) == {"head_only", "short_grid"}
+
+
+def test_a_waived_check_is_not_put_down_to_a_spec(check):
+    report = check(first="# gridproof: allow coverage", allow={"short_grid": "coverage"})
+    assert "since a comment" in str(report) and "since it is allowed for this kernel" in str(report)
+    assert "spec allows" not in str(report) + report.to_html()
 
 
 def test_only_selects_a_family(check):

@@ -112,6 +112,22 @@ def test_a_finding_fails_the_test_that_traced_it(python):
     assert "nothing is stated about `ids`" in output
 
 
+def test_the_short_summary_shows_the_finding_and_not_the_proved_kernel_around_it(python):
+    suite = """
+        from kernels import *
+        def outer(x_ref, o_ref):
+            rows = lambda shift: [pl.BlockSpec((8, 128), lambda i: (i + shift, 0))]
+            step = lambda a, b: b.set(a[...])
+            pltpu.emit_pipeline(step, grid=(2,), in_specs=rows(1), out_specs=rows(0))(x_ref, o_ref)
+        def test_it():
+            anywhere = pl.BlockSpec(memory_space=pl.ANY)
+            jax.make_jaxpr(pl.pallas_call(outer, x, in_specs=[anywhere], out_specs=anywhere))(x)
+    """
+    flags = "--gridproof-device=TPU v5e", "--gridproof-stand-ins", "--gridproof-only=blocks"
+    status, output = run_pytest(python, *flags, test_suite=suite)
+    assert status == 1 and "FAILED test_suite.py::test_it - error[block-bounds]" in output, output
+
+
 def test_the_plugin_does_nothing_unless_asked(python):
     suite = """
         import sys

@@ -43,7 +43,7 @@ def test_concrete_values_are_named_even_if_they_were_folded_away(fn, table, conc
 def test_a_waiver_has_its_reason_and_is_no_proof():
     fn, table = lambda t: launch(write_row, t), Ints((1,), 0, 9)
     assert re.search(
-        "waived: ref-bounds, .*since the spec allows it", str(check_indices(fn, table, allow="ref-bounds"))
+        "waived: ref-bounds, .*since it is allowed for this kernel", str(check_indices(fn, table, allow="ref-bounds"))
     )
     report = check_indices(fn, table, allow={check["rule"] for check in checks(check_indices(fn, table))})
     assert report and kernel_of(report)["all_waived"]
@@ -98,6 +98,12 @@ def test_only_the_users_own_spec_is_a_spec_error():
 def test_control_characters_in_a_name_are_escaped():
     text = str(check_indices(lambda: launch(write_row, jnp.array([4]), name="a\x1b[2Jb")))
     assert "\x1b" not in text and "[2Jb" in text
+
+
+def test_json_escapes_the_control_characters_that_it_could_leave_raw():
+    name = "a\x7f\x9b\u202eb"
+    report = check_indices(lambda: launch(write_row, jnp.array([4]), name=name))
+    assert (report.to_json() + report.to_sarif()).isprintable() and kernel_of(report)["name"] == name
 
 
 LATE = """

@@ -18,7 +18,7 @@ pub mod text;
 pub mod trace;
 mod window;
 
-pub use snippet::{Style, printable};
+pub use snippet::{Style, printable, printable_json};
 
 /// On the first line of every file that gridproof writes, so that it never replaces anyone else's.
 const MARK: &str = "Written by gridproof";

@@ -1,6 +1,7 @@
 //! Short pieces of text that several reports share.
 
 use gridproof::check::Status;
+use gridproof::spec::{RuleId, Spec, Waiver};
 use itertools::Itertools;
 
 use super::snippet::Style;
@@ -41,4 +42,13 @@ pub fn tally(statuses: impl Iterator<Item = Status>) -> String {
     let counts = statuses.counts_by(Status::name);
     let order = [Status::Proved, Status::Refuted, Status::Unknown, Status::Waived];
     order.iter().filter_map(|status| Some(format!("{} {}", counts.get(status.name())?, status.name()))).join(", ")
+}
+
+/// Why a check is waived. Whoever checks Python has written no spec.
+pub fn waiver(spec: &Spec, rule: RuleId, waiver: Waiver) -> &'static str {
+    match waiver {
+        Waiver::BySpec if spec.is_from_python() && spec.label.allows(rule) => "it is allowed for this kernel",
+        Waiver::BySpec if spec.is_from_python() => "a comment allows it, or no result depends on it",
+        _ => waiver.text(),
+    }
 }

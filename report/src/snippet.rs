@@ -51,6 +51,18 @@ pub fn printable(text: &str) -> String {
     text.chars().flat_map(|c| if steers_terminal(c) { c.escape_default().collect() } else { vec![c] }).collect()
 }
 
+/// Escapes the control codes that JSON allows raw, in the way that JSON reads. It leaves `printable` text as it is.
+pub fn printable_json(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\x7f'.. if steers_terminal(c) => shown += &format!("\\u{:04x}", u32::from(c)),
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
 /// Only the lines of `span` go to the renderer, so that a large file costs nothing.
 pub fn of_spec<'a>(source: &'a Source, span: Span, label: &str) -> Excerpt<'a> {
     let (text, start) = (&source.text, span.start as usize);

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::extent;
-use super::phrases::{SHOWN_WIDTH, painted, shorten, tally};
+use super::phrases::{SHOWN_WIDTH, painted, shorten, tally, waiver};
 use super::snippet::{Style, printable};
 use gridproof::check::{Check, Kernel, Status, Verdict};
 
@@ -27,13 +27,12 @@ pub fn of_kernel(kernel: &Kernel, style: Style) -> String {
     text += "\n";
 
     text += &line("proved", rules(kernel, |check| check.verdict.status() == Status::Proved));
-    let reasons = kernel.checks.iter().filter_map(|check| match check.verdict {
-        Verdict::Waived(reason) => Some(reason),
+    let reason_of = |check: &Check| match check.verdict {
+        Verdict::Waived(reason) => Some(waiver(spec, check.rule.id, reason)),
         _ => None,
-    });
-    let waived = reasons.unique().flat_map(|reason| {
-        let ids = rules(kernel, |check| matches!(check.verdict, Verdict::Waived(own) if own == reason));
-        ids.into_iter().map(move |id| (reason.text(), id))
+    };
+    let waived = kernel.checks.iter().filter_map(reason_of).unique().flat_map(|reason| {
+        rules(kernel, |check| reason_of(check) == Some(reason)).into_iter().map(move |id| (reason, id))
     });
     text += &by_reason("waived", waived);
     text += &undecided;

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from gridproof._keys import Keys
-from gridproof._native import SpecError
+from gridproof._native import RULE_WORDS, SpecError
 from gridproof._source import file
 from gridproof._waivers import Waiver, known
 
-_MARK = re.compile(r"#\s*gridproof:\s*allow\b(?P<rules>((?!\s--\s)[^#])*)")
+_MARK = re.compile(r"#\s*gridproof:\s*(?P<verb>\w+)(?P<rules>((?!\s--\s)[^#])*)")
 
 
 def waivers(keys: Keys, definition: Keys | None) -> list[Waiver]:
@@ -27,7 +27,7 @@ def waivers(keys: Keys, definition: Keys | None) -> list[Waiver]:
         kernel = next(
             (each for each in parsed.on_line(own or 0, ast.FunctionDef) if own in _header(parsed, each)), None
         )
-        for number, rules in _comments(text):
+        for number, verb, rules in _comments(text):
             functions = parsed.on_line(number, ast.FunctionDef)
             headed = next((each for each in functions if number in _header(parsed, each)), None)
             opened = (
@@ -42,6 +42,8 @@ def waivers(keys: Keys, definition: Keys | None) -> list[Waiver]:
                     headed is kernel or (not _launches(headed) and all(each in lines for each in body))
                 )
                 place = f"{path}:{number}"
+                if verb != "allow":
+                    raise SpecError(f"{place}: unknown word `{verb}`; a waiver is `# gridproof: allow RULE`")
                 if not (words := rules.replace(",", " ").split()):
                     raise SpecError(f"{place}: `# gridproof: allow` names no rule")
                 found += [Waiver(known(word, place), place, None, None if is_whole else lines, True) for word in words]
@@ -59,12 +61,19 @@ def _header(parsed: file.File, function: ast.FunctionDef) -> range:
     return range(file.lines_of(function).start, max(code, default=function.lineno) + 1)
 
 
-def _comments(text: str) -> Iterator[tuple[int, str]]:
+def _comments(text: str) -> Iterator[tuple[int, str, str]]:
     # A cell of a notebook need not be Python to its end.
     with contextlib.suppress(tokenize.TokenError, SyntaxError):
         for token in tokenize.generate_tokens(io.StringIO(text).readline):
             if token.type == tokenize.COMMENT:
-                yield from ((token.start[0], mark["rules"]) for mark in _MARK.finditer(token.string))
+                marks = filter(_is_meant_to_waive, _MARK.finditer(token.string))
+                yield from ((token.start[0], mark["verb"], mark["rules"]) for mark in marks)
+
+
+def _is_meant_to_waive(mark: re.Match[str]) -> bool:
+    """Another word before nothing but rules is a slip, as in `ignore[coverage]`. Anything else is prose."""
+    words = re.findall(r"[\w-]+", mark["rules"])
+    return mark["verb"] == "allow" or (bool(words) and set(words) <= set(RULE_WORDS))
 
 
 def _sources(value: Any) -> Iterator[Keys]:

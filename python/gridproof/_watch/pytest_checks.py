@@ -63,7 +63,8 @@ class Checks:
         self._stood_in.clear()
         failing = (report for report in reports if report.verdict == "refuted" or report._checked.has_internal_error())
         mistakes = (f"gridproof: {mistake}" for mistake in _drained(self._mistakes))
-        return news, "\n".join([*mistakes, *map(tally.text, failing)])
+        # pytest's short summary shows only the first line.
+        return news, "\n".join([*mistakes, *(report._checked.worst_first().text() for report in failing)])
 
     def _judge(self, outcome: Any) -> None:
         outcome.gridproof, findings = self._collect()

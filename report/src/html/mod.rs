@@ -14,7 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use itertools::Itertools;
 
 use self::scene::Scene;
-use super::{Style, advice, printable, summary, text};
+use super::{Style, advice, phrases, printable, summary, text};
 use crate::MARK;
 use gridproof::check::{self, Check, Effort, Kernel, Options, Status, Verdict};
 use gridproof::reference::{Judge, World};
@@ -156,7 +156,7 @@ fn table(kernel: &Kernel) -> String {
             Verdict::Proved(method) => method.name(),
             Verdict::Refuted(found) => found.method.name(),
             Verdict::Unknown(_) => "",
-            Verdict::Waived(waiver) => waiver.text(),
+            Verdict::Waived(reason) => phrases::waiver(&kernel.spec, check.rule.id, *reason),
         };
         let subject = escape(&printable(&kernel.spec.label(check.subject).name));
         format!(
