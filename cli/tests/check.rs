@@ -105,3 +105,14 @@ fn ctrl_c_stops_a_long_check_cleanly() {
     let run = common::interrupt(&arguments, "INT", common::catches_interrupts);
     assert_eq!((run.code, run.stdout.as_str(), run.stderr.as_str()), (130, "", "interrupted\n"));
 }
+
+#[test]
+fn a_slice_that_is_whole_only_at_first_is_not_proved_aligned() {
+    for engine in ["smt", "reference"] {
+        let report = json(&format!("check corpus/specs/margin_of_changing_size.toml --engine {engine}"));
+        let undecided = report["kernels"][0]["undecided"].as_array().unwrap();
+        let is_doubted =
+            |it: &&serde_json::Value| it["reason"].as_str().unwrap().starts_with("the compiler may refuse");
+        assert_eq!(undecided.iter().filter(is_doubted).count(), 2, "{report}");
+    }
+}

@@ -6,7 +6,7 @@ use super::moment;
 use crate::blocks::Layout;
 use crate::view::View;
 use crate::{Eval, Fault};
-use gridproof_model::spec::{Block, Dtype, Placed, Span, Subject, TpuMemory, Visible};
+use gridproof_model::spec::{Block, Dtype, IndexKind, Placed, Span, Subject, TpuMemory, Visible};
 
 const LANES: i128 = 128;
 const SUBLANES: i128 = 8;
@@ -20,6 +20,7 @@ struct Cut {
     size: i128,
     stride: i128,
     is_static: bool,
+    is_sized_at_run_time: bool,
     visible: Option<Visible>,
     span: Span,
 }
@@ -67,6 +68,7 @@ fn cuts_of_a_site(eval: &mut Eval, subject: Subject) -> Vec<Cut> {
         size: extent,
         stride: 1,
         is_static: true,
+        is_sized_at_run_time: false,
         visible: None,
         span: site.index_span,
     };
@@ -79,6 +81,10 @@ fn cuts_of_a_site(eval: &mut Eval, subject: Subject) -> Vec<Cut> {
                 cut.span = pick.index.span;
             }
             (cut.size, cut.stride, cut.is_static) = (pick.size, cut.stride.max(pick.step), cut.is_static && is_static);
+            if let IndexKind::Ds { size, .. } = pick.index.kind {
+                cut.is_sized_at_run_time = !graph[size].uses.is_static();
+            }
+            cut.is_sized_at_run_time &= pick.index.keeps_axis();
         }
         left = left.into_iter().zip(picks).filter(|(_, pick)| pick.index.keeps_axis()).map(|pair| pair.0).collect();
     }
@@ -97,7 +103,8 @@ fn cuts_of_a_block(eval: &mut Eval, subject: Subject) -> Vec<Cut> {
             size: dim.size.min(dim.extent),
             stride: 1,
             is_static: false,
-            visible: is_placed_freely.then_some(Visible { constant: false, at_least: 1, at_most: None, size: None }),
+            is_sized_at_run_time: false,
+            visible: is_placed_freely.then_some(Visible::NOTHING),
             span: written.block_span,
         }
     });
@@ -118,6 +125,11 @@ impl<'a> Slice<'a> {
         };
         for (cut, &visible) in cuts.iter_mut().rev().zip(placed.visible.iter().rev()) {
             cut.visible = Some(visible);
+        }
+        // Where `visible` is given, the compiler knows no more of a dynamic size than that says.
+        for cut in cuts.iter_mut().filter(|cut| cut.is_sized_at_run_time && !placed.visible.is_empty()) {
+            let stated = cut.visible.unwrap_or(Visible::NOTHING);
+            cut.visible = Some(Visible { size: stated.size.or(Some(1)), ..stated });
         }
         let name = format!("{what} `{}`", spec.label(subject).name);
         Some(Slice { placed, cuts, dtype, is_copied, name, moment: moment(eval, subject) })

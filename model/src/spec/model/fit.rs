@@ -65,6 +65,10 @@ pub struct Visible {
     pub size: Option<i128>,
 }
 
+impl Visible {
+    pub const NOTHING: Visible = Visible { constant: false, at_least: 1, at_most: None, size: None };
+}
+
 /// What a site does that only the rules about fit look at.
 #[derive(Clone, Debug, Default)]
 pub struct SiteFit {

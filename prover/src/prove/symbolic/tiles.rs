@@ -2,7 +2,7 @@
 
 use super::Symbolic;
 use crate::logic::{FALSE, ONE, TRUE, Term, Terms, ZERO};
-use crate::spec::{Block, Subject, Visible};
+use crate::spec::{Block, IndexKind, Subject, Visible};
 
 #[derive(Clone, Copy)]
 pub struct Taken {
@@ -12,6 +12,8 @@ pub struct Taken {
     /// Whether it skips nothing.
     pub is_dense: Term,
     pub is_static: bool,
+    /// Whether its size may differ from point to point.
+    size_changes: bool,
     pub visible: Option<Visible>,
 }
 
@@ -20,14 +22,26 @@ impl Symbolic<'_> {
         let mut axes = if let Subject::Site(_) = subject { self.by_a_site(subject) } else { self.by_a_block(subject) };
         let visible = self.spec.placed(subject).into_iter().flat_map(|placed| placed.visible.iter().rev());
         axes.iter_mut().rev().zip(visible).for_each(|(axis, &visible)| axis.visible = Some(visible));
+        if axes.iter().any(|axis| axis.visible.is_some()) {
+            for axis in axes.iter_mut().filter(|axis| axis.size_changes) {
+                axis.visible.get_or_insert(Visible::NOTHING).size.get_or_insert(1);
+            }
+        }
         axes
     }
 
     fn by_a_site(&mut self, subject: Subject) -> Vec<Taken> {
         let (site, graph) = (self.site(subject), &self.spec.graph);
         let view = self.view(site);
-        let whole =
-            |(&extent, offset)| Taken { extent, offset, size: extent, is_dense: TRUE, is_static: true, visible: None };
+        let whole = |(&extent, offset)| Taken {
+            extent,
+            offset,
+            size: extent,
+            is_dense: TRUE,
+            is_static: true,
+            size_changes: false,
+            visible: None,
+        };
         let mut axes: Vec<Taken> = view.array.iter().zip(view.origin(&mut self.terms)).map(whole).collect();
         let mut is_kept = vec![true; axes.len()];
         for (cuts, indexer) in view.levels.iter().zip(&site.indexers) {
@@ -36,6 +50,10 @@ impl Symbolic<'_> {
                 let dense = [axis.is_dense, self.terms.le(cut.step, ONE)];
                 (axis.size, axis.is_dense, *is_kept) = (cut.size, self.terms.all(dense), cut.keeps_axis);
                 axis.is_static &= graph.uses(index.exprs()).is_static();
+                axis.size_changes = match index.kind {
+                    IndexKind::Ds { size, .. } => !graph[size].uses.is_static(),
+                    _ => axis.size_changes && cut.keeps_axis,
+                };
             }
         }
         axes
@@ -44,12 +62,19 @@ impl Symbolic<'_> {
     fn by_a_block(&mut self, subject: Subject) -> Vec<Taken> {
         let axes = self.operand(subject).dims.iter().map(|dim| {
             let (extent, size, index) = (self.term(dim.extent), self.block_size(dim), self.term(dim.index));
-            let unseen = Visible { constant: false, at_least: 1, at_most: None, size: None };
             let (offset, visible) = match dim.block {
-                Block::Element { .. } | Block::Bounded { .. } => (index, Some(unseen)),
+                Block::Element { .. } | Block::Bounded { .. } => (index, Some(Visible::NOTHING)),
                 Block::Whole | Block::Blocked(_) | Block::Squeezed => (self.terms.mul(index, size), None),
             };
-            Taken { extent, offset, size: self.terms.min(size, extent), is_dense: TRUE, is_static: false, visible }
+            Taken {
+                extent,
+                offset,
+                size: self.terms.min(size, extent),
+                is_dense: TRUE,
+                is_static: false,
+                size_changes: false,
+                visible,
+            }
         });
         axes.collect()
     }
