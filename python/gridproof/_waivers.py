@@ -51,7 +51,7 @@ def known(word: object, place: str) -> str:
 
 def _whole_kernel(name: str | None, place: str) -> str | None:
     """Reports name a pipeline by its line, which the next edit would move."""
-    if pipeline := re.fullmatch(r"(.+)/pipeline:\d+", str(name)):
+    if pipeline := re.fullmatch(r"(.+)/pipeline(:\d+)?", str(name)):
         raise _native.SpecError(
             f"{place}: `{name}` is a pipeline; name its kernel `{pipeline[1]}`, "
             "or put `# gridproof: allow RULE` on the line of the finding"

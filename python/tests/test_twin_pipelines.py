@@ -1,6 +1,7 @@
 """A watched program's pipelines are read whole, and run as JAX wrote them."""
 
 import contextlib
+import json
 import re
 
 import jax
@@ -110,13 +111,19 @@ def watched(device="TPU v5p"):
         yield reports
 
 
+def outline(report):
+    """A pipeline's name has its line."""
+    names = [kernel["name"] for kernel in json.loads(report.to_json())["kernels"]]
+    return summary(report), names, [(finding.rule, finding.line) for finding in report.findings]
+
+
 @pytest.mark.parametrize("build", [plain, shared, dynamic, with_dead_code, allocated, one_core, nested])
 @pytest.mark.parametrize("steps", [4, 5])
 def test_watching_agrees_with_check(build, steps):
     expected = gridproof.check(lambda x: build(x, steps), ARRAY, device="TPU v5p")
     with watched() as reports:
         jax.jit(lambda x: build(x, steps)).trace(ARRAY)
-    assert list(map(summary, reports)) == [summary(expected)]
+    assert list(map(outline, reports)) == [outline(expected)]
     assert expected.verdict == ("proved" if steps == 4 else "refuted")
 
 
@@ -157,5 +164,5 @@ def test_watching_agrees_with_check_on_a_gpu(steps):
     expected = gridproof.check(lambda x: on_a_gpu(x, steps), ARRAY, device="H100")
     with watched("H100") as reports:
         jax.jit(lambda x: on_a_gpu(x, steps)).trace(ARRAY)
-    assert list(map(summary, reports)) == [summary(expected)]
+    assert list(map(outline, reports)) == [outline(expected)]
     assert expected.verdict == ("proved" if steps == 4 else "refuted")

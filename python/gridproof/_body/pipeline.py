@@ -62,7 +62,7 @@ def _write(body: Transcriber, eqn: Any, given: PipelineArguments, views: list[Vi
     semantics = eqn.params.get("dimension_semantics") or [None] * len(grid)
     parallel = [given.shared and "parallel" in str(each).lower() for each in semantics]
     counters = [Local("step") for _ in grid]
-    pipeline = Pipeline(line=source.of_equation(eqn), targets=counters, grid=grid, parallel=parallel, offsets=offsets)
+    pipeline = Pipeline(line=out.line_of(eqn), targets=counters, grid=grid, parallel=parallel, offsets=offsets)
     pipeline.inlined, pipeline.borrows = eqn.params.get("inlined", False), bool(given.lent)
     if given.shared:
         _, pipeline.sharers = Slices(out.open_blocks()).behind((scalar(given.core),), [])
@@ -113,7 +113,7 @@ def _operand(body: Transcriber, eqn: Any, position: int, view: View, block: Ref,
             message = f"`{name}` has a pair of buffer counts, which is only for a buffer that is copied both ways"
             body.out.refuse(eqn, name, "tpu-buffering", message, is_certain=not keeps)
     keys = {"keeps_contents": keeps, "tiling": _tiling(body, mapping, eqn.params.get("tiling"))}
-    return Operand(view.ref.hint, mapping, block, output, source.of_equation(eqn), of=view.spelt(body), keys=keys)
+    return Operand(view.ref.hint, mapping, block, output, body.out.line_of(eqn), of=view.spelt(body), keys=keys)
 
 
 def _refused_for_an_output(mode: Any) -> str | None:

@@ -32,11 +32,11 @@ class Writer:
 
     def do(self, eqn: Any, code: Code, **fields: Any) -> None:
         """A statement with an effect. `fields` are those of `Statement`."""
-        self.add(Statement(code, source.of_equation(eqn) or self._line_around(), **fields))
+        self.add(Statement(code, self.line_of(eqn), **fields))
 
-    def _line_around(self) -> source.Line | None:
+    def line_of(self, eqn: Any) -> source.Line | None:
         """What JAX's helpers do inside their loops has no line of the user's, so it gets that of the helper's call."""
-        return next(filter(None, map(source.of_equation, reversed(self.equations))), None)
+        return next(filter(None, map(source.of_equation, [eqn, *reversed(self.equations)])), None)
 
     def opaque(self, eqn: Any, reason: str, args: Sequence[object] = (), *, optional: bool = False) -> None:
         refs = dict.fromkeys(arg for arg in args if isinstance(arg, Ref))
@@ -59,7 +59,7 @@ class Writer:
 
     def refuse(self, eqn: Any, name: str, rule: str, text: str, *, is_certain: bool = True) -> None:
         """For something that lowering refuses, and that no statement shows."""
-        note = Note(name, rule, text, source.of_equation(eqn) or self._line_around(), "rejected")
+        note = Note(name, rule, text, self.line_of(eqn), "rejected")
         if self.may_be_dropped() or not is_certain:
             note = note._replace(text=f"lowering may refuse this: {text}", section="unchecked", kind="optional")
         if note not in self.transcript.notes:
