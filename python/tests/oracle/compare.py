@@ -28,9 +28,9 @@ from .rules import LAUNCH, PARTLY, RULES
 
 GRIDPROOF = [sys.executable, "-m", "gridproof"]
 RESOURCES = {"cluster-rank": "cluster", "threads": "num_threads", "smem": "smem_bytes", "tmem": "tmem_columns"}
-# The rules that this product exists for get more turns.
 #: A spec that knows a value only loosely stands for no one program. `test_host_tables.py` puts computed tables to JAX.
 _NOT_PALLAS = ("inexact", "unknown(", "computed", "sum(")
+# The rules that this product exists for get more turns.
 TURNS = [*RULES, *["revisit"] * 9, *["block-bounds", "partition", "multicast", "barrier-stride", "tpu-tiling"] * 2]
 
 
@@ -114,6 +114,7 @@ def one_instance(rule, text, dice):
             for key in ("tiling", "swizzle", "spaces", "smem_shape", "oob_mode"):
                 site.pop(key, None)
     if RULES[rule][0] == LAUNCH:
+        spec.pop("device", None)  # JAX learns a GPU's own limits only from that GPU.
         spec = {key: value for key, value in spec.items() if key == RESOURCES[rule] or key not in RESOURCES.values()}
     return spec
 

@@ -53,6 +53,9 @@ DIFFERENCES = {
     "the interpreter evaluates the map at step 0 of an empty grid": lambda t: (
         says(t, "Out-of-bounds") and math.prod(sizes(t.spec, t.spec["grid"])) == 0
     ),
+    "the interpreter cannot shuffle a parallel axis of dynamic size": lambda t: (
+        t.rule == "parallel-prefix" and t.spec["tables"] and says(t, "ConcretizationTypeError")
+    ),
     "warpgroup lowering drops a copy's step": lambda t: (
         "tma-step" in t.refuted and t.spec["lowering"] == "warpgroup" and t.error is None
     ),
@@ -62,7 +65,9 @@ DIFFERENCES = {
     "JAX refuses an empty slice or view, which touches nothing": lambda t: says(
         t, "dim=0|end must be greater|must have positive constant sizes"
     ),
-    "TPU lowering stores no scalar to VMEM, for which gridproof has no rule": lambda t: says(t, "store scalars"),
+    "TPU lowering stores no scalar to VMEM, which `tpu-access` judges only with a `device`": lambda t: (
+        says(t, "store scalars") and "device" not in t.spec
+    ),
     "JAX refuses a static slice even where no step reaches it": lambda t: (
         says(t, "Out of bound slice") and not reaches_always(t.spec)
     ),

@@ -32,7 +32,7 @@ FUNCTIONS = {
     "div": lax.div, "rem": lax.rem, "cdiv": pl.cdiv, "udiv": unsigned(lax.div), "urem": unsigned(lax.rem),
     "shift_right_logical": lax.shift_right_logical, "ds": pl.ds,
     "lax.select": lambda test, a, b: lax.select(test != 0, a, b),
-    **{name: lambda x, name=name: int32(x.astype(name)) for name in ("int8", "uint8", "int16", "uint16")},
+    **{name: lambda x, name=name: int32(x.astype(name)) for name in ("int8", "uint8", "int16", "uint16", "int32")},
 }  # fmt: skip
 
 
